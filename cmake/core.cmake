@@ -1,0 +1,18 @@
+# libpttrace. The program and the tests link pttrace_core, the same code with its insides visible.
+pkg_check_modules(CORE REQUIRED IMPORTED_TARGET libelf libdw capstone libzstd)
+find_library(IPT_LIBRARY ipt REQUIRED)
+find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS support/*.c symbolize/*.c decoder/*.c)
+add_library(pttrace_objects OBJECT ${core_sources})
+target_link_libraries(pttrace_objects PUBLIC
+	PkgConfig::CORE ${IPT_LIBRARY} ${IBERTY_LIBRARY} Threads::Threads sanitizers)
+
+add_library(pttrace_core STATIC)
+target_link_libraries(pttrace_core PUBLIC pttrace_objects)
+
+add_library(libpttrace SHARED)
+target_link_libraries(libpttrace PRIVATE pttrace_objects)
+target_link_options(libpttrace PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(libpttrace PROPERTIES
+	OUTPUT_NAME pttrace VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

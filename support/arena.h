@@ -1,0 +1,16 @@
+/* Many small objects with one lifetime. All zeros is an empty arena. */
+#pragma once
+
+#include <stddef.h>
+
+struct arena {
+	struct objalloc *pool;
+};
+
+/* Each returns NULL if memory ran out. Memory is zeroed, and aligned to 8 bytes. */
+void *arena_alloc(struct arena *arena, size_t size);
+char *arena_strndup(struct arena *arena, const char *text, size_t most);
+char *arena_printf(struct arena *arena, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+void arena_free(struct arena *arena);
