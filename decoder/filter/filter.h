@@ -1,0 +1,21 @@
+/* The one stage between the stack builder and the views: scope, inlined frames and filters. */
+#pragma once
+
+#include "decoder/recording.h"
+
+struct filter;
+
+/* Checks the options. Returns NULL and fills @error on failure. */
+struct filter *filter_new(const struct recording *recording, const struct pttrace_options *options,
+			  uint64_t start_time, struct pttrace_error *error);
+void filter_free(struct filter *filter);
+
+/* False if no event of this thread can pass, so that its trace need not be decoded. */
+bool filter_wants_thread(const struct filter *filter, int32_t pid, int32_t tid);
+
+/* Replaces the events of @batch with those that pass, which may be none, and may include some held
+ * back from earlier batches. They last until the next call. Returns 0 or -1. */
+int filter_apply(struct filter *filter, struct pttrace_batch *batch, struct pttrace_error *error);
+
+/* After the last batch: a message for each filter that matched nothing, then NULL. */
+const char *filter_complaint(struct filter *filter, size_t index);

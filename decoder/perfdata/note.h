@@ -1,0 +1,29 @@
+/* What pttrace adds to perf.data. Notes travel in record type 65, which perf has retired and
+ * skips in every version, so the file stays one that perf reads. */
+#pragma once
+
+#include <stdint.h>
+
+#define NOTE_RECORD_TYPE 65
+#define NOTE_MAGIC "PTTRACE"
+#define NOTE_VERSION 1
+
+/* The most payload that fits one record. */
+#define NOTE_PAYLOAD_MOST 65496
+
+enum note_kind {
+	/* A key and a value, each ending in NUL. A later value replaces an earlier one. The keys
+	 * "engine", "slowed", "cpuid" (as in perf's header) and "warning" (which may repeat) have
+	 * a meaning to the reader; `info` prints the others. */
+	NOTE_FACT = 1,
+	NOTE_LOG = 2, /* a chunk of the event log number @id */
+};
+
+/* Follows the record header. The payload follows it, padded to 8 bytes. */
+struct note_header {
+	char magic[7];
+	uint8_t version;
+	uint16_t kind;
+	uint16_t size; /* of the payload */
+	uint32_t id;
+};

@@ -1,0 +1,226 @@
+/* libpttrace: opens a recording and yields its calls and returns as symbolized events.
+ * A struct pttrace is for one thread at a time. The library never prints or exits. */
+#ifndef PTTRACE_H
+#define PTTRACE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PTTRACE_API __attribute__((visibility("default")))
+
+enum pttrace_error_code {
+	PTTRACE_ENOMEM = 1,
+	PTTRACE_EIO,          /* a system call failed */
+	PTTRACE_EFORMAT,      /* the input is damaged, or is not a recording */
+	PTTRACE_ELIMIT,       /* the input is past a stated limit */
+	PTTRACE_EINVAL,       /* an option is wrong */
+	PTTRACE_EUNAVAILABLE, /* something is absent or not permitted on this machine */
+};
+
+struct pttrace_error {
+	enum pttrace_error_code code;
+	char message[1024]; /* the cause, and the remedy where one is known */
+};
+
+enum pttrace_demangle {
+	PTTRACE_DEMANGLE_SIMPLE, /* without parameters or template arguments */
+	PTTRACE_DEMANGLE_FULL,
+	PTTRACE_DEMANGLE_NO,
+};
+
+/* Zero means the default. Lists end with NULL. Strings must last until pttrace_close(). */
+struct pttrace_options {
+	size_t size; /* sizeof(struct pttrace_options) */
+
+	/* Raw AUX dumps, which do not describe themselves. */
+	const char *const *elf; /* FILE[:BASE] */
+	const char *const *raw; /* FILE[:FROM[-TO]]:BASE */
+	const char *maps;       /* a saved /proc/PID/maps */
+	const char *cpu;        /* FAMILY/MODEL[/STEPPING] */
+	uint32_t mtc_freq, nom_freq, cpuid_0x15_eax, cpuid_0x15_ebx;
+
+	/* Names. */
+	const char *symfs; /* look for the recorded paths under this folder */
+	enum pttrace_demangle demangle;
+	bool inlines; /* add a frame for each inlined function that a call was made from */
+
+	/* Scope and filters; names are globs. */
+	bool all;                        /* do not fold system libraries or hide start-up */
+	const char *const *modules;      /* unfold these libraries */
+	const char *const *only_modules; /* hide the functions of all other modules */
+	const char *const *keep;         /* only these functions, with their children */
+	const char *const *drop;         /* not these functions, nor their children */
+	const char *const *hide;         /* not these functions; their children move up */
+	uint32_t max_depth;              /* this many levels */
+	uint64_t min_duration;           /* nanoseconds */
+	uint64_t from, to;               /* nanoseconds since pttrace_info.start_time */
+	const char *tids, *pids;         /* such as "7,10-12" */
+
+	bool time_ordered; /* interleave threads event by event, not in stretches; slower */
+	uint32_t threads;  /* decoding threads; the default is one for each core */
+};
+
+enum pttrace_event_kind {
+	PTTRACE_ENTER,
+	PTTRACE_LEAVE,
+	PTTRACE_GAP,     /* something is not known; the function's name is the reason */
+	PTTRACE_MARKER,  /* the function's name is the text */
+	PTTRACE_OFF_CPU, /* the thread was switched out for @duration, until @time */
+};
+
+/* A leave event repeats the notes of its enter event. */
+enum pttrace_note {
+	PTTRACE_TAIL_CALL = 1 << 0,
+	PTTRACE_SIGNAL = 1 << 1,
+	PTTRACE_RESUMED = 1 << 2,
+	PTTRACE_INHERITED = 1 << 3,
+	PTTRACE_ENTERED_EARLIER = 1 << 4,
+	PTTRACE_INLINED = 1 << 5,
+	PTTRACE_UNWOUND = 1 << 6,
+	PTTRACE_SUSPENDED = 1 << 7,
+	PTTRACE_NEVER_RETURNED = 1 << 8,
+	PTTRACE_UNCERTAIN = 1 << 9,    /* the trace cannot tell whether this frame ended here */
+	PTTRACE_LOST_IN_GAP = 1 << 10, /* it ended at an unknown time in the gap before */
+	PTTRACE_SPANS_GAP = 1 << 11,   /* on leave: part of its inside is not known */
+
+	PTTRACE_HOW_BEGUN = (1 << 6) - 1,
+	/* A frame that begins in one of these ways is not counted as a call. */
+	PTTRACE_NOT_A_CALL =
+		PTTRACE_RESUMED | PTTRACE_INHERITED | PTTRACE_ENTERED_EARLIER | PTTRACE_INLINED,
+	/* The duration is not that of a whole, fully seen call. */
+	PTTRACE_PARTIAL = PTTRACE_NOT_A_CALL | PTTRACE_SUSPENDED | PTTRACE_NEVER_RETURNED |
+			  PTTRACE_UNCERTAIN | PTTRACE_LOST_IN_GAP | PTTRACE_SPANS_GAP,
+};
+
+enum pttrace_marker_kind {
+	PTTRACE_MARKER_TEXT,
+	PTTRACE_MARKER_BEGIN,   /* a span among calls; where there are no calls, spans are frames */
+	PTTRACE_MARKER_END,     /* with @duration */
+	PTTRACE_MARKER_COUNTER, /* with @value */
+	PTTRACE_MARKER_ASYNC_BEGIN, /* with the cookie in @value */
+	PTTRACE_MARKER_ASYNC_END,
+};
+
+/* A call site; see pttrace_locate(). Equal sites have equal pointers. */
+struct pttrace_site;
+
+/* Enter and leave events balance within each thread, and its times never step back. */
+struct pttrace_event {
+	uint64_t time; /* nanoseconds on the recording's clock; 0 where it has no timing */
+	union {
+		uint64_t duration; /* leave, gap, off-CPU and span end */
+		int64_t value;
+	};
+	const struct pttrace_site *site; /* enter and leave; NULL where not known */
+	uint32_t function;               /* see pttrace_function() */
+	uint32_t depth;                  /* 0 for an outermost frame */
+	uint16_t notes;                  /* enum pttrace_note */
+	uint8_t kind;                    /* enum pttrace_event_kind */
+	uint8_t marker;                  /* enum pttrace_marker_kind */
+};
+
+struct pttrace_thread {
+	uint32_t index; /* dense, in order of appearance */
+	int32_t pid, tid;
+	const char *name;
+};
+
+/* Consecutive events of one thread. */
+struct pttrace_batch {
+	const struct pttrace_thread *thread;
+	const struct pttrace_event *events;
+	size_t count;
+};
+
+/* Names come from the traced program: they can hold any byte but NUL. */
+struct pttrace_function {
+	const char *name;
+	const char *module; /* file name without folders; "" for gaps and markers */
+	const char *file;   /* where a Python function is defined, otherwise NULL */
+	uint32_t line;
+};
+
+struct pttrace_location {
+	const char *function, *module;
+	uint64_t address; /* of the call instruction, as in the module's symbol table */
+	uint64_t offset;  /* from the start of the function */
+	const char *file; /* NULL where not known or not asked for */
+	uint32_t line;
+};
+
+/* A file whose code the trace needed, but that could not be used. */
+struct pttrace_missing {
+	const char *path;
+	const char *build_id; /* hex; "" where none was recorded */
+	const char *reason;
+};
+
+struct pttrace_fact {
+	const char *key, *value;
+};
+
+struct pttrace_info {
+	const char *engine; /* pt, emulate, ftrace, python or none */
+	const char *slowed; /* how tracing slowed the times; NULL where it did not */
+	bool timed;
+	bool has_branches; /* the instruction counts below apply */
+	bool has_switches; /* there are off-CPU events */
+	uint64_t start_time;
+
+	const struct pttrace_fact *facts; /* whatever else the recording says of itself */
+	size_t fact_count;
+
+	/* These grow as events are read, and count what came before scope and filters. */
+	uint64_t bytes_read, bytes_total;
+	uint64_t end_time;
+	uint64_t threads, gaps, gap_time;
+	uint64_t call_instructions, return_instructions;
+	const struct pttrace_missing *missing;
+	size_t missing_count;
+	const char *const *warnings; /* a file cut short, a filter that matched nothing, ... */
+	size_t warning_count;
+};
+
+struct pttrace;
+
+/* Opens perf.data in any form, an archive, ftrace text or a raw AUX dump; "-" is standard
+ * input. @options may be NULL. Returns NULL and fills @error on failure. */
+PTTRACE_API struct pttrace *pttrace_open(const char *path, const struct pttrace_options *options,
+					 struct pttrace_error *error);
+
+/* Accepts NULL. Everything that the trace handed out ends with it. */
+PTTRACE_API void pttrace_close(struct pttrace *trace);
+
+/* Returns 1 and fills @batch, 0 at the end, or -1 and fills @error.
+ * The events last until the next call. */
+PTTRACE_API int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch,
+			     struct pttrace_error *error);
+
+/* Reads to the end without building events, for the totals in pttrace_info(). Returns 0 or -1. */
+PTTRACE_API int pttrace_skip(struct pttrace *trace, struct pttrace_error *error);
+
+/* Starts again from the first event. Function ids and sites stay valid. Returns 0 or -1. */
+PTTRACE_API int pttrace_rewind(struct pttrace *trace, struct pttrace_error *error);
+
+/* The result lasts until the next call. */
+PTTRACE_API const struct pttrace_info *pttrace_info(struct pttrace *trace);
+
+/* Ids are small and dense, so they can index an array, but they differ from run to run. */
+PTTRACE_API struct pttrace_function pttrace_function(struct pttrace *trace, uint32_t id);
+
+/* Debug information is read only if @with_line is set. */
+PTTRACE_API struct pttrace_location pttrace_locate(struct pttrace *trace,
+						   const struct pttrace_site *site, bool with_line);
+
+PTTRACE_API const char *pttrace_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
