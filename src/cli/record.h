@@ -1,0 +1,18 @@
+/* The recording half of the command line. */
+#pragma once
+
+#include "src/record/record.h"
+
+#include <argp.h>
+
+/* All zeros is the defaults. */
+struct record_args {
+	struct record_options options;
+};
+
+/* Its input is a struct record_args. Parse with ARGP_IN_ORDER: the first word that is not an
+ * option begins the program's command line. */
+extern const struct argp record_argp;
+
+/* Returns the exit status. Sets *@recording to the file's path if there is one to view. */
+int record_run(struct record_args *args, const char **recording);

@@ -1,0 +1,19 @@
+# The recorder. Each engine's folder adds its own sources, libraries and plugins.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(pttrace_record STATIC ${sources})
+target_link_libraries(pttrace_record PUBLIC pttrace_core)
+
+# Plugins are built beside the program, and installed here.
+set(PTTRACE_PLUGIN_DIR lib/pttrace CACHE INTERNAL "")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+file(RELATIVE_PATH plugins_from_program /${CMAKE_INSTALL_BINDIR} /${PTTRACE_PLUGIN_DIR})
+target_compile_definitions(pttrace_record PRIVATE PLUGINS_FROM_PROGRAM="${plugins_from_program}")
+
+file(GLOB engines CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(engine ${engines})
+	get_filename_component(folder ${engine} DIRECTORY)
+	get_filename_component(name ${folder} NAME)
+	string(TOUPPER ${name} name)
+	set_property(SOURCE engines.c APPEND PROPERTY COMPILE_DEFINITIONS HAVE_${name})
+	add_subdirectory(${folder})
+endforeach()

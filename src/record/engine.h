@@ -1,0 +1,140 @@
+/* What an engine gives the recorder, and what it can ask of it.
+ *
+ * One engine and any number of add-ons run side by side, on one thread, in this order:
+ * probe, open, (fork, in_child), attach, (exec), then drain and on_wait many times, stop,
+ * a last drain, finish, close. Only name and open are required.
+ * Hooks that return int give 0, or -1 and fill the error. PTTRACE_EUNAVAILABLE from probe, open
+ * or attach lets `--engine auto` try the next engine. A later failure ends the recording; the
+ * program runs on. Open every descriptor with O_CLOEXEC. */
+#pragma once
+
+#include "decoder/perfdata/writer.h"
+#include "src/record/record.h"
+#include "support/arena.h"
+#include "support/error.h"
+
+struct recorder;
+struct ring;
+
+/* Options that not every engine can honour. The recorder refuses the rest. */
+enum engine_ability {
+	ENGINE_ATTACH = 1 << 0,   /* -p */
+	ENGINE_SNAPSHOT = 1 << 1, /* -S, which needs no more than AUX rings */
+	ENGINE_TRIGGER = 1 << 2,
+	ENGINE_ONLY = 1 << 3,
+	ENGINE_SKIP = 1 << 4,
+};
+
+struct engine {
+	const char *name;
+	uint32_t abilities;
+
+	/* Add-ons only: whether the options ask for it. */
+	bool (*wanted)(const struct record_options *options);
+
+	/* Whether it can run on this machine, as this user. Quick, and leaves nothing behind.
+	 * The message is "CAUSE; REMEDY": `doctor` prints all of it, and auto the cause. */
+	int (*probe)(struct pttrace_error *error);
+
+	/* Returns the state that the other hooks get, or NULL. May change recorder->command. */
+	void *(*open)(struct recorder *recorder, struct pttrace_error *error);
+
+	/* In the forked child, still with the recorder's privileges. */
+	int (*in_child)(void *self, struct pttrace_error *error);
+
+	/* recorder->pid is now the child, held before exec and already the program's user; or the
+	 * process given with -p; or 0 for -a without a program. */
+	int (*attach)(void *self, struct pttrace_error *error);
+
+	/* Sees each result of waitpid(-1, __WALL | WUNTRACED) first, also after stop. Returns 1 if
+	 * it was the engine's own ptrace stop, 0 to pass it on (all exits and group stops), or -1.
+	 */
+	int (*on_wait)(void *self, pid_t pid, int status, struct pttrace_error *error);
+
+	/* Called after the rings were drained: at each wake-up, and at least every 100 ms. */
+	int (*drain)(void *self, struct pttrace_error *error);
+
+	/* Stops tracing. The program or its descendants may still run: they must go on unharmed,
+	 * with nobody draining, and also once the recorder has exited. */
+	int (*stop)(void *self, struct pttrace_error *error);
+
+	/* Writes the last records and facts, and says what there is to say. */
+	int (*finish)(void *self, struct pttrace_error *error);
+
+	/* Called whenever open succeeded, with or without the hooks between. The recorder has
+	 * freed all rings and watches by then. */
+	void (*close)(void *self);
+};
+
+struct command {
+	const char *path; /* found in PATH already; holds a slash */
+	char *const *argv, *const *envp;
+};
+
+/* Who runs the program and owns the files. */
+struct record_user {
+	bool differs; /* from the recorder's own user */
+	uid_t uid;
+	gid_t gid;
+	const char *name, *home; /* NULL where not known */
+};
+
+struct recorder {
+	const struct record_options *options;
+	struct perf_writer *writer; /* usable from open on */
+	struct arena arena;         /* lasts until after close */
+	struct record_user user;
+	struct command command; /* all NULL without a program */
+	pid_t pid;
+
+	/* Times are CLOCK_MONOTONIC unless this is set, by the pt engine's open: then they are on
+	 * perf's own clock, which tracefs calls "perf". Add-ons open after the engine. */
+	bool perf_clock;
+
+	/* An engine that fills AUX rings sets this by the end of attach. Without @perf_clock, its
+	 * TSC packets may count in any unit that the time fields turn into CLOCK_MONOTONIC. */
+	const struct perf_pt *pt;
+};
+
+void recorder_say(struct recorder *recorder, enum record_message kind, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Nanoseconds on the recording's clock. */
+uint64_t recorder_now(const struct recorder *recorder);
+
+/* True once Ctrl-C or the like is pending; for set-up that takes long. Then just fail. */
+bool recorder_interrupted(const struct recorder *recorder);
+
+/* Sets a variable in recorder->command.envp. */
+int recorder_setenv(struct recorder *recorder, const char *name, const char *value,
+		    struct pttrace_error *error);
+
+/* Calls @ready while @fd is readable or hung up, also after stop; a drain follows each time.
+ * The descriptor stays the caller's, who unwatches it before closing it (except in close). */
+typedef int watch_callback(void *context, int fd, struct pttrace_error *error);
+int recorder_watch(struct recorder *recorder, int fd, watch_callback *ready, void *context,
+		   struct pttrace_error *error);
+void recorder_unwatch(struct recorder *recorder, int fd);
+
+/* Drains @ring from now on, and frees it in the end, or at once on failure. */
+int recorder_add_ring(struct recorder *recorder, struct ring *ring, struct pttrace_error *error);
+
+/* Drains @ring a last time and frees it. Not to be called from the ring's own callbacks. */
+int recorder_retire_ring(struct recorder *recorder, struct ring *ring, struct pttrace_error *error);
+
+/* From attach: has the kernel report the mappings, names, forks, exits and context switches of
+ * recorder->pid and its descendants. With -p, also writes what is there already.
+ * Needs perf_event_open(). Further calls do nothing. */
+int recorder_follow(struct recorder *recorder, struct pttrace_error *error);
+
+/* Writes a mapping with its file's build-id, and saves the file in the build-id cache. The MMAP2
+ * records of rings take this way by themselves. A nonzero inode must match the file's. */
+void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
+			  const struct perf_trailer *who);
+
+/* The trigger was reached: the recorder stops, and saves the snapshot. */
+void recorder_trigger(struct recorder *recorder);
+
+/* The path of a file that lies beside the executable, or in the installed plugin folder.
+ * The caller frees it. NULL with PTTRACE_EUNAVAILABLE if there is none. */
+char *record_find_plugin(const char *name, struct pttrace_error *error);

@@ -1,0 +1,22 @@
+/* What /proc and /sys say of processes and of the machine. */
+#pragma once
+
+#include "decoder/perfdata/writer.h"
+#include "support/error.h"
+#include "support/vec.h"
+
+typedef VEC(int32_t) id_list;
+
+/* Both replace the list's contents, and return 0 or -1. */
+int proc_threads(pid_t pid, id_list *tids, struct pttrace_error *error);
+int proc_online_cpus(id_list *cpus, struct pttrace_error *error);
+
+/* Calls @visit for each executable mapping until it returns nonzero, and returns that, 0 or -1.
+ * Anonymous memory has the path "//anon". */
+typedef int mapping_callback(void *context, const struct perf_mapping *mapping,
+			     struct pttrace_error *error);
+int proc_mappings(pid_t pid, mapping_callback *visit, void *context, struct pttrace_error *error);
+
+/* Reads a small file as a string, without its last newline. False with errno set on failure. */
+bool proc_read(char *text, size_t size, const char *path_format, ...)
+	__attribute__((format(printf, 3, 4)));
