@@ -1,0 +1,390 @@
+#include "decoder/log/source.h"
+
+#include "decoder/log/addresses.h"
+#include "decoder/log/format.h"
+#include "decoder/recording.h"
+#include "support/cursor.h"
+#include "support/error.h"
+
+#include <inttypes.h>
+
+#define BATCH_MOST 512
+#define X86_LENGTH_MOST 15
+
+/* What the logs of one recording share. */
+struct log_set {
+	size_t users;
+	const struct recording *recording;
+	struct source_totals *totals;
+	struct address_cache addresses;
+};
+
+/* Where the reading of a chunk stands. */
+struct position {
+	struct cursor cursor;
+	uint64_t time, from, to, stack_pointer; /* the last of each */
+	uint16_t notes;                         /* these three are for the next branch */
+	uint8_t detail, branch_size;
+};
+
+/* Memory that a log needs only while it is being read. */
+struct buffers {
+	struct branch branches[BATCH_MOST];
+	uint64_t stack_pointers[BATCH_MOST];
+	uint8_t chunk[];
+};
+
+struct log {
+	struct source source;
+	struct log_set *set;
+	VEC(const struct log_chunk *) chunks;
+	size_t chunks_read;
+	uint32_t largest_chunk;
+
+	struct buffers *buffers;
+	struct position position;
+	VEC(const place_t *) names;
+	struct space_view view;
+	int32_t pid, tid;
+	bool has_thread;
+	bool in_unknown_code; /* the gap has been reported */
+};
+
+/* Each kind plus one, so that an unused code gives 0. */
+#define KIND_OF_CODE(kind, code) [code] = (kind) + 1,
+static const uint8_t kinds[LOG_CODE_MASK + 1] = { LOG_BRANCH_CODES(KIND_OF_CODE) };
+
+static bool needs_target(enum branch_kind kind)
+{
+	const uint32_t without = 1 << BRANCH_RETURN | 1 << BRANCH_STOP | 1 << BRANCH_CLOSE |
+				 1 << BRANCH_OFF_CPU | 1 << BRANCH_FORK | 1 << BRANCH_EXEC |
+				 1 << BRANCH_EXIT;
+
+	return !(without >> kind & 1);
+}
+
+static inline uint64_t read_number(struct cursor *cursor)
+{
+	if (cursor->at != cursor->end && *cursor->at < 0x80)
+		return *cursor->at++;
+	return cursor_uleb(cursor);
+}
+
+static inline uint64_t read_signed(struct cursor *cursor)
+{
+	uint64_t number = read_number(cursor);
+
+	return number >> 1 ^ -(number & 1);
+}
+
+static int damaged(const struct log *log, struct pttrace_error *error)
+{
+	const struct log_chunk *chunk = log->chunks.items[log->chunks_read - 1];
+
+	return error_set(error, PTTRACE_EFORMAT,
+			 "%s: the event log at offset %" PRIu64 " is damaged",
+			 log->set->recording->path, chunk->file_offset);
+}
+
+/* Reads the first @size bytes of the next chunk, and leaves the cursor after its header. */
+static int read_chunk(struct log *log, uint8_t *bytes, size_t size, struct pttrace_error *error)
+{
+	const struct recording *recording = log->set->recording;
+	const struct log_chunk *chunk = log->chunks.items[log->chunks_read++];
+
+	if (chunk->size < LOG_HEADER_SIZE)
+		return damaged(log, error);
+	if (recording_read(recording, chunk->file_offset, bytes, size, error) < 0)
+		return -1;
+
+	struct cursor cursor = cursor_over(bytes, size);
+	uint8_t version = cursor_u8(&cursor), flags = cursor_u8(&cursor);
+	uint64_t time = cursor_u64(&cursor);
+
+	if (version > LOG_VERSION)
+		return error_set(error, PTTRACE_EFORMAT,
+				 "%s: its event log has version %u; use a newer pttrace",
+				 recording->path, version);
+	if (!version || time < log->position.time)
+		return damaged(log, error);
+	if (log->chunks_read == 1) {
+		log->source.interleaves = flags & LOG_INTERLEAVES;
+		log->source.first_time = time;
+	}
+	log->position = (struct position){ .cursor = cursor, .time = time };
+	log->has_thread = false;
+	return 0;
+}
+
+static void read_thread(struct log *log, struct cursor *cursor)
+{
+	int32_t pid = (int32_t)read_number(cursor), tid = (int32_t)read_number(cursor);
+
+	if (pid != log->pid)
+		log->view.until = 0;
+	if (tid != log->tid)
+		log->in_unknown_code = false;
+	log->pid = pid;
+	log->tid = tid;
+	log->has_thread = true;
+}
+
+static void read_name(struct log *log, struct cursor *cursor)
+{
+	uint32_t line = (uint32_t)read_number(cursor);
+	const char *name = cursor_string(cursor), *module = cursor_string(cursor);
+	const char *file = cursor_string(cursor);
+	struct log_set *set = log->set;
+
+	if (cursor->failed)
+		return;
+
+	const struct function *function = symbolizer_named(set->recording->symbolizer, name, module,
+							   *file ? file : NULL, line);
+	const place_t *place = function ? place_of(set->addresses.places, function) : NULL;
+
+	if (!place || !vec_push(&log->names, place)) {
+		set->addresses.out_of_memory = true;
+		cursor->failed = true;
+	}
+}
+
+static inline void read_extra(struct position *at)
+{
+	at->notes = read_number(&at->cursor) & LOG_NOTES_KNOWN;
+	at->detail = cursor_u8(&at->cursor);
+	at->branch_size = cursor_u8(&at->cursor);
+	at->cursor.failed |= at->branch_size > X86_LENGTH_MOST;
+}
+
+static inline const place_t *resolve(struct log *log, struct position *at, uint64_t place,
+				     uint8_t branch_size)
+{
+	uint64_t name = place - LOG_FIRST_NAME;
+
+	if (name < log->names.count)
+		return log->names.items[name];
+	at->cursor.failed |= name <= LOG_NAMES_MOST;
+	if (at->time >= log->view.until)
+		log->view = spaces_view(log->set->recording->spaces, log->pid, at->time);
+	return address_place(&log->set->addresses, &log->view, place, branch_size);
+}
+
+/* Replaces a branch in code that cannot be read with a gap. False if it is in one already. */
+static bool become_gap(struct log *log, struct branch *branch, uint64_t address)
+{
+	if (log->in_unknown_code)
+		return false;
+	log->in_unknown_code = true;
+	*branch = (struct branch){
+		.time = branch->time,
+		.from = log_kind_has_value(branch->kind) ? NULL : branch->from,
+		.to = address_problem(&log->set->addresses, &log->view, address),
+		.kind = BRANCH_GAP,
+		.detail = GAP_NO_CODE,
+	};
+	log->set->addresses.out_of_memory |= !branch->to;
+	return true;
+}
+
+static inline bool is_sound(const struct branch *branch, uint8_t tag)
+{
+	uint8_t detail_most = branch->kind == BRANCH_MARKER ? PTTRACE_MARKER_ASYNC_END
+			      : branch->kind == BRANCH_GAP  ? GAP_NO_CODE
+							    : 0;
+
+	return branch->detail <= detail_most && (tag & LOG_HAS_TO || !needs_target(branch->kind));
+}
+
+/* Returns whether @branch is to be kept. */
+static inline bool read_branch(struct log *log, struct position *at, uint8_t tag,
+			       struct branch *branch, uint64_t *stack_pointer)
+{
+	struct cursor *cursor = &at->cursor;
+	enum branch_kind kind = kinds[tag & LOG_CODE_MASK] - 1;
+
+	/* The last possible time has a meaning of its own. */
+	cursor->failed |= __builtin_add_overflow(at->time, read_number(cursor), &at->time) ||
+			  at->time == TIME_UNKNOWN;
+	*branch = (struct branch){
+		.time = at->time, .kind = kind, .detail = at->detail, .notes = at->notes
+	};
+	if (tag & LOG_HAS_TO)
+		branch->to = resolve(log, at, at->to += read_signed(cursor), 0);
+	if (tag & LOG_HAS_FROM && log_kind_has_value(kind))
+		branch->value = (int64_t)read_signed(cursor);
+	else if (tag & LOG_HAS_FROM)
+		branch->from = resolve(log, at, at->from += read_signed(cursor), at->branch_size);
+	*stack_pointer = tag & LOG_HAS_STACK ? at->stack_pointer += read_signed(cursor) : 0;
+	at->notes = at->detail = at->branch_size = 0;
+	cursor->failed |= !is_sound(branch, tag);
+
+	if (!branch->to && needs_target(kind))
+		return become_gap(log, branch, at->to);
+	if (kind == BRANCH_RETURN && tag & LOG_HAS_FROM && !branch->from)
+		return become_gap(log, branch, at->from - 1);
+	log->in_unknown_code = false;
+	return true;
+}
+
+/* Reads until the batch, the thread's turn or the chunk ends, or the cursor fails. */
+static void read_batch(struct log *log, struct branch_batch *batch)
+{
+	struct position at = log->position; /* a copy can stay in registers */
+	struct buffers *buffers = log->buffers;
+	size_t count = 0;
+	uint8_t tags = 0;
+
+	while (count < BATCH_MOST && at.cursor.at != at.cursor.end && !at.cursor.failed) {
+		uint8_t tag = *at.cursor.at;
+
+		if (tag == LOG_THREAD && count)
+			break;
+		at.cursor.at++;
+		if (kinds[tag & LOG_CODE_MASK] && log->has_thread) {
+			tags |= tag;
+			count += read_branch(log, &at, tag, &buffers->branches[count],
+					     &buffers->stack_pointers[count]);
+		} else if (tag == LOG_EXTRA) {
+			read_extra(&at);
+		} else if (tag == LOG_THREAD || tag == LOG_NAME) {
+			struct cursor cursor = at.cursor;
+
+			(tag == LOG_THREAD ? read_thread : read_name)(log, &cursor);
+			at.cursor = cursor;
+		} else {
+			at.cursor.failed = true;
+		}
+	}
+	log->position = at;
+	*batch = (struct branch_batch){ log->pid, log->tid, buffers->branches, count,
+					tags & LOG_HAS_STACK ? buffers->stack_pointers : NULL };
+}
+
+static void release_buffers(struct log *log)
+{
+	free(log->buffers);
+	log->buffers = NULL;
+	vec_free(&log->names);
+}
+
+/* Returns 1, 0 at the end of the log, or -1. */
+static int next_chunk(struct log *log, struct pttrace_error *error)
+{
+	if (log->chunks_read == log->chunks.count) {
+		log->position.cursor = cursor_over(NULL, 0);
+		release_buffers(log);
+		return 0;
+	}
+
+	uint32_t size = log->chunks.items[log->chunks_read]->size;
+
+	if (!log->buffers)
+		log->buffers = malloc(sizeof(*log->buffers) + log->largest_chunk);
+	if (!log->buffers)
+		return error_nomem(error);
+	log->set->totals->bytes_read += size;
+	return read_chunk(log, log->buffers->chunk, size, error) < 0 ? -1 : 1;
+}
+
+static int log_next(struct source *source, struct branch_batch *batch, struct pttrace_error *error)
+{
+	struct log *log = (struct log *)source;
+
+	do {
+		int status = cursor_left(&log->position.cursor) ? 1 : next_chunk(log, error);
+
+		if (status <= 0)
+			return status;
+		read_batch(log, batch);
+		if (log->set->addresses.out_of_memory)
+			return error_nomem(error);
+		if (log->position.cursor.failed)
+			return damaged(log, error);
+	} while (!batch->count);
+	return 1;
+}
+
+static void release_set(struct log_set *set)
+{
+	if (!--set->users)
+		free(set);
+}
+
+static void log_free(struct source *source)
+{
+	struct log *log = (struct log *)source;
+
+	release_buffers(log);
+	vec_free(&log->chunks);
+	release_set(log->set);
+	free(log);
+}
+
+/* The source list owns the result. */
+static struct log *add_log(struct log_set *set, source_list *sources)
+{
+	struct log *log = calloc(1, sizeof(*log));
+
+	if (!log || !vec_push(sources, &log->source)) {
+		free(log);
+		return NULL;
+	}
+	log->source = (struct source){ .next = log_next, .free = log_free };
+	log->set = set;
+	set->users++;
+	return log;
+}
+
+/* The merge needs the flags and the first time before any branch is read. */
+static int peek_header(struct log *log, struct pttrace_error *error)
+{
+	uint8_t header[LOG_HEADER_SIZE];
+	int status = read_chunk(log, header, sizeof(header), error);
+
+	log->chunks_read = 0;
+	log->position = (struct position){ 0 };
+	return status;
+}
+
+static int add_chunk(struct log_set *set, struct map *logs, source_list *sources,
+		     const struct log_chunk *chunk, struct pttrace_error *error)
+{
+	struct log *log = map_get(logs, chunk->log);
+
+	if (!log) {
+		log = add_log(set, sources);
+		if (!log || !map_put(logs, chunk->log, log))
+			return error_nomem(error);
+	}
+	if (!vec_push(&log->chunks, chunk))
+		return error_nomem(error);
+	if (chunk->size > log->largest_chunk)
+		log->largest_chunk = chunk->size;
+	return log->chunks.count == 1 ? peek_header(log, error) : 0;
+}
+
+int log_add_sources(const struct source_context *context, struct pttrace_error *error)
+{
+	const struct recording *recording = context->recording;
+	struct map logs = { 0 };
+	int status = 0;
+
+	if (!recording->log_chunks.count)
+		return 0;
+
+	struct log_set *set = calloc(1, sizeof(*set));
+
+	if (!set)
+		return error_nomem(error);
+	set->users = 1;
+	set->recording = recording;
+	set->totals = context->totals;
+	set->addresses.places = context->places;
+	for (size_t i = 0; i < recording->log_chunks.count && !status; i++)
+		status = add_chunk(set, &logs, context->sources, &recording->log_chunks.items[i],
+				   error);
+	map_free(&logs);
+	release_set(set);
+	return status;
+}
