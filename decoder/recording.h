@@ -21,6 +21,14 @@ struct pt_setup {
 	bool filtered; /* address filters were set */
 };
 
+static inline uint64_t pt_setup_time(const struct pt_setup *pt, uint64_t tsc)
+{
+	uint64_t low = tsc & ((1ULL << pt->time_shift) - 1);
+
+	return pt->time_zero + (tsc >> pt->time_shift) * pt->time_mult +
+	       (low * pt->time_mult >> pt->time_shift);
+}
+
 /* Trace bytes that lie together in the file. */
 struct aux_extent {
 	uint64_t position; /* in the stream, which is all its extents end to end */
@@ -108,7 +116,21 @@ int recording_read_aux(const struct recording *recording, const struct aux_strea
 /* The extent that holds @position, which is less than the stream's size. */
 const struct aux_extent *aux_extent_at(const struct aux_stream *stream, uint64_t position);
 
+/* Trace time lags, so a turn begins as soon as the thread before it has left. At TIME_UNKNOWN the
+ * thread is known only if the CPU ran no other. */
 struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cpu, uint64_t time);
 
 /* The thread's last name; "" where not known. */
 const char *recording_thread_name(const struct recording *recording, int32_t tid);
+
+/* For the readers that fill a recording in. Each gives false if memory ran out. */
+
+/* A later value replaces an earlier one. */
+bool recording_set_fact(struct recording *recording, const char *key, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+bool recording_warn(struct recording *recording, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Both work at the stream's end. A position has one break at most: the first. */
+bool aux_append(struct aux_stream *stream, uint64_t file_offset, uint64_t size, uint64_t reference);
+bool aux_add_break(struct aux_stream *stream, const char *reason);

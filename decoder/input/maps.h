@@ -1,0 +1,14 @@
+/* The lines of /proc/PID/maps. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct maps_line {
+	uint64_t start, end, offset;
+	bool is_executable;
+	const char *path; /* within the line; "" for anonymous memory */
+};
+
+/* False if @line describes no mapping. Cuts white space, such as CR and LF, off its end. */
+bool maps_parse_line(char *line, struct maps_line *parsed);

@@ -1,0 +1,201 @@
+/* The kernel's records of threads and mappings. */
+#include "decoder/limits.h"
+#include "decoder/perfdata/scan.h"
+
+#define WANTED_TYPES                                                                               \
+	(1 << PERF_RECORD_MMAP | 1 << PERF_RECORD_MMAP2 | 1 << PERF_RECORD_LOST |                  \
+	 1 << PERF_RECORD_COMM | 1 << PERF_RECORD_EXIT | 1 << PERF_RECORD_FORK |                   \
+	 1 << PERF_RECORD_AUX | 1 << PERF_RECORD_ITRACE_START | 1 << PERF_RECORD_SWITCH |          \
+	 1 << PERF_RECORD_SWITCH_CPU_WIDE)
+
+bool sideband_is_wanted(uint32_t type)
+{
+	return type < 32 && WANTED_TYPES >> type & 1;
+}
+
+static void take_thread(struct sideband *record, struct cursor *body)
+{
+	record->pid = (int32_t)cursor_u32(body);
+	record->tid = (int32_t)cursor_u32(body);
+}
+
+static void take_family(struct sideband *record, struct cursor *body)
+{
+	record->pid = (int32_t)cursor_u32(body);
+	record->parent.pid = (int32_t)cursor_u32(body);
+	record->tid = (int32_t)cursor_u32(body);
+	record->parent.tid = (int32_t)cursor_u32(body);
+}
+
+static int keep(struct scan *scan, const struct sideband *record, const struct cursor *body)
+{
+	/* A record too short for its fields says nothing that can be trusted. */
+	if (body->failed)
+		return 0;
+	return scan_allocated(scan, vec_push(&scan->sideband, *record));
+}
+
+static void take_file_identity(struct build_id *id, uint16_t misc, struct cursor *body)
+{
+	uint8_t size = (uint8_t)cursor_u32(body);
+	const void *bytes = cursor_take(body, BUILD_ID_MOST);
+
+	cursor_take(body, sizeof(uint64_t)); /* protection and flags */
+	if (bytes && misc & PERF_RECORD_MISC_MMAP_BUILD_ID && size <= BUILD_ID_MOST) {
+		id->size = size;
+		memcpy(id->bytes, bytes, size);
+	}
+}
+
+static int scan_mapping(struct scan *scan, const struct perf_event_header *header,
+			struct sideband *record, struct cursor *body)
+{
+	unsigned mode = header->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	struct mapped_file *file;
+
+	if (header->misc & PERF_RECORD_MISC_MMAP_DATA ||
+	    (mode != PERF_RECORD_MISC_USER && mode != PERF_RECORD_MISC_CPUMODE_UNKNOWN))
+		return 0;
+	file = arena_alloc(&scan->arena, sizeof(*file));
+	if (!file)
+		return error_nomem(scan->error);
+	take_thread(record, body);
+	file->mapping.start = cursor_u64(body);
+	file->mapping.end = file->mapping.start + cursor_u64(body);
+	file->mapping.offset = cursor_u64(body);
+	if (header->type == PERF_RECORD_MMAP2)
+		take_file_identity(&file->build_id, header->misc, body);
+	file->path = arena_printf(&scan->arena, "%s", cursor_string(body));
+	if (file->mapping.end <= file->mapping.start || body->failed)
+		return 0;
+	if (!file->path || !vec_push(&scan->mapped_files, file))
+		return error_nomem(scan->error);
+	record->kind = SIDEBAND_MAP;
+	record->mapping = &file->mapping;
+	return keep(scan, record, body);
+}
+
+static int scan_name(struct scan *scan, uint16_t misc, struct sideband *record, struct cursor *body)
+{
+	take_thread(record, body);
+	record->kind = misc & PERF_RECORD_MISC_COMM_EXEC ? SIDEBAND_EXEC : SIDEBAND_NAME;
+	record->name = arena_printf(&scan->recording->arena, "%s", cursor_string(body));
+	return record->name ? keep(scan, record, body) : error_nomem(scan->error);
+}
+
+static int scan_stop(struct scan *scan, const struct trailer *trailer, struct cursor *body)
+{
+	struct aux_stop stop = { cursor_u64(body), trailer->time, trailer->tid, trailer->cpu };
+
+	stop.offset += cursor_u64(body);
+	stop.flags = (uint32_t)cursor_u64(body);
+	return scan_allocated(scan, body->failed || vec_push(&scan->stops, stop));
+}
+
+int scan_sideband(struct scan *scan, const struct perf_event_header *header, struct cursor body)
+{
+	struct trailer trailer = scan_trailer(scan, &body);
+	struct sideband record = {
+		.time = trailer.time, .pid = trailer.pid, .tid = trailer.tid, .cpu = trailer.cpu
+	};
+
+	if (scan->sideband.count + scan->stops.count >= MOST_SIDEBAND_RECORDS)
+		return error_set(scan->error, PTTRACE_ELIMIT,
+				 "%s is past the limit of %d thread, switch and mapping records",
+				 scan->recording->path, MOST_SIDEBAND_RECORDS);
+	switch (header->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		return scan_mapping(scan, header, &record, &body);
+	case PERF_RECORD_COMM:
+		return scan_name(scan, header->misc, &record, &body);
+	case PERF_RECORD_AUX:
+		return scan_stop(scan, &trailer, &body);
+	case PERF_RECORD_FORK:
+		record.kind = SIDEBAND_FORK;
+		take_family(&record, &body);
+		/* perf lists the threads that were there before it, each with its own mappings. */
+		if (header->misc & PERF_RECORD_MISC_FORK_EXEC)
+			record.parent.pid = record.pid;
+		break;
+	case PERF_RECORD_EXIT:
+		record.kind = SIDEBAND_EXIT;
+		take_family(&record, &body);
+		break;
+	case PERF_RECORD_ITRACE_START:
+		record.kind = SIDEBAND_TRACE_START;
+		take_thread(&record, &body);
+		break;
+	case PERF_RECORD_LOST:
+		record.kind = SIDEBAND_LOST;
+		cursor_take(&body, sizeof(uint64_t));
+		scan->lost_records += cursor_u64(&body);
+		break;
+	default:
+		record.kind = header->misc & PERF_RECORD_MISC_SWITCH_OUT ? SIDEBAND_SWITCH_OUT
+									 : SIDEBAND_SWITCH_IN;
+	}
+	return keep(scan, &record, &body);
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+	const struct mapped_file *a = left, *b = right;
+
+	return strcmp(a->path, b->path);
+}
+
+/* Build-ids by path come at the end of the file, so modules cannot be made as records are read. */
+static bool find_modules(struct scan *scan)
+{
+	struct mapped_file *ids = scan->build_ids.items;
+	size_t id_count = scan->build_ids.count;
+
+	if (id_count)
+		qsort(ids, id_count, sizeof(*ids), compare_paths);
+	for (size_t i = 0; i < scan->mapped_files.count; i++) {
+		struct mapped_file *file = scan->mapped_files.items[i];
+		const struct mapped_file *source = file;
+
+		if (!file->build_id.size && id_count)
+			source = bsearch(file, ids, id_count, sizeof(*ids), compare_paths);
+		file->mapping.module = symbolizer_module(
+			scan->recording->symbolizer, file->path,
+			source && source->build_id.size ? &source->build_id : NULL);
+		if (!file->mapping.module)
+			return false;
+	}
+	return true;
+}
+
+/* Records with one time keep the order of the file. */
+static int compare_times(const void *left, const void *right)
+{
+	const struct sideband *a = *(const struct sideband *const *)left;
+	const struct sideband *b = *(const struct sideband *const *)right;
+
+	if (a->time != b->time)
+		return a->time < b->time ? -1 : 1;
+	return (a > b) - (a < b);
+}
+
+int replay_sideband(struct scan *scan)
+{
+	struct recording *recording = scan->recording;
+	size_t count = scan->sideband.count;
+	const struct sideband **order = calloc(count + 1, sizeof(*order));
+	int result = scan_allocated(scan, order && find_modules(scan));
+
+	if (result == 0) {
+		for (size_t i = 0; i < count; i++)
+			order[i] = &scan->sideband.items[i];
+		qsort(order, count, sizeof(*order), compare_times);
+	}
+	for (size_t i = 0; result == 0 && i < count; i++) {
+		if (!recording->start_time && recording->timed)
+			recording->start_time = order[i]->time;
+		result = tasks_replay(recording, order[i], scan->error);
+	}
+	free(order);
+	return result;
+}

@@ -1,0 +1,262 @@
+#include "decoder/tasks.h"
+
+#include "decoder/limits.h"
+#include "support/error.h"
+
+struct thread {
+	struct thread_life life;
+	const char *name;
+	uint64_t left_cpu; /* 0 while it runs */
+	bool ended;
+	struct thread *earlier; /* with the same id */
+	struct thread *sibling; /* a list of the process's threads, from its first one */
+};
+
+struct turn {
+	uint64_t from;
+	int32_t pid, tid;
+};
+
+struct cpu {
+	VEC(struct turn) turns; /* the first is from 0 */
+	uint64_t last_record;
+	uint64_t vacated; /* when the last turn's thread left; 0 while it runs */
+};
+
+struct tasks {
+	struct map threads; /* the latest with each id */
+	size_t thread_count;
+	VEC(struct cpu) cpus;
+	uint64_t last_loss;
+};
+
+static struct thread *find_thread(const struct tasks *tasks, int32_t tid)
+{
+	return tasks ? map_get(&tasks->threads, (uint32_t)tid) : NULL;
+}
+
+static struct thread *add_thread(struct recording *recording, struct thread_life life)
+{
+	struct tasks *tasks = recording->tasks;
+	struct thread *thread = arena_alloc(&recording->arena, sizeof(*thread));
+	struct thread *first = life.pid == life.tid ? NULL : find_thread(tasks, life.pid);
+
+	if (!thread)
+		return NULL;
+	*thread = (struct thread){ life, "", .earlier = find_thread(tasks, life.tid) };
+	if (first) {
+		thread->sibling = first->sibling;
+		first->sibling = thread;
+	}
+	tasks->thread_count++;
+	return map_put(&tasks->threads, (uint32_t)life.tid, thread) ? thread : NULL;
+}
+
+static struct thread *thread_of(struct recording *recording, const struct sideband *record)
+{
+	struct thread *thread = find_thread(recording->tasks, record->tid);
+	struct thread_life life = { record->pid, record->tid, 0 };
+
+	if (record->kind == SIDEBAND_FORK)
+		life.born = record->time;
+	else if (thread)
+		return thread;
+	return add_thread(recording, life);
+}
+
+static bool add_event(struct recording *recording, const struct thread *thread, uint64_t time,
+		      enum task_change change, int64_t value)
+{
+	struct task_event event = { time, value, thread->life.pid, thread->life.tid, change };
+
+	/* Without timing, nothing says where in the trace it belongs. */
+	return !recording->timed || !time || vec_push(&recording->task_events, event);
+}
+
+static bool replay_fork(struct recording *recording, struct thread *thread,
+			const struct sideband *record)
+{
+	const struct thread *known = find_thread(recording->tasks, record->parent.tid);
+	struct thread parent = { .life = { record->parent.pid, record->parent.tid } };
+
+	if (known)
+		thread->name = known->name;
+	if (record->pid == record->parent.pid)
+		return true;
+	return spaces_fork(recording->spaces, record->parent.pid, record->pid, record->time) &&
+	       add_event(recording, &parent, record->time, TASK_FORK, record->pid);
+}
+
+/* Whichever thread calls exec takes over the process's id, and its own ends without a record. */
+static bool replay_exec(struct recording *recording, struct thread *thread, uint64_t time)
+{
+	for (struct thread *other = thread->sibling; other; other = other->sibling) {
+		if (!other->ended && !add_event(recording, other, time, TASK_EXEC, 0))
+			return false;
+		other->ended = true;
+	}
+	thread->sibling = NULL;
+	thread->ended = false;
+	thread->left_cpu = 0;
+	return spaces_exec(recording->spaces, thread->life.pid, time) &&
+	       add_event(recording, thread, time, TASK_EXEC, 0);
+}
+
+static bool replay_switch_in(struct recording *recording, struct thread *thread, uint64_t time)
+{
+	uint64_t since = thread->left_cpu;
+
+	thread->left_cpu = 0;
+	/* The thread may have run among the lost records. Id 0 is every CPU's idle task. */
+	if (since <= recording->tasks->last_loss || thread->life.tid <= 0 || thread->ended)
+		return true;
+	recording->has_switches = recording->timed;
+	return add_event(recording, thread, time, TASK_OFF_CPU, (int64_t)(time - since));
+}
+
+static bool replay_on_thread(struct recording *recording, const struct sideband *record)
+{
+	struct thread *thread = thread_of(recording, record);
+
+	if (!thread)
+		return false;
+	switch (record->kind) {
+	case SIDEBAND_MAP:
+		return spaces_map(recording->spaces, record->pid, record->time, record->mapping);
+	case SIDEBAND_NAME:
+		thread->name = record->name;
+		return true;
+	case SIDEBAND_EXEC:
+		thread->name = record->name;
+		return replay_exec(recording, thread, record->time);
+	case SIDEBAND_FORK:
+		return replay_fork(recording, thread, record);
+	case SIDEBAND_EXIT:
+		thread->ended = true;
+		return add_event(recording, thread, record->time, TASK_EXIT, 0);
+	case SIDEBAND_SWITCH_IN:
+		return replay_switch_in(recording, thread, record->time);
+	case SIDEBAND_SWITCH_OUT:
+		thread->left_cpu = record->time;
+		recording->has_switches = recording->timed;
+		return true;
+	default:
+		return true;
+	}
+}
+
+static bool begin_turn(struct cpu *cpu, uint64_t from, int32_t pid, int32_t tid)
+{
+	struct turn *last = cpu->turns.count ? &cpu->turns.items[cpu->turns.count - 1] : NULL;
+
+	cpu->vacated = 0;
+	if (last && last->pid == pid && last->tid == tid)
+		return true;
+	return vec_push(&cpu->turns, (struct turn){ last ? from : 0, pid, tid });
+}
+
+/* The kernel restarts tracing, which stamps the trace, before it writes the switch record. */
+static uint64_t arrival(const struct cpu *cpu, uint64_t time)
+{
+	return cpu->vacated ? cpu->vacated : time;
+}
+
+static bool replay_on_cpu(struct cpu *cpu, const struct sideband *record)
+{
+	uint64_t before = cpu->last_record;
+
+	cpu->last_record = record->time;
+	switch (record->kind) {
+	case SIDEBAND_LOST:
+		return begin_turn(cpu, before, -1, -1) &&
+		       begin_turn(cpu, record->time, record->pid, record->tid);
+	case SIDEBAND_EXEC:
+	case SIDEBAND_TRACE_START:
+	case SIDEBAND_SWITCH_IN:
+		return begin_turn(cpu, arrival(cpu, record->time), record->pid, record->tid);
+	case SIDEBAND_EXIT:
+	case SIDEBAND_SWITCH_OUT:
+		/* A thread that was running when recording began has no switch-in record. */
+		if (!cpu->turns.count && !begin_turn(cpu, 0, record->pid, record->tid))
+			return false;
+		cpu->vacated = record->time;
+		return true;
+	default:
+		return true;
+	}
+}
+
+int tasks_replay(struct recording *recording, const struct sideband *record,
+		 struct pttrace_error *error)
+{
+	struct tasks *tasks = recording->tasks;
+
+	if (!tasks)
+		tasks = recording->tasks = calloc(1, sizeof(*tasks));
+	if (!tasks)
+		return error_nomem(error);
+	if (record->cpu >= MOST_CPUS)
+		return error_set(error, PTTRACE_ELIMIT, "%s names CPU %d; the limit is %d CPUs",
+				 recording->path, record->cpu, MOST_CPUS);
+	if (record->kind == SIDEBAND_LOST)
+		tasks->last_loss = record->time;
+	else if (!replay_on_thread(recording, record))
+		return error_nomem(error);
+	if (tasks->thread_count > MOST_THREADS)
+		return error_set(error, PTTRACE_ELIMIT, "%s has more than the limit of %d threads",
+				 recording->path, MOST_THREADS);
+	if (record->cpu >= 0 && !(vec_extend(&tasks->cpus, (size_t)record->cpu + 1) &&
+				  replay_on_cpu(&tasks->cpus.items[record->cpu], record)))
+		return error_nomem(error);
+	return 0;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+	if (!tasks)
+		return;
+	for (size_t i = 0; i < tasks->cpus.count; i++)
+		vec_free(&tasks->cpus.items[i].turns);
+	vec_free(&tasks->cpus);
+	map_free(&tasks->threads);
+	free(tasks);
+}
+
+const struct thread_life *tasks_life(const struct tasks *tasks, int32_t tid, uint64_t time)
+{
+	const struct thread *thread = find_thread(tasks, tid);
+
+	while (thread && thread->earlier && thread->life.born > time)
+		thread = thread->earlier;
+	return thread ? &thread->life : NULL;
+}
+
+const char *recording_thread_name(const struct recording *recording, int32_t tid)
+{
+	const struct thread *thread = find_thread(recording->tasks, tid);
+
+	return thread ? thread->name : "";
+}
+
+struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cpu, uint64_t time)
+{
+	const struct tasks *tasks = recording->tasks;
+	const struct turn *turns;
+	size_t count = 0, low = 0;
+
+	if (tasks && cpu >= 0 && (size_t)cpu < tasks->cpus.count)
+		count = tasks->cpus.items[cpu].turns.count;
+	if (!count || (count > 1 && (time == TIME_UNKNOWN || !recording->timed)))
+		return (struct cpu_turn){ -1, -1, 0, UINT64_MAX };
+	turns = tasks->cpus.items[cpu].turns.items;
+	for (size_t high = count; high - low > 1;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (turns[middle].from <= time)
+			low = middle;
+		else
+			high = middle;
+	}
+	return (struct cpu_turn){ turns[low].pid, turns[low].tid, turns[low].from,
+				  low + 1 < count ? turns[low + 1].from : UINT64_MAX };
+}
