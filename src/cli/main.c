@@ -7,13 +7,9 @@
 #pragma weak record_command
 #pragma weak doctor_command
 #pragma weak archive_command
-#pragma weak run_command
-#pragma weak tree_command
 #pragma weak graph_command
 #pragma weak report_command
 #pragma weak slowest_command
-#pragma weak events_command
-#pragma weak info_command
 #pragma weak export_command
 
 static const struct command {
@@ -27,18 +23,37 @@ static const struct command {
 	{ "archive", archive_command }, { "doctor", doctor_command },
 };
 
-int main(int argc, char **argv)
+/* argv[0] is the command's name. */
+static int run_named(int argc, char **argv)
 {
-	static char title[32] = "pttrace";
+	static char title[32];
 
-	argp_err_exit_status = STATUS_USAGE;
-	for (size_t i = 0; argc > 1 && i < COUNT_OF(commands); i++) {
-		if (!strcmp(argv[1], commands[i].name) && commands[i].run) {
+	for (size_t i = 0; i < COUNT_OF(commands); i++) {
+		if (!strcmp(*argv, commands[i].name) && commands[i].run) {
 			snprintf(title, sizeof(title), "pttrace %s", commands[i].name);
-			argv[1] = title;
-			return commands[i].run(argc - 1, argv + 1);
+			*argv = title;
+			return commands[i].run(argc, argv);
 		}
 	}
-	argv[0] = title;
-	return run_command ? run_command(argc, argv) : STATUS_USAGE;
+	cli_say("'%s' is not a command; see `pttrace --help`, or trace it with `pttrace -- %s`",
+		*argv, *argv);
+	return STATUS_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	argp_err_exit_status = STATUS_USAGE;
+	if (argc < 2) {
+		cli_say("trace a program with `pttrace -- PROG [ARG...]`, or see `pttrace --help`");
+		return STATUS_USAGE;
+	}
+	if (!strcmp(argv[1], "help")) {
+		char *help[] = { argc > 2 ? argv[2] : "pttrace", "--help", NULL };
+
+		return argc > 2 ? run_named(2, help) : run_command(2, help);
+	}
+	if (*argv[1] != '-')
+		return run_named(argc - 1, argv + 1);
+	*argv = "pttrace";
+	return run_command(argc, argv);
 }

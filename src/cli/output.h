@@ -1,0 +1,33 @@
+/* Where a view's text goes: a file, a pipe, or a terminal with a pager and a progress bar. */
+#pragma once
+
+#include "src/view/views.h"
+#include "support/replace.h"
+
+#include <sys/types.h>
+#include <time.h>
+
+struct output {
+	struct view_sink sink;
+	int fd;
+	const char *path; /* NULL for standard output */
+	struct replacement file;
+	bool is_terminal;
+	bool wants_pager; /* it starts with the first text, so that progress shows until then */
+	bool reader_left;
+
+	bool shows_progress, progress_on_screen;
+	struct timespec started;
+	uint64_t bytes_done, last_bytes_read;
+};
+
+/* @path may be NULL or "-" for standard output. Returns 0 or -1. */
+int output_open(struct output *output, const char *path, bool may_page,
+		struct pttrace_error *error);
+
+/* Waits for the pager. A file is kept only if @result is 0. Returns @result, or -1 for a new
+ * failure; a reader that left early is no failure. */
+int output_close(struct output *output, int result, struct pttrace_error *error);
+
+/* Whether colour suits this output, where the user has not said. */
+bool output_takes_color(const struct output *output);

@@ -1,0 +1,82 @@
+/* pttrace [OPTIONS] -- PROG: records, then prints the tree. Its help is the program's. */
+#include "src/cli/record.h"
+#include "src/cli/viewing.h"
+
+#include "support/vec.h"
+
+#include <stdlib.h>
+
+#pragma weak record_argp
+#pragma weak record_run
+
+struct run {
+	struct record_args record;
+	struct viewing viewing;
+};
+
+static const struct argp_child groups[] = {
+	{ &record_argp }, { &tree_argp }, { &filter_argp }, { &name_argp }, { &common_argp }, { 0 },
+};
+
+static error_t parse_run(int key, char *arg, struct argp_state *state)
+{
+	struct run *run = state->input;
+
+	(void)arg;
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &run->record;
+		for (size_t i = 1; groups[i].argp; i++)
+			state->child_inputs[i] = &run->viewing;
+		return 0;
+	case 'V':
+		printf("pttrace %s\n", pttrace_version());
+		exit(0);
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static const struct argp_option options[] = {
+	{ "version", 'V', NULL, 0, "Print the version", -1 },
+	{ 0 },
+};
+
+static const struct argp argp = {
+	options,
+	parse_run,
+	"-- PROG [ARG...]\nCOMMAND [OPTION...]",
+	"Show every call and return that a program makes. With no command, run PROG, then print its tree; the recording stays in " DEFAULT_RECORDING
+	".\n\n"
+	"Commands:\n"
+	"  record    Record a program, or attach to a running one\n"
+	"  tree      Print every call in order, as a tree\n"
+	"  report    Print the calls and times of each function\n"
+	"  slowest   Find the longest calls, and what ran inside them\n"
+	"  graph     Print the tree merged by call path\n"
+	"  events    Print one line for each event, for scripts\n"
+	"  export    Write a flame graph page, or a file for Perfetto and others\n"
+	"  info      Say what a recording holds\n"
+	"  archive   Pack a recording with the code that it needs\n"
+	"  doctor    Say which engines work here, and how to get the others\v"
+	"Examples:\n"
+	"  pttrace -- ./prog            trace ./prog, and print its tree\n"
+	"  pttrace -t 1ms -- ./prog     the same, with only calls of 1 ms or more\n"
+	"  pttrace report               where the time went in that run\n"
+	"  pttrace slowest --help       the options of one command",
+	groups,
+};
+
+int run_command(int argc, char **argv)
+{
+	struct run run = { .viewing.show = view_tree };
+	int status;
+
+	argp_err_exit_status = STATUS_RECORDER_FAILED;
+	argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &run);
+	status = record_run(&run.record, &run.viewing.input);
+	if (run.viewing.input && viewing_run(&run.viewing) != 0)
+		status = STATUS_RECORDER_FAILED;
+	viewing_free(&run.viewing);
+	return status;
+}

@@ -1,0 +1,188 @@
+#include "src/view/names.h"
+
+#include "src/view/text.h"
+#include "support/printable.h"
+
+#include <fnmatch.h>
+#include <jansson.h>
+#include <search.h>
+
+static char *put_replacing(char *at, const char *text, char unwanted, const char *replacement)
+{
+	for (; *text; text++) {
+		if (*text == unwanted)
+			at = stpcpy(at, replacement);
+		else
+			*at++ = *text;
+	}
+	return at;
+}
+
+/* In ASCII, since JSON allows controls above it that a terminal would obey. */
+static char *json_quoted(const char *name)
+{
+	char *valid = valid_utf8(name);
+	json_t *string = json_string(valid);
+	char *quoted = json_dumps(string, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+
+	json_decref(string);
+	free(valid);
+	return quoted;
+}
+
+/* A spreadsheet would take it for a formula, or for the start of a quoted cell. */
+static bool upsets_spreadsheets(const char *text)
+{
+	return strspn(text + strspn(text, " "), "=+-@\"");
+}
+
+char *put_name(struct view *view, char *at, const char *name, enum quoting quoting)
+{
+	char *cut = strndup(name, LONGEST_NAME), *safe = NULL;
+
+	if (cut)
+		safe = quoting == QUOTE_JSON ? json_quoted(cut) : printable(cut);
+	free(cut);
+	if (!view_got(view, safe))
+		return at;
+	if (quoting == QUOTE_TSV && upsets_spreadsheets(safe))
+		*at++ = '\'';
+	if (quoting == QUOTE_JSON)
+		at = put_replacing(at, safe, '<', "\\u003c");
+	else if (quoting == QUOTE_FOLDED)
+		at = put_replacing(at, safe, ';', "\\x3b");
+	else
+		at = stpcpy(at, safe);
+	free(safe);
+	return at;
+}
+
+char *put_place(struct view *view, char *at, const char *file, uint32_t line, enum quoting quoting)
+{
+	const char *place = arena_printf(&view->arena, "%s:%u", file, line);
+
+	return view_got(view, place) ? put_name(view, at, place, quoting) : at;
+}
+
+const char *view_engine(struct view *view)
+{
+	const struct pttrace_info *info = pttrace_info(view->trace);
+	const char *text;
+
+	if (!info->timed)
+		text = arena_printf(&view->arena, "%s (no timing)", info->engine);
+	else if (info->slowed)
+		text = arena_printf(&view->arena, "%s (%s)", info->engine, info->slowed);
+	else
+		text = arena_printf(&view->arena, "%s", info->engine);
+	return view_got(view, text) ? text : "";
+}
+
+void view_print_engine(struct view *view)
+{
+	char *at = PUT(paint(view, view->at, DIM), "# engine: ");
+
+	at = put_name(view, at, view_engine(view), QUOTE_TEXT);
+	view_commit(view, PUT(paint(view, at, PLAIN), "\n"));
+}
+
+int compare_functions(const struct pttrace_function *a, const struct pttrace_function *b)
+{
+	int order = strcmp(a->name, b->name);
+
+	if (!order)
+		order = strcmp(a->module, b->module);
+	if (!order)
+		order = strcmp(a->file ? a->file : "", b->file ? b->file : "");
+	return order ? order : COMPARE(a->line, b->line);
+}
+
+static int compare_symbols(const void *a, const void *b)
+{
+	return compare_functions(&((const struct symbol *)a)->function,
+				 &((const struct symbol *)b)->function);
+}
+
+const struct symbol *view_intern(struct view *view, struct pttrace_function function)
+{
+	static const struct symbol placeholder = { { "", "" } };
+	struct symbol key = { function, view->symbols.count }, *symbol;
+	struct symbol **known = tfind(&key, &view->symbol_tree, compare_symbols);
+
+	if (known)
+		return *known;
+	symbol = arena_alloc(&view->arena, sizeof(*symbol));
+	if (!view_got(view, symbol && vec_push(&view->symbols, symbol)))
+		return &placeholder;
+	*symbol = key;
+	view_got(view, tsearch(symbol, &view->symbol_tree, compare_symbols));
+	return symbol;
+}
+
+const struct symbol *view_learn(struct view *view, uint32_t id)
+{
+	const struct symbol *symbol = view_intern(view, pttrace_function(view->trace, id));
+
+	if (view_got(view, vec_extend(&view->symbol_by_id, (size_t)id + 1)))
+		view->symbol_by_id.items[id] = symbol;
+	return symbol;
+}
+
+const struct symbol *view_gap_symbol(struct view *view)
+{
+	return view_intern(view, (struct pttrace_function){ "[gap]", "" });
+}
+
+/* A name such as operator[] is also taken as it is written. */
+bool view_is_chosen(const struct view *view, const struct symbol *symbol)
+{
+	const char *name = symbol->function.name;
+
+	for (const char *const *glob = view->options->functions; *glob; glob++)
+		if (!strcmp(*glob, name) || !fnmatch(*glob, name, 0))
+			return true;
+	return false;
+}
+
+void view_none_chosen(struct view *view)
+{
+	view_fail(view, PTTRACE_EUNAVAILABLE, "no function matches '%s'",
+		  view->options->functions[0]);
+}
+
+const struct label *label_keep(struct view *view, const char *end)
+{
+	static const struct label placeholder;
+	size_t size = end - view->scratch;
+	struct label *label =
+		arena_alloc(&view->arena, sizeof(*label) + size / LABEL_STRIDE * LABEL_STRIDE);
+
+	if (!view_got(view, label))
+		return &placeholder;
+	label->size = size;
+	memcpy((char *)label + offsetof(struct label, text), view->scratch, size);
+	return label;
+}
+
+const struct label *labels_add(struct view *view, struct labels *labels, uint32_t id)
+{
+	struct pttrace_function function = pttrace_function(view->trace, id);
+	const struct label *label =
+		label_keep(view, labels->compose(view, view->scratch, &function));
+
+	if (view_got(view, vec_extend(&labels->by_id, (size_t)id + 1)))
+		labels->by_id.items[id] = label;
+	return label;
+}
+
+const struct label *site_labels_add(struct view *view, struct site_labels *labels,
+				    const struct pttrace_site *site)
+{
+	struct pttrace_location location =
+		pttrace_locate(view->trace, site, view->options->srcline);
+	const struct label *label =
+		label_keep(view, labels->compose(view, view->scratch, &location));
+
+	view_got(view, map_put(&labels->by_site, (uintptr_t)site, (void *)label));
+	return label;
+}

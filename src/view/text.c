@@ -1,0 +1,146 @@
+#include "src/view/text.h"
+
+#include <stdio.h>
+
+#define TEN(head)                                                                                  \
+	head "0", head "1", head "2", head "3", head "4", head "5", head "6", head "7", head "8",  \
+		head "9"
+#define HUNDRED(head)                                                                              \
+	TEN(head "0"), TEN(head "1"), TEN(head "2"), TEN(head "3"), TEN(head "4"), TEN(head "5"),  \
+		TEN(head "6"), TEN(head "7"), TEN(head "8"), TEN(head "9")
+
+const char three_digits[1000][4] = {
+	HUNDRED("0"), HUNDRED("1"), HUNDRED("2"), HUNDRED("3"), HUNDRED("4"),
+	HUNDRED("5"), HUNDRED("6"), HUNDRED("7"), HUNDRED("8"), HUNDRED("9"),
+};
+
+const char *duration_color(uint64_t nanoseconds)
+{
+	if (nanoseconds >= 1000000000)
+		return RED;
+	if (nanoseconds >= 1000000)
+		return YELLOW;
+	return nanoseconds >= 1000 ? GREEN : PLAIN;
+}
+
+char *put_large(char *at, uint64_t value)
+{
+	return put_three(put_number(at, value / 1000), value % 1000);
+}
+
+char *put_signed(char *at, int64_t value)
+{
+	return value < 0 ? put_number(PUT(at, "-"), -(uint64_t)value) : put_number(at, value);
+}
+
+char *put_spaces(char *at, size_t count)
+{
+	return (char *)memset(at, ' ', count) + count;
+}
+
+char *align_right(char *start, char *end, size_t width)
+{
+	size_t size = end - start;
+
+	if (size >= width)
+		return end;
+	memmove(start + width - size, start, size);
+	return put_spaces(start, width - size) + size;
+}
+
+char *put_seconds(char *at, uint64_t nanoseconds)
+{
+	at = PUT(put_number(at, nanoseconds / 1000000000), ".");
+	at = put_three(at, nanoseconds / 1000000 % 1000);
+	return put_three(put_three(at, nanoseconds / 1000 % 1000), nanoseconds % 1000);
+}
+
+char *put_long_duration(char *at, uint64_t nanoseconds)
+{
+	bool seconds = nanoseconds >= 1000000000;
+	uint64_t thousandths = nanoseconds / (seconds ? 1000000 : 1000);
+	char *end = put_three(PUT(put_number(at, thousandths / 1000), "."), thousandths % 1000);
+
+	return align_right(at, stpcpy(end, seconds ? " s" : " ms"), DURATION_WIDTH);
+}
+
+char *put_rounded(char *at, uint64_t nanoseconds)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	double value = (double)nanoseconds;
+	size_t unit = 0;
+
+	for (; value >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+		value /= 1000;
+	return at + sprintf(at, "%.*f %s", unit ? (value < 99.95) + (value < 9.995) : 0, value,
+			    units[unit]);
+}
+
+char *put_notes(char *at, unsigned notes, const char *between)
+{
+	/* In the order of enum pttrace_note. */
+	static const char *const names[] = {
+		"tail call",       "signal",    "resumed",      "inherited",
+		"entered earlier", "inlined",   "unwound",      "suspended",
+		"never returned",  "uncertain", "ended in gap",
+	};
+
+	for (notes &= SHOWN_NOTES; notes; notes &= notes - 1) {
+		at = stpcpy(at, names[__builtin_ctz(notes)]);
+		if (notes & (notes - 1))
+			at = stpcpy(at, between);
+	}
+	return at;
+}
+
+const char *marker_kind_name(enum pttrace_marker_kind kind)
+{
+	static const char *const names[] = {
+		[PTTRACE_MARKER_TEXT] = "text",
+		[PTTRACE_MARKER_BEGIN] = "begin",
+		[PTTRACE_MARKER_END] = "end",
+		[PTTRACE_MARKER_COUNTER] = "counter",
+		[PTTRACE_MARKER_ASYNC_BEGIN] = "async begin",
+		[PTTRACE_MARKER_ASYNC_END] = "async end",
+	};
+
+	return names[kind];
+}
+
+int find_word(struct view *view, const char *option, const char *word, size_t size,
+	      const char *const *names, size_t stride)
+{
+	char *list = view->scratch;
+
+	for (int i = 0; *names; i++, names += stride / sizeof(*names)) {
+		if (strlen(*names) == size && !strncmp(*names, word, size))
+			return i;
+		list = stpcpy(i ? PUT(list, ", ") : list, *names);
+	}
+	return view_fail(view, PTTRACE_EINVAL, "%s does not know '%.*s'; choose from %s", option,
+			 (int)size, word, view->scratch);
+}
+
+unsigned chosen_fields(struct view *view, const char *const *names, size_t stride,
+		       unsigned defaults)
+{
+	const char *list = view->options->fields;
+	unsigned chosen;
+
+	if (!list)
+		return defaults;
+	if (!strcmp(list, "none"))
+		return 0;
+	chosen = *list == '+' ? defaults : 0;
+	list += *list == '+';
+	do {
+		size_t size = strcspn(list, ",");
+		int index = find_word(view, "-f", list, size, names, stride);
+
+		if (index < 0)
+			break;
+		chosen |= 1U << index;
+		list += size;
+	} while (*list++);
+	return chosen;
+}

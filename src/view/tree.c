@@ -1,0 +1,335 @@
+#include "src/view/tree.h"
+
+#include "src/view/indent.h"
+#include "src/view/text.h"
+
+#include <stdio.h>
+
+#define BIT(field) (1U << (field))
+#define ID_FIELDS (BIT(FIELD_PID) | BIT(FIELD_TID))
+#define TIME_FIELDS (BIT(FIELD_DURATION) | BIT(FIELD_TIME) | BIT(FIELD_ELAPSED) | BIT(FIELD_DELTA))
+#define HOT static inline __attribute__((always_inline))
+
+static const struct column {
+	const char *name, *title;
+	size_t width;
+} columns[FIELD_COUNT + 1] = {
+	[FIELD_DURATION] = { "duration", "DURATION", DURATION_WIDTH },
+	[FIELD_PID] = { "pid", "PID ", 8 },
+	[FIELD_TID] = { "tid", "TID ", 8 },
+	[FIELD_TIME] = { "time", "TIME", 17 },
+	[FIELD_ELAPSED] = { "elapsed", "ELAPSED", 14 },
+	[FIELD_DELTA] = { "delta", "DELTA", DURATION_WIDTH },
+	[FIELD_DEPTH] = { "depth", "DEPTH", 6 },
+	[FIELD_TASK] = { "task", "TASK", 15 },
+	[FIELD_MODULE] = { "module", "MODULE", 20 },
+};
+
+static char *compose_name(struct view *view, char *at, const struct pttrace_function *function)
+{
+	return put_name(view, at, function->name, QUOTE_TEXT);
+}
+
+static char *compose_call(struct view *view, char *at, const struct pttrace_function *function)
+{
+	const char *close = strrchr(function->name, ')');
+
+	at = compose_name(view, at, function);
+	if (view->options->signatures && close && !strpbrk(close, ":."))
+		return at;
+	return PUT(at, "()");
+}
+
+static char *compose_module(struct view *view, char *at, const struct pttrace_function *function)
+{
+	return put_name(view, at, function->module, QUOTE_TEXT);
+}
+
+static char *compose_definition(struct view *view, char *at,
+				const struct pttrace_function *function)
+{
+	if (!function->file)
+		return at;
+	return put_place(view, PUT(at, "def "), basename(function->file), function->line,
+			 QUOTE_TEXT);
+}
+
+static char *compose_site(struct view *view, char *at, const struct pttrace_location *location)
+{
+	if (!location->file)
+		return at;
+	return put_place(view, at, basename(location->file), location->line, QUOTE_TEXT);
+}
+
+void tree_open(struct tree *tree, struct view *view, unsigned defaults)
+{
+	*tree = (struct tree){
+		.view = view,
+		.fields = chosen_fields(view, &columns->name, sizeof(*columns), defaults),
+		.off_cpu = view->options->off_cpu,
+		.calls.compose = compose_call,
+		.names.compose = compose_name,
+		.modules.compose = compose_module,
+		.definitions.compose = compose_definition,
+		.sites.compose = compose_site,
+	};
+	if (!view->timed)
+		tree->fields &= ~TIME_FIELDS;
+	tree->simple =
+		!view->options->color && !(tree->fields & ~(ID_FIELDS | BIT(FIELD_DURATION)));
+}
+
+void tree_close(struct tree *tree)
+{
+	vec_free(&tree->calls.by_id);
+	vec_free(&tree->names.by_id);
+	vec_free(&tree->modules.by_id);
+	vec_free(&tree->definitions.by_id);
+	map_free(&tree->sites.by_site);
+	vec_free(&tree->threads);
+}
+
+static struct tree_thread *thread_state(struct tree *tree, const struct pttrace_thread *thread)
+{
+	struct view *view = tree->view;
+	struct tree_thread *state;
+	char *at = view->scratch;
+
+	if (!view_got(view, vec_extend(&tree->threads, (size_t)thread->index + 1)))
+		return NULL;
+	state = &tree->threads.items[thread->index];
+	if (state->thread)
+		return state;
+	if (tree->fields & BIT(FIELD_PID))
+		at += sprintf(at, " [%6d]", thread->pid);
+	if (tree->fields & BIT(FIELD_TID))
+		at += sprintf(at, " [%6d]", thread->tid);
+	if (tree->fields && tree->simple)
+		at = PUT(at, " | ");
+	state->thread = thread;
+	state->columns = label_keep(view, at);
+	return state;
+}
+
+static char *put_field(struct tree *tree, struct tree_thread *state, char *at,
+		       enum tree_field field, const struct pttrace_event *event)
+{
+	switch (field) {
+	case FIELD_TIME:
+		return put_seconds(at, event->time);
+	case FIELD_ELAPSED:
+		return PUT(put_seconds(at, view_elapsed(tree->view, event->time)), "s");
+	case FIELD_DELTA:
+		if (!state->last_time || event->time < state->last_time)
+			return at;
+		return put_duration(at, event->time - state->last_time);
+	case FIELD_DEPTH:
+		return put_number(at, event->depth);
+	case FIELD_TASK:
+		return put_name(tree->view, at, state->thread->name, QUOTE_TEXT);
+	default:
+		if (event->kind > PTTRACE_LEAVE)
+			return at;
+		return put_label(at, labels_get(tree->view, &tree->modules, event->function));
+	}
+}
+
+static char *put_all_columns(struct tree *tree, struct tree_thread *state, char *at,
+			     const struct pttrace_event *event, const uint64_t *duration)
+{
+	struct view *view = tree->view;
+
+	if (tree->fields & BIT(FIELD_DURATION)) {
+		*at++ = ' ';
+		if (duration)
+			at = put_duration(paint(view, at, duration_color(*duration)), *duration);
+		else
+			at = put_spaces(at, DURATION_WIDTH);
+	}
+	at = put_label(paint(view, at, PLAIN DIM), state->columns);
+	for (enum tree_field field = FIELD_TIME; field < FIELD_COUNT; field++) {
+		if (tree->fields & BIT(field)) {
+			*at++ = ' ';
+			at = align_right(at, put_field(tree, state, at, field, event),
+					 columns[field].width);
+		}
+	}
+	state->last_time = event->time;
+	return paint(view, tree->fields ? PUT(at, " | ") : at, PLAIN);
+}
+
+/* @duration is NULL on a line that has none. */
+HOT char *begin_line(struct tree *tree, struct tree_thread *state,
+		     const struct pttrace_event *event, const uint64_t *duration)
+{
+	uint32_t levels = levels_for(tree->view, &state->margin, event->depth, state->thread->tid);
+	char *at = tree->view->at;
+
+	if (!tree->simple)
+		return put_indent(put_all_columns(tree, state, at, event, duration), levels);
+	if (tree->fields & BIT(FIELD_DURATION)) {
+		memset(at, ' ', 16);
+		at = duration ? put_duration(at + 1, *duration) : at + 1 + DURATION_WIDTH;
+	}
+	return put_indent(put_label(at, state->columns), levels);
+}
+
+char *tree_begin_line(struct tree *tree, const struct pttrace_thread *thread,
+		      const struct pttrace_event *event)
+{
+	struct tree_thread *state = thread_state(tree, thread);
+
+	return state ? begin_line(tree, state, event, &event->duration) : tree->view->at;
+}
+
+static char *put_comment(struct view *view, char *at, unsigned notes, const struct label *place)
+{
+	at = put_notes(PUT(paint(view, at, CYAN), " /* "), notes, ", ");
+	if (notes && place->size)
+		at = PUT(at, ", ");
+	return paint(view, PUT(put_label(at, place), " */"), PLAIN);
+}
+
+/* Ends the first line of a frame. */
+HOT void end_call_line(struct tree *tree, char *at, const struct pttrace_event *enter,
+		       unsigned notes)
+{
+	struct view *view = tree->view;
+	const struct label *place = labels_get(view, &tree->definitions, enter->function);
+
+	if (view->options->srcline && enter->site) {
+		const struct label *site = site_labels_get(view, &tree->sites, enter->site);
+
+		place = site->size ? site : place;
+	}
+	if (notes || place->size)
+		at = put_comment(view, at, notes, place);
+	view_commit(view, PUT(at, "\n"));
+}
+
+/* The trace shows the calls that inlined code made, but not how long that code ran. */
+HOT const uint64_t *duration_of(const struct pttrace_event *leave)
+{
+	return leave->notes & PTTRACE_INLINED ? NULL : &leave->duration;
+}
+
+HOT void print_enter(struct tree *tree, struct tree_thread *state,
+		     const struct pttrace_event *enter)
+{
+	const struct label *call = labels_get(tree->view, &tree->calls, enter->function);
+	char *at = put_label(begin_line(tree, state, enter, NULL), call);
+
+	end_call_line(tree, PUT(at, " {"), enter, enter->notes & PTTRACE_HOW_BEGUN);
+}
+
+HOT void print_leaf(struct tree *tree, struct tree_thread *state, const struct pttrace_event *enter,
+		    const struct pttrace_event *leave)
+{
+	const struct label *call = labels_get(tree->view, &tree->calls, enter->function);
+	char *at = put_label(begin_line(tree, state, enter, duration_of(leave)), call);
+
+	end_call_line(tree, PUT(at, ";"), enter, leave->notes & SHOWN_NOTES);
+}
+
+HOT void print_leave(struct tree *tree, struct tree_thread *state,
+		     const struct pttrace_event *leave)
+{
+	struct view *view = tree->view;
+	const struct label *name = labels_get(view, &tree->names, leave->function);
+	unsigned notes = leave->notes & SHOWN_NOTES & ~PTTRACE_HOW_BEGUN;
+	char *at = PUT(begin_line(tree, state, leave, duration_of(leave)), "}");
+
+	at = put_label(PUT(paint(view, at, notes ? CYAN : DIM), " /* "), name);
+	if (notes)
+		at = put_notes(PUT(at, ": "), notes, ", ");
+	view_commit(view, PUT(paint(view, PUT(at, " */"), PLAIN), "\n"));
+}
+
+static char *put_marker(struct view *view, char *at, const struct pttrace_event *event,
+			const struct label *name)
+{
+	at = stpcpy(at, event->marker ? marker_kind_name(event->marker) : "marker");
+	at = put_label(PUT(at, ": "), name);
+	if (event->marker == PTTRACE_MARKER_COUNTER)
+		return put_signed(PUT(at, " = "), event->value);
+	if (marker_has_value(event->marker))
+		return put_signed(PUT(at, " #"), event->value);
+	if (event->marker == PTTRACE_MARKER_END && view->timed)
+		return put_rounded(PUT(at, ", "), event->duration);
+	return at;
+}
+
+static void print_remark(struct tree *tree, struct tree_thread *state,
+			 const struct pttrace_event *event)
+{
+	struct view *view = tree->view;
+	char *at = begin_line(tree, state, event, NULL);
+
+	at = PUT(paint(view, at, event->kind == PTTRACE_GAP ? RED : YELLOW), "/* ");
+	if (event->kind == PTTRACE_OFF_CPU) {
+		at = put_rounded(PUT(at, "off CPU: "), event->duration);
+	} else if (event->kind == PTTRACE_MARKER) {
+		at = put_marker(view, at, event, labels_get(view, &tree->names, event->function));
+	} else {
+		at = put_label(PUT(at, "gap: "), labels_get(view, &tree->names, event->function));
+		if (event->duration)
+			at = put_rounded(PUT(at, ", "), event->duration);
+	}
+	view_commit(view, PUT(paint(view, PUT(at, " */"), PLAIN), "\n"));
+}
+
+void tree_print(struct tree *tree, const struct pttrace_batch *batch)
+{
+	struct tree_thread *state = thread_state(tree, batch->thread);
+	const struct pttrace_event *end = batch->events + batch->count, *enter;
+
+	if (!state)
+		return;
+	enter = state->holding ? &state->held : NULL;
+	for (const struct pttrace_event *event = batch->events; event < end; event++) {
+		if (event->kind == PTTRACE_LEAVE) {
+			if (enter)
+				print_leaf(tree, state, enter, event);
+			else
+				print_leave(tree, state, event);
+			enter = NULL;
+		} else if (event->kind != PTTRACE_OFF_CPU || tree->off_cpu) {
+			if (enter)
+				print_enter(tree, state, enter);
+			enter = event->kind == PTTRACE_ENTER ? event : NULL;
+			if (!enter)
+				print_remark(tree, state, event);
+		}
+	}
+	state->holding = enter;
+	if (enter)
+		state->held = *enter;
+}
+
+static void print_header(struct tree *tree)
+{
+	struct view *view = tree->view;
+	char *start, *at;
+
+	view_print_engine(view);
+	start = at = paint(view, view->at, BOLD);
+	for (enum tree_field field = 0; field < FIELD_COUNT; field++)
+		if (tree->fields & BIT(field))
+			at = align_right(at, stpcpy(at, columns[field].title),
+					 columns[field].width + 1);
+	at = stpcpy(at, tree->fields ? "   FUNCTION" : "  FUNCTION");
+	*start = '#';
+	view_commit(view, PUT(paint(view, at, PLAIN), "\n"));
+}
+
+void view_tree(struct view *view)
+{
+	struct pttrace_batch batch;
+	struct tree tree;
+
+	tree_open(&tree, view, BIT(FIELD_DURATION) | BIT(FIELD_TID));
+	print_header(&tree);
+	while (view_next(view, &batch))
+		tree_print(&tree, &batch);
+	tree_close(&tree);
+}

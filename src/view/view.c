@@ -1,0 +1,116 @@
+#include "src/view/view.h"
+
+#include <search.h>
+#include <time.h>
+
+/* Large enough to make system calls rare, and small enough to stay in the cache. */
+#define BLOCK_SIZE ((size_t)128 << 10)
+#define TICK_NS 100000000
+
+static uint64_t now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+	return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+void view_open(struct view *view, struct pttrace *trace, const struct view_options *options,
+	       const struct view_sink *sink, struct pttrace_error *error)
+{
+	const struct pttrace_info *info = pttrace_info(trace);
+
+	*view = (struct view){
+		.trace = trace,
+		.options = options,
+		.sink = sink,
+		.error = error,
+		.timed = info->timed,
+		.start_time = info->start_time,
+		.next_tick = now() + TICK_NS,
+	};
+	view->at = view->buffer = malloc(BLOCK_SIZE + 2 * LINE_ROOM);
+	if (view_got(view, view->buffer)) {
+		view->limit = view->buffer + BLOCK_SIZE;
+		view->scratch = view->limit + LINE_ROOM;
+	}
+}
+
+static void leave_in_arena(void *symbol)
+{
+	(void)symbol;
+}
+
+void view_close(struct view *view)
+{
+	tdestroy(view->symbol_tree, leave_in_arena);
+	vec_free(&view->symbol_by_id);
+	vec_free(&view->symbols);
+	arena_free(&view->arena);
+	free(view->buffer);
+}
+
+int view_run(view_fn *show, struct pttrace *trace, const struct view_options *options,
+	     const struct view_sink *sink, struct pttrace_error *error)
+{
+	struct view view;
+
+	view_open(&view, trace, options, sink, error);
+	if (!view.failed) {
+		show(&view);
+		view_flush(&view);
+	}
+	view_close(&view);
+	return view.failed ? -1 : 0;
+}
+
+void view_flush(struct view *view)
+{
+	size_t size = view->at - view->buffer;
+
+	if (size && !view->failed &&
+	    view->sink->write(view->sink->context, view->buffer, size, view->error) < 0)
+		view->failed = true;
+	view->at = view->buffer;
+}
+
+void view_write(struct view *view, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size; done += BLOCK_SIZE) {
+		size_t part = size - done < BLOCK_SIZE ? size - done : BLOCK_SIZE;
+
+		view_commit(view, mempcpy(view->at, (const char *)bytes + done, part));
+	}
+}
+
+/* A strict filter lets few lines through, and those should not wait for a full block. */
+static void tick(struct view *view)
+{
+	view->next_tick = now() + TICK_NS;
+	view_flush(view);
+	view->sink->progress(view->sink->context, pttrace_info(view->trace));
+}
+
+bool view_next(struct view *view, struct pttrace_batch *batch)
+{
+	int result;
+
+	if (now() >= view->next_tick)
+		tick(view);
+	if (view->failed)
+		return false;
+	result = pttrace_next(view->trace, batch, view->error);
+	if (result < 0) {
+		/* What came before the damage is still worth having. */
+		view_flush(view);
+		view->failed = true;
+	}
+	return result > 0;
+}
+
+bool view_needs_times(struct view *view, const char *instead)
+{
+	if (!view->timed)
+		view_fail(view, PTTRACE_EUNAVAILABLE, "this recording has no timing; %s", instead);
+	return view->timed;
+}

@@ -1,0 +1,78 @@
+/* What every view stands on: the events in, the text out, and one place for failures.
+ *
+ * Text goes straight into a buffer that always has room for a whole line: put_*() functions take
+ * a position and return the next one, and view_commit() ends the line. After a failure
+ * view_next() yields nothing and text is dropped, so hot loops need no checks of their own. */
+#pragma once
+
+#include "src/view/views.h"
+#include "support/arena.h"
+#include "support/error.h"
+#include "support/vec.h"
+
+#include <string.h>
+
+/* Longer names are cut, so that a line of several, each escaped, fits in LINE_ROOM. */
+#define LONGEST_NAME ((size_t)64 << 10)
+#define LINE_ROOM (LONGEST_NAME * 64)
+
+/* Functions that read the same are one symbol. Unlike ids, indexes are the same in every run. */
+struct symbol {
+	struct pttrace_function function;
+	uint32_t index; /* dense, in order of first use */
+};
+
+struct view {
+	char *at, *limit, *buffer;
+	char *scratch; /* LINE_ROOM bytes in which to compose a label */
+
+	struct pttrace *trace;
+	const struct view_options *options;
+	const struct view_sink *sink;
+	struct pttrace_error *error;
+	bool failed;
+	bool timed;
+	uint64_t start_time;
+	uint64_t next_tick;
+
+	struct arena arena;
+	VEC(const struct symbol *) symbol_by_id, symbols;
+	void *symbol_tree;
+};
+
+/* Starts @view, which must then be closed even if that fails. */
+void view_open(struct view *view, struct pttrace *trace, const struct view_options *options,
+	       const struct view_sink *sink, struct pttrace_error *error);
+void view_close(struct view *view);
+
+/* False at the end of the trace, or after a failure. */
+bool view_next(struct view *view, struct pttrace_batch *batch);
+
+void view_flush(struct view *view);
+
+static inline void view_commit(struct view *view, char *at)
+{
+	view->at = at;
+	if (at >= view->limit)
+		view_flush(view);
+}
+
+void view_write(struct view *view, const void *bytes, size_t size);
+
+#define view_fail(view, ...) ((view)->failed = true, error_set((view)->error, __VA_ARGS__))
+
+/* Takes the result of an allocation, and fails the view if it is false. */
+static inline bool view_got(struct view *view, bool memory)
+{
+	if (!memory)
+		view_fail(view, PTTRACE_ENOMEM, "out of memory");
+	return memory;
+}
+
+/* Fails the view if the trace has no timing; @instead names what works without. */
+bool view_needs_times(struct view *view, const char *instead);
+
+static inline uint64_t view_elapsed(const struct view *view, uint64_t time)
+{
+	return time > view->start_time ? time - view->start_time : 0;
+}

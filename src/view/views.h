@@ -1,0 +1,46 @@
+/* The views, as the command line sees them. Each reads a trace and hands its text to a sink. */
+#pragma once
+
+#include <pttrace/pttrace.h>
+
+enum view_format {
+	FORMAT_TABLE,
+	FORMAT_TSV,
+	FORMAT_JSON,
+};
+
+struct view_options {
+	enum view_format format;
+	bool color;
+	bool srcline;    /* add each call site's file and line */
+	bool signatures; /* names carry their own parameter lists */
+	bool off_cpu;    /* show the stretches in which a thread was switched out */
+
+	const char *fields; /* names with commas between them; a leading + adds to the default */
+	const char *sort;
+	uint64_t limit; /* rows or calls; 0 is the view's default */
+
+	/* Globs for what slowest, a histogram or a graph of callers is about; NULL-terminated. */
+	const char *const *functions;
+	uint32_t levels; /* how far to go from those functions; 0 is the view's default */
+
+	struct pttrace *other; /* the second recording of a comparison */
+};
+
+struct view_sink {
+	/* Returns 0, or -1 and fills @error, which ends the view. */
+	int (*write)(void *context, const char *bytes, size_t size, struct pttrace_error *error);
+	/* Called about ten times a second while a trace is read. */
+	void (*progress)(void *context, const struct pttrace_info *info);
+	void *context;
+};
+
+struct view;
+typedef void view_fn(struct view *view);
+
+view_fn view_tree, view_events, view_info, view_graph, view_report, view_histogram, view_diff,
+	view_slowest, view_perfetto, view_chrome, view_folded, view_html;
+
+/* Returns 0, or -1 and fills @error. */
+int view_run(view_fn *show, struct pttrace *trace, const struct view_options *options,
+	     const struct view_sink *sink, struct pttrace_error *error);
