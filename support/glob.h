@@ -1,0 +1,12 @@
+/* How every option that takes a name matches it. */
+#pragma once
+
+#include <fnmatch.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* A name also matches itself, whatever it holds: operator[] needs no quoting. */
+static inline bool glob_matches(const char *pattern, const char *name)
+{
+	return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+}
