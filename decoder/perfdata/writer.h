@@ -2,7 +2,8 @@
  * writer was killed opens up to its last whole record.
  *
  * Nothing here fails on the spot: once the file can take no more, later records are dropped and
- * perf_writer_problem() says why. A writer is for one thread at a time. */
+ * perf_writer_problem() says why; some room is kept for facts and marks of lost trace.
+ * A writer is for one thread at a time. */
 #pragma once
 
 #include "decoder/perfdata/note.h"
@@ -22,6 +23,30 @@ struct perf_trailer {
 	uint64_t time;
 	uint32_t cpu, reserved;
 	uint64_t identifier;
+};
+
+/* NULL if the record is too short to have one. */
+static inline const struct perf_trailer *perf_trailer_of(const struct perf_event_header *record)
+{
+	if (record->size < sizeof(*record) + sizeof(struct perf_trailer))
+		return NULL;
+	return (const struct perf_trailer *)((const char *)record + record->size) - 1;
+}
+
+/* The body of PERF_RECORD_MMAP2, up to the path. */
+struct perf_mmap2 {
+	int32_t pid, tid;
+	uint64_t start, size, offset;
+	union {
+		struct {
+			uint32_t major, minor;
+			uint64_t inode, generation;
+		} file;
+		struct {
+			uint8_t size, reserved[3], bytes[BUILD_ID_MOST];
+		} id; /* with PERF_RECORD_MISC_MMAP_BUILD_ID */
+	};
+	uint32_t protection, flags;
 };
 
 /* How the Intel PT packets in a file were made. */
@@ -70,7 +95,8 @@ struct perf_writer;
 struct perf_writer *perf_writer_new(int fd);
 void perf_writer_free(struct perf_writer *writer);
 
-/* Writes the header. Records given earlier are held in memory until then. */
+/* Writes the header; what @layout points to must last until the end. Records given earlier are held
+ * in memory until then. */
 void perf_writer_begin(struct perf_writer *writer, const struct perf_layout *layout);
 
 /* A kernel record other than a sample, which ends with a struct perf_trailer. */
@@ -87,7 +113,12 @@ void perf_writer_comm(struct perf_writer *writer, const char *name, bool is_exec
 void perf_writer_task(struct perf_writer *writer, uint32_t type, int32_t parent_pid,
 		      int32_t parent_tid, const struct perf_trailer *who);
 
-void perf_writer_aux(struct perf_writer *writer, const struct perf_aux *aux);
+/* Returns how many bytes of trace the file took. */
+uint64_t perf_writer_aux(struct perf_writer *writer, const struct perf_aux *aux);
+
+/* Says that trace was lost at @position of the buffer of @who's CPU or thread. */
+void perf_writer_lost_trace(struct perf_writer *writer, uint64_t position,
+			    const struct perf_trailer *who);
 
 /* @size is at most NOTE_PAYLOAD_MOST. */
 void perf_writer_note(struct perf_writer *writer, enum note_kind kind, uint32_t id,
@@ -106,6 +137,6 @@ void perf_writer_flush(struct perf_writer *writer);
 int perf_writer_problem(const struct perf_writer *writer);
 uint64_t perf_writer_size(const struct perf_writer *writer);
 
-/* Adds @warning (which may be NULL) even to a full file, and marks the file whole.
+/* Marks the file whole, and drops all later records.
  * Returns 0 or an errno; the file still opens after a failure, as one that was cut short. */
-int perf_writer_finish(struct perf_writer *writer, const char *warning);
+int perf_writer_finish(struct perf_writer *writer);

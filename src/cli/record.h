@@ -8,11 +8,13 @@
 /* All zeros is the defaults. */
 struct record_args {
 	struct record_options options;
+	const char **only, **skip;
 };
 
 /* Its input is a struct record_args. Parse with ARGP_IN_ORDER: the first word that is not an
  * option begins the program's command line. */
 extern const struct argp record_argp;
 
-/* Returns the exit status. Sets *@recording to the file's path if there is one to view. */
+/* Returns the exit status, and releases @args. Sets *@recording to the path of the file, if there
+ * is one to view. */
 int record_run(struct record_args *args, const char **recording);

@@ -1,7 +1,7 @@
 /* What an engine gives the recorder, and what it can ask of it.
  *
  * One engine and any number of add-ons run side by side, on one thread, in this order:
- * probe, open, (fork, in_child), attach, (exec), then drain and on_wait many times, stop,
+ * probe, open, (fork, in_child), attach, (exec), then tick, drain and on_wait many times, stop,
  * a last drain, finish, close. Only name and open are required.
  * Hooks that return int give 0, or -1 and fill the error. PTTRACE_EUNAVAILABLE from probe, open
  * or attach lets `--engine auto` try the next engine. A later failure ends the recording; the
@@ -15,6 +15,7 @@
 
 struct recorder;
 struct ring;
+struct command;
 
 /* Options that not every engine can honour. The recorder refuses the rest. */
 enum engine_ability {
@@ -46,12 +47,17 @@ struct engine {
 	 * process given with -p; or 0 for -a without a program. */
 	int (*attach)(void *self, struct pttrace_error *error);
 
+	/* In the child, in place of execve(), as the program's user. Returns only if it did not run
+	 * anything: -1 to fail, or 0 to leave it to an ordinary execve(). */
+	int (*exec)(void *self, const struct command *command, struct pttrace_error *error);
+
 	/* Sees each result of waitpid(-1, __WALL | WUNTRACED) first, also after stop. Returns 1 if
 	 * it was the engine's own ptrace stop, 0 to pass it on (all exits and group stops), or -1.
 	 */
 	int (*on_wait)(void *self, pid_t pid, int status, struct pttrace_error *error);
 
-	/* Called after the rings were drained: at each wake-up, and at least every 100 ms. */
+	/* Called before and after the rings are drained: at each wake-up, and at each tick. */
+	int (*tick)(void *self, struct pttrace_error *error);
 	int (*drain)(void *self, struct pttrace_error *error);
 
 	/* Stops tracing. The program or its descendants may still run: they must go on unharmed,
@@ -94,6 +100,8 @@ struct recorder {
 	/* An engine that fills AUX rings sets this by the end of attach. Without @perf_clock, its
 	 * TSC packets may count in any unit that the time fields turn into CLOCK_MONOTONIC. */
 	const struct perf_pt *pt;
+
+	int tick_ms; /* the longest wait between drains; engines may lower it */
 };
 
 void recorder_say(struct recorder *recorder, enum record_message kind, const char *format, ...)
@@ -110,7 +118,8 @@ int recorder_setenv(struct recorder *recorder, const char *name, const char *val
 		    struct pttrace_error *error);
 
 /* Calls @ready while @fd is readable or hung up, also after stop; a drain follows each time.
- * The descriptor stays the caller's, who unwatches it before closing it (except in close). */
+ * The descriptor stays the caller's, who unwatches it before closing it (except in close).
+ * Without @ready, it only causes drains, until it hangs up or tracing stops. */
 typedef int watch_callback(void *context, int fd, struct pttrace_error *error);
 int recorder_watch(struct recorder *recorder, int fd, watch_callback *ready, void *context,
 		   struct pttrace_error *error);

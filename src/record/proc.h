@@ -7,8 +7,9 @@
 
 typedef VEC(int32_t) id_list;
 
-/* Both replace the list's contents, and return 0 or -1. */
+/* Each replaces the list's contents, and returns 0 or -1. */
 int proc_threads(pid_t pid, id_list *tids, struct pttrace_error *error);
+int proc_own_descriptors(id_list *fds, struct pttrace_error *error);
 int proc_online_cpus(id_list *cpus, struct pttrace_error *error);
 
 /* Calls @visit for each executable mapping until it returns nonzero, and returns that, 0 or -1.
@@ -20,3 +21,6 @@ int proc_mappings(pid_t pid, mapping_callback *visit, void *context, struct pttr
 /* Reads a small file as a string, without its last newline. False with errno set on failure. */
 bool proc_read(char *text, size_t size, const char *path_format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* A decimal field of /proc/PID/status, such as PPid; -1 if there is none. */
+long proc_status(pid_t pid, const char *key);

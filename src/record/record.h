@@ -7,6 +7,14 @@
 
 #define RECORD_DEFAULT_OUTPUT "pttrace.data"
 #define RECORD_DEFAULT_MAX_SIZE (UINT64_C(4) << 30)
+#define RECORD_DEFAULT_SNAPSHOT (UINT64_C(4) << 20)
+
+/* Statuses of the recorder's own, as `env` and `timeout` have them. */
+enum {
+	RECORD_FAILED = 125,
+	RECORD_CANNOT_RUN = 126,
+	RECORD_NOT_FOUND = 127
+};
 
 enum record_timing {
 	TIMING_DEFAULT,
@@ -59,7 +67,7 @@ struct record_options {
 };
 
 struct record_result {
-	int status;         /* the program's, as a shell gives it; 126 or 127 if it could not run */
+	int status;         /* the program's, as a shell gives it; or one of those above */
 	int signal;         /* that ended the program, or 0 */
 	bool saved;         /* there is a new recording, even after a failure */
 	const char *engine; /* that ran */

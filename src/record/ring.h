@@ -9,6 +9,7 @@
 #include "support/error.h"
 
 #include <linux/perf_event.h>
+#include <sys/uio.h>
 
 struct ring {
 	struct perf_event_mmap_page *control;
@@ -19,7 +20,8 @@ struct ring {
 	/* For the owner to fill in before recorder_add_ring(). */
 	int fd; /* polled until it hangs up, and closed with the ring; or -1 */
 	int32_t cpu,
-		tid; /* whose trace the AUX ring holds; the other is -1, as both are at first */
+		tid;  /* whose trace the AUX ring holds; the other is -1, as both are at first */
+	bool resumes; /* its trace goes on from that of the last retired ring with this tid */
 	void *context;
 
 	/* Sees each record first, in one piece. Returns 1 if it took it, 0 to have it copied to
@@ -29,6 +31,9 @@ struct ring {
 
 	/* Called when a tail has moved, to wake or restart the producer. May be NULL. */
 	void (*on_drained)(struct ring *ring);
+
+	/* Stops and restarts the producer of a ring that overwrites, around a snapshot. */
+	void (*on_pause)(struct ring *ring, bool paused);
 };
 
 /* Sizes are powers of two, of at least a page; @aux_size may be 0. Both leave @fd to the caller,
@@ -45,3 +50,10 @@ void ring_free(struct ring *ring);
 typedef int ring_callback(void *context, const struct perf_event_header *record,
 			  struct pttrace_error *error);
 int ring_read(struct ring *ring, ring_callback *take, void *context, struct pttrace_error *error);
+
+/* The bytes from count @from to count @to of a circular buffer whose @size is a power of two. */
+void ring_span(const uint8_t *base, uint64_t size, uint64_t from, uint64_t to,
+	       struct iovec parts[2]);
+
+/* The error for a head or a record that cannot be right. Returns -1. */
+int ring_damaged(struct pttrace_error *error);

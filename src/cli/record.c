@@ -1,0 +1,84 @@
+#include "src/cli/record.h"
+
+#include "src/cli/cli.h"
+#include "src/record/units.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void show_message(void *context, enum record_message kind, const char *text)
+{
+	bool *shows_progress = context;
+
+	if (*shows_progress)
+		fputs("\r\033[K", stderr);
+	*shows_progress = kind == MESSAGE_PROGRESS && *text && isatty(STDERR_FILENO);
+	if (*shows_progress)
+		fprintf(stderr, "pttrace: %s", text);
+	else if (kind != MESSAGE_PROGRESS)
+		cli_say("%s%s", kind == MESSAGE_WARNING ? "warning: " : "", text);
+}
+
+static const char *output_of(const struct record_options *options)
+{
+	return options->output ? options->output : RECORD_DEFAULT_OUTPUT;
+}
+
+static struct record_result record(struct record_args *args)
+{
+	struct record_options *options = &args->options;
+	struct record_result result;
+	struct pttrace_error error;
+	bool shows_progress = false;
+	int failed;
+
+	options->on_message = show_message;
+	options->context = &shows_progress;
+	failed = recorder_run(options, &result, &error);
+	show_message(&shows_progress, MESSAGE_PROGRESS, "");
+	options->context = NULL;
+	/* The shell would have said this, had the program been its own child. */
+	if (failed)
+		cli_say("%s", error.message);
+	else if (result.signal && result.signal != SIGINT && result.signal != SIGPIPE)
+		cli_say("%s was ended by signal %d (%s)", options->argv[0], result.signal,
+			strsignal(result.signal));
+	free(args->only);
+	free(args->skip);
+	return result;
+}
+
+int record_run(struct record_args *args, const char **recording)
+{
+	struct record_result result = record(args);
+
+	if (result.saved)
+		*recording = output_of(&args->options);
+	return result.status;
+}
+
+int record_command(int argc, char **argv)
+{
+	static const struct argp_child children[] = { { &record_argp }, { 0 } };
+	static const struct argp argp = {
+		.args_doc = "-- PROG [ARG...]\n-p PID",
+		.doc = "Record the calls of a program, or of a running process. The exit status is the program's, or 125 if pttrace fails.\v"
+		       "Examples:\n"
+		       "  pttrace record -- ./prog                  the whole run\n"
+		       "  pttrace record -p 1234 --duration 2s      two seconds of a server\n"
+		       "  pttrace record --trigger abort -- ./prog  what led up to a call",
+		.children = children,
+	};
+	struct record_args args = { 0 };
+	struct record_result result;
+	char size[SIZE_TEXT];
+
+	argp_err_exit_status = STATUS_RECORDER_FAILED;
+	argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &args);
+	result = record(&args);
+	if (result.saved && isatty(STDERR_FILENO))
+		cli_say("wrote %s to %s", size_text(size, result.size), output_of(&args.options));
+	return result.status;
+}

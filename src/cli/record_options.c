@@ -1,0 +1,200 @@
+/* The options of `pttrace record` and of `pttrace -- PROG`. */
+#include "src/cli/cli.h"
+#include "src/cli/record.h"
+
+#include <string.h>
+
+#define RING_SIZE_LEAST (UINT64_C(8) << 10)
+#define RING_SIZE_MOST (UINT64_C(4) << 30)
+#define MAX_SIZE_LEAST (UINT64_C(64) << 10)
+
+enum {
+	OPTION_ENGINE = 0x7200,
+	OPTION_TIMING,
+	OPTION_DURATION,
+	OPTION_TRIGGER,
+	OPTION_ONLY,
+	OPTION_SKIP,
+	OPTION_MAX_SIZE,
+	OPTION_USER,
+	OPTION_MARKERS,
+	OPTION_KERNEL,
+	OPTION_KERNEL_DEPTH,
+	OPTION_KERNEL_FILTER,
+	OPTION_SECTIONS,
+};
+
+static const struct argp_option option_list[] = {
+	{ NULL, 0, NULL, 0, "Recording:", 1 },
+	{ "engine", OPTION_ENGINE, "NAME", 0,
+	  "auto (the default), pt, ftrace, emulate, python or none" },
+	{ "output", 'o', "FILE", 0,
+	  "Record to FILE, not " DEFAULT_RECORDING "; an existing one becomes FILE.old" },
+	{ "attach", 'p', "PID", 0, "Trace a running process, until Ctrl-C" },
+	{ "duration", OPTION_DURATION, "TIME", 0, "Stop recording after TIME, such as 2s" },
+	{ "snapshot", 'S', "SIZE", OPTION_ARG_OPTIONAL,
+	  "Keep only the latest SIZE (4M) of each buffer, and save it at the end or on SIGUSR2" },
+	{ "trigger", OPTION_TRIGGER, "FUNCTION", 0,
+	  "Save a snapshot and stop when FUNCTION is reached" },
+	{ "only", OPTION_ONLY, "GLOB", 0, "Trace only these functions or modules" },
+	{ "skip", OPTION_SKIP, "GLOB", 0, "Put no probes on these functions" },
+	{ "timing", OPTION_TIMING, "LEVEL", 0,
+	  "coarse, normal or fine; finer times make a larger trace" },
+	{ "buffer-size", 'm', "SIZE", 0, "The size of each trace buffer, such as 64M" },
+	{ "max-size", OPTION_MAX_SIZE, "SIZE", 0,
+	  "Stop recording when the file reaches SIZE (4G)" },
+	{ "user", OPTION_USER, "USER", 0,
+	  "Run PROG as USER; under sudo, the default is the user who ran sudo" },
+	{ NULL, 0, NULL, 0, "Markers and the kernel (these need root):", 2 },
+	{ "markers", OPTION_MARKERS, NULL, 0, "Record what the program writes to trace_marker" },
+	{ "kernel", OPTION_KERNEL, "NAME", OPTION_ARG_OPTIONAL,
+	  "Record the kernel's path: all of it, or below a system call or function" },
+	{ "kernel-depth", OPTION_KERNEL_DEPTH, "N", 0, "At most N levels of kernel calls" },
+	{ "kernel-filter", OPTION_KERNEL_FILTER, "EXPR", 0,
+	  "Only kernel events that match an ftrace filter" },
+	{ "sections", OPTION_SECTIONS, "LIST", 0,
+	  "Record stretches of preemptoff, irqsoff or locks" },
+	{ "all-tasks", 'a', NULL, 0, "Take kernel events from the whole system" },
+	{ 0 },
+};
+
+static void set_ring_size(struct argp_state *state, const char *option, const char *text)
+{
+	struct record_options *options = &((struct record_args *)state->input)->options;
+	uint64_t size = cli_size(state, option, text + (*text == '='));
+
+	/* perf counts pages here, so a bare small number is a likely mistake. */
+	if (size < RING_SIZE_LEAST || size > RING_SIZE_MOST)
+		argp_error(state, "%s takes a size from 8K to 4G, such as 64M", option);
+	for (options->ring_size = RING_SIZE_LEAST; options->ring_size < size;)
+		options->ring_size *= 2;
+}
+
+static uint32_t parse_sections(struct argp_state *state, const char *list)
+{
+	static const char *const names[] = { "preemptoff", "irqsoff", "locks", NULL };
+	uint32_t sections = 0;
+
+	do {
+		char name[32];
+		int length = strcspn(list, ",");
+
+		snprintf(name, sizeof(name), "%.*s", length, list);
+		sections |= 1U << cli_choice(state, "--sections", name, names);
+		list += length;
+	} while (*list++);
+	return sections;
+}
+
+static void check(struct argp_state *state, const struct record_options *options)
+{
+	bool has_kernel_events = options->kernel || options->sections;
+
+	if (options->argv && options->pid)
+		argp_error(state, "give either a program or -p, not both");
+	if (options->all_tasks && !has_kernel_events)
+		argp_error(state, "-a needs --kernel or --sections");
+	if (!options->argv && !options->pid && !options->all_tasks)
+		argp_error(state, "nothing to record; give -- PROG or -p PID");
+	if (options->engine && !strcmp(options->engine, "none") && !has_kernel_events &&
+	    !options->markers)
+		cli_say("the none engine records no calls; add --markers, --kernel or --sections");
+}
+
+static error_t parse_kernel_option(int key, char *arg, struct argp_state *state)
+{
+	struct record_options *options = &((struct record_args *)state->input)->options;
+
+	switch (key) {
+	case OPTION_MARKERS:
+		options->markers = true;
+		return 0;
+	case OPTION_KERNEL:
+		options->kernel = true;
+		options->kernel_target = arg && *arg ? arg : NULL;
+		return 0;
+	case OPTION_KERNEL_DEPTH:
+		options->kernel = true;
+		options->kernel_depth = cli_number(state, "--kernel-depth", arg, 1, 1000);
+		return 0;
+	case OPTION_KERNEL_FILTER:
+		options->kernel_filter = arg;
+		return 0;
+	case OPTION_SECTIONS:
+		options->sections |= parse_sections(state, arg);
+		return 0;
+	case 'a':
+		options->all_tasks = true;
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	static const char *const engines[] = { "auto",   "pt",   "ftrace", "emulate",
+					       "python", "none", NULL };
+	static const char *const timings[] = { "coarse", "normal", "fine", NULL };
+	struct record_args *args = state->input;
+	struct record_options *options = &args->options;
+
+	switch (key) {
+	case OPTION_ENGINE:
+		options->engine = cli_choice(state, "--engine", arg, engines) ? arg : NULL;
+		return 0;
+	case 'o':
+		options->output = arg;
+		return 0;
+	case 'p':
+		options->pid = cli_number(state, "-p", arg, 1, INT32_MAX);
+		return 0;
+	case OPTION_DURATION:
+		options->duration = cli_duration(state, "--duration", arg);
+		if (!options->duration)
+			argp_error(state, "--duration must be more than 0");
+		return 0;
+	case 'S':
+		options->snapshot = true;
+		if (arg)
+			set_ring_size(state, "-S", arg);
+		return 0;
+	case 'm':
+		set_ring_size(state, "-m", arg);
+		return 0;
+	case OPTION_TRIGGER:
+		options->trigger = arg;
+		return 0;
+	case OPTION_ONLY:
+		cli_append(state, &args->only, arg);
+		options->only = args->only;
+		return 0;
+	case OPTION_SKIP:
+		cli_append(state, &args->skip, arg);
+		options->skip = args->skip;
+		return 0;
+	case OPTION_TIMING:
+		options->timing = TIMING_COARSE + cli_choice(state, "--timing", arg, timings);
+		return 0;
+	case OPTION_MAX_SIZE:
+		options->max_size = cli_size(state, "--max-size", arg);
+		if (options->max_size < MAX_SIZE_LEAST)
+			argp_error(state, "--max-size takes a size of 64K or more");
+		return 0;
+	case OPTION_USER:
+		options->user = arg;
+		return 0;
+	case ARGP_KEY_ARG:
+		options->argv = state->argv + state->next - 1;
+		state->next = state->argc;
+		return 0;
+	case ARGP_KEY_END:
+		options->kernel |= options->kernel_filter && !options->sections;
+		check(state, options);
+		return 0;
+	default:
+		return parse_kernel_option(key, arg, state);
+	}
+}
+
+const struct argp record_argp = { option_list, parse_option };

@@ -1,0 +1,243 @@
+/* perf's layout: ~/.debug/PATH/BUILD-ID/elf, and a link to its folder at
+ * ~/.debug/.build-id/BU/ILD-ID. */
+#include "src/record/cache.h"
+
+#include "src/record/user.h"
+#include "support/vec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+struct entry {
+	int fd;
+	char *path;
+	char id[2 * BUILD_ID_MOST + 1];
+};
+
+struct cache {
+	const struct record_user *user;
+	pthread_t thread;
+	bool has_thread;
+
+	pthread_mutex_t lock;
+	VEC(struct entry) queue;
+	bool working;
+
+	struct pttrace_error failure; /* the thread's, while there is one */
+};
+
+struct cache *cache_new(const struct record_user *user)
+{
+	struct cache *cache = malloc(sizeof(*cache));
+
+	if (cache)
+		*cache = (struct cache){ .user = user, .lock = PTHREAD_MUTEX_INITIALIZER };
+	return cache;
+}
+
+/* Makes the folders that lead to @path. Like recordings, they are private. */
+static int make_parents(int at, char *path)
+{
+	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		int failed;
+
+		*slash = '\0';
+		failed = mkdirat(at, path, 0700) && errno != EEXIST;
+		*slash = '/';
+		if (failed)
+			return -1;
+	}
+	return 0;
+}
+
+/* Package managers replace files and never rewrite them, so a hard link keeps the contents.
+ * Anything else may be overwritten in place, as by cp. */
+static bool may_link(const char *path, const struct stat *file)
+{
+	static const char *const packaged[] = { "/usr/lib", "/usr/bin/", "/usr/sbin/", "/lib" };
+
+	if (file->st_uid || file->st_mode & (S_ISUID | S_ISGID))
+		return false;
+	for (size_t i = 0; i < COUNT_OF(packaged); i++)
+		if (!strncmp(path, packaged[i], strlen(packaged[i])))
+			return true;
+	return false;
+}
+
+static int copy_contents(int to, int from, off_t size)
+{
+	struct statvfs disk;
+	off_t done = 0;
+
+	if (!ioctl(to, FICLONE, from))
+		return 0;
+	if (!fstatvfs(to, &disk) && disk.f_blocks &&
+	    disk.f_bavail * disk.f_frsize / 2 < (uint64_t)size) {
+		errno = ENOSPC;
+		return -1;
+	}
+	while (done < size) {
+		ssize_t sent = sendfile(to, from, &done, size - done);
+
+		if (!sent)
+			errno = ENODATA;
+		if (sent <= 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* The file gets its name only once it is whole. */
+static int place_file(int root, const char *name, const struct entry *entry,
+		      const struct stat *file)
+{
+	char passing[PATH_MAX + 128], link[32];
+	int result = 0, cause;
+
+	snprintf(passing, sizeof(passing), "%s.%d", name, getpid());
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", entry->fd);
+	unlinkat(root, passing, 0);
+	if (!may_link(entry->path, file) ||
+	    linkat(AT_FDCWD, link, root, passing, AT_SYMLINK_FOLLOW)) {
+		int fd = openat(root, passing, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+		if (fd < 0)
+			return -1;
+		result = copy_contents(fd, entry->fd, file->st_size);
+		close(fd);
+	}
+	if (!result)
+		result = renameat(root, passing, root, name);
+	cause = errno;
+	unlinkat(root, passing, 0);
+	errno = cause;
+	return result;
+}
+
+static int store(int root, const struct entry *entry)
+{
+	const char *kind = *entry->path == '/' ? "elf" : "vdso";
+	const char *folder = entry->path + (*entry->path == '/');
+	char link[64], name[PATH_MAX + 64];
+	struct stat file, saved;
+
+	if (fstat(entry->fd, &file))
+		return -1;
+	snprintf(link, sizeof(link), ".build-id/%.2s/%s", entry->id, entry->id + 2);
+	snprintf(name, sizeof(name), "%s/%s", link, kind);
+	/* A stripped file has the build-id of the whole one, which is the better to keep. */
+	if (!fstatat(root, name, &saved, 0))
+		return saved.st_size >= file.st_size ? 0 : place_file(root, name, entry, &file);
+
+	snprintf(name, sizeof(name), "%s/%s/%s", folder, entry->id, kind);
+	if (make_parents(root, name) || place_file(root, name, entry, &file) ||
+	    make_parents(root, link))
+		return -1;
+	snprintf(name, sizeof(name), "../../%s/%s", folder, entry->id);
+	unlinkat(root, link, 0);
+	return symlinkat(name, root, link) && errno != EEXIST ? -1 : 0;
+}
+
+static void save(struct cache *cache, const struct entry *entry)
+{
+	char path[PATH_MAX];
+	int root;
+
+	snprintf(path, sizeof(path), "%s/.debug", cache->user->home);
+	mkdir(path, 0700);
+	root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	/* A user without a home, such as nobody, has no cache and expects none. */
+	if (root < 0)
+		return;
+	if (store(root, entry) && !cache->failure.code)
+		error_os(&cache->failure, errno, "cannot save %s in %s", entry->path, path);
+	close(root);
+}
+
+static bool take_entry(struct cache *cache, struct entry *entry)
+{
+	bool taken;
+
+	pthread_mutex_lock(&cache->lock);
+	taken = cache->working = cache->queue.count;
+	if (taken)
+		*entry = cache->queue.items[--cache->queue.count];
+	pthread_mutex_unlock(&cache->lock);
+	return taken;
+}
+
+static void *work(void *context)
+{
+	struct cache *cache = context;
+	struct entry entry;
+
+	user_borrow_rights(cache->user);
+	while (take_entry(cache, &entry)) {
+		save(cache, &entry);
+		close(entry.fd);
+		free(entry.path);
+	}
+	user_return_rights(cache->user);
+	return NULL;
+}
+
+static void join(struct cache *cache)
+{
+	if (cache->has_thread)
+		pthread_join(cache->thread, NULL);
+	cache->has_thread = false;
+}
+
+void cache_add(struct cache *cache, int fd, const char *path, const struct build_id *build_id)
+{
+	struct entry entry;
+	bool queued, was_working;
+
+	if (!cache->user->home || strstr(path, "/../"))
+		return;
+	entry = (struct entry){ fcntl(fd, F_DUPFD_CLOEXEC, 0), strdup(path) };
+	for (size_t i = 0; i < build_id->size; i++)
+		snprintf(entry.id + 2 * i, 3, "%02x", build_id->bytes[i]);
+
+	pthread_mutex_lock(&cache->lock);
+	queued = entry.fd >= 0 && entry.path && vec_push(&cache->queue, entry);
+	was_working = cache->working;
+	cache->working = true;
+	pthread_mutex_unlock(&cache->lock);
+
+	if (!queued && entry.fd >= 0)
+		close(entry.fd);
+	if (!queued)
+		free(entry.path);
+	if (was_working)
+		return;
+	join(cache);
+	cache->has_thread = !pthread_create(&cache->thread, NULL, work, cache);
+	if (!cache->has_thread)
+		work(cache);
+}
+
+const char *cache_finish(struct cache *cache)
+{
+	join(cache);
+	return cache->failure.code ? cache->failure.message : NULL;
+}
+
+void cache_free(struct cache *cache)
+{
+	if (!cache)
+		return;
+	join(cache);
+	vec_free(&cache->queue);
+	free(cache);
+}

@@ -1,0 +1,14 @@
+/* The engines and add-ons that this build has. */
+#pragma once
+
+#include "src/record/engine.h"
+
+/* Both end with NULL. */
+extern const struct engine *const record_engines[];
+extern const struct engine *const record_addons[];
+
+/* Runs the engine's probe, if it has one. */
+int engine_probe(const struct engine *engine, struct pttrace_error *error);
+
+/* How much of a probe's message is the cause; the remedy follows after "; ". */
+int engine_cause_length(const char *message);

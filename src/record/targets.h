@@ -1,0 +1,28 @@
+/* Finds the code that --only and --trigger name, before the program runs. */
+#pragma once
+
+#include "src/record/engine.h"
+#include "support/vec.h"
+
+/* A function, or all the code of a module. Strings are in the recorder's arena. */
+struct target {
+	const char *path;      /* absolute, without links */
+	uint64_t offset, size; /* in that file */
+};
+
+typedef VEC(struct target) target_list;
+
+/* A glob is matched against the modules and functions of the program (recorder->command, or the
+ * process of -p) and of its own libraries; failing that, against those of the system's.
+ * GLOB@FILE looks in that file alone. One that matches nothing is an error.
+ * Both add to @targets, which the caller frees, also after a failure. */
+
+/* For --only: in order of path and offset, without overlaps. */
+int targets_of_only(struct recorder *recorder, target_list *targets, struct pttrace_error *error);
+
+/* For --trigger: each function's entry is at its @offset. */
+int targets_of_trigger(struct recorder *recorder, target_list *targets,
+		       struct pttrace_error *error);
+
+/* The ranges in the syntax of PERF_EVENT_IOC_SET_FILTER. NULL if memory ran out. */
+const char *targets_filter(const target_list *targets, struct arena *arena);

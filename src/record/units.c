@@ -1,0 +1,24 @@
+#include "src/record/units.h"
+
+#include <stdio.h>
+#include <time.h>
+
+const char *size_text(char text[SIZE_TEXT], uint64_t bytes)
+{
+	static const char *const units[] = { "bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double size = (double)bytes;
+	size_t unit = 0;
+
+	for (; size >= 1024; size /= 1024)
+		unit++;
+	snprintf(text, SIZE_TEXT, "%.*f %s", size != (double)(uint64_t)size, size, units[unit]);
+	return text;
+}
+
+uint64_t monotonic_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
