@@ -1,0 +1,299 @@
+/* QEMU reports each block as it begins. How the block before it ended gives the packets. */
+#include "src/record/emulate/plugin/plugin.h"
+#include "symbolize/x86.h"
+
+#include <signal.h>
+#include <ucontext.h>
+
+#define COLD __attribute__((noinline, cold))
+#define VSYSCALL_PAGE UINT64_C(0xffffffffff600000)
+
+/* In uc_flags, which QEMU writes anew for each signal: the trace has shown this handler begin. */
+#define FRAME_SEEN (1UL << 31)
+
+/* From a signal frame's return address to its siginfo; the kernel's sigset has one word. */
+#define SIGINFO_OFFSET (8 + offsetof(ucontext_t, uc_sigmask) + 8)
+
+/* QEMU translates on one thread at a time. */
+static struct x86_decoder *x86;
+
+/* QEMU does not report signals, but a handler begins with registers like no other code's. */
+static ucontext_t *new_signal_frame(uint64_t rsp, uint64_t rdx, uint64_t rsi, uint64_t rdi,
+				    uint64_t rax)
+{
+	ucontext_t *frame = (ucontext_t *)rdx;
+
+	if (rdx != rsp + 8 || rsi != rsp + SIGINFO_OFFSET || rax || !rdi || rdi >= NSIG ||
+	    frame->uc_flags & FRAME_SEEN)
+		return NULL;
+	return (uint64_t)frame->uc_mcontext.fpregs - rsi < PAGE ? frame : NULL;
+}
+
+HOT void finish_block(struct trace *trace, block_t block, uint64_t next)
+{
+	switch (block_kind(block)) {
+	case BLOCK_BRANCH:
+		trace_result(trace, next != block_end(block));
+		break;
+	case BLOCK_CALL:
+		trace_push(trace, block_end(block));
+		trace_stamp(trace);
+		break;
+	case BLOCK_JUMP:
+		trace_stamp(trace);
+		break;
+	case BLOCK_RETURN:
+		trace_return(trace, next);
+		break;
+	case BLOCK_CALL_INDIRECT:
+		trace_push(trace, block_end(block));
+		trace_ip(trace, PACKET_TIP, next);
+		break;
+	case BLOCK_JUMP_INDIRECT:
+		trace_ip(trace, PACKET_TIP, next);
+		break;
+	case BLOCK_ESCAPE_INDIRECT:
+		trace->return_count = 0;
+		trace_ip(trace, PACKET_TIP, next);
+		break;
+	case BLOCK_ESCAPE: /* an interrupt gives a decoder the address that it lacks */
+		trace->return_count = 0;
+		trace_interrupt(trace, next);
+		trace_enable(trace, next);
+		break;
+	case BLOCK_KERNEL:
+		trace_enable(trace, next);
+		break;
+	default:
+		break;
+	}
+}
+
+static void set_block(struct thread *thread, block_t block)
+{
+	thread->block = block;
+	trace_commit(&thread->trace, block);
+}
+
+/* The thread was stopped before the instruction at @ip, by a fault of its own or from outside. */
+static void interrupt(struct thread *thread, uint64_t ip, bool is_fault)
+{
+	block_t block = thread->block;
+
+	if (block_kind(block) == BLOCK_KERNEL)
+		return;
+	if (!is_fault || !block_holds(block, ip)) {
+		if (block_kind(block) == BLOCK_TRAP)
+			ip = block_end(block);
+		finish_block(&thread->trace, block, ip);
+	}
+	trace_interrupt(&thread->trace, ip);
+	set_block(thread, BLOCK_KERNEL);
+}
+
+/* Signals can pile up before a handler runs; the first one interrupted the thread. */
+static void notice_signal(struct thread *thread)
+{
+	const struct guest_registers *now = thread->registers;
+	ucontext_t *frame = new_signal_frame(now->rsp, now->rdx, now->rsi, now->rdi, now->rax);
+	uint64_t number = now->rdi;
+	const greg_t *then;
+
+	if (!frame)
+		return;
+	frame->uc_flags |= FRAME_SEEN;
+	for (;; number = then[REG_RDI]) {
+		then = frame->uc_mcontext.gregs;
+		frame = new_signal_frame(then[REG_RSP], then[REG_RDX], then[REG_RSI], then[REG_RDI],
+					 then[REG_RAX]);
+		if (!frame)
+			break;
+	}
+	interrupt(thread, then[REG_RIP],
+		  number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
+}
+
+void flow_enter_kernel(struct thread *thread)
+{
+	if (block_kind(thread->block) == BLOCK_SYSCALL) {
+		trace_disable(&thread->trace);
+		set_block(thread, BLOCK_KERNEL);
+	} else {
+		interrupt(thread, block_end(thread->block), false);
+	}
+}
+
+void flow_crash(struct thread *thread)
+{
+	interrupt(thread, thread->registers->rip, true);
+}
+
+/* The trace is committed first, since tending may wait for the recorder to take it. */
+static COLD void tend(struct thread *thread)
+{
+	trace_tend(&thread->trace, block_start(thread->block));
+	trace_commit(&thread->trace, thread->block);
+}
+
+HOT void begin_block(struct thread *thread, block_t block)
+{
+	finish_block(&thread->trace, thread->block, block_start(block));
+	set_block(thread, block);
+	if (__builtin_expect(thread->trace.out >= thread->trace.limit, 0))
+		tend(thread);
+}
+
+/* What every callback must do first; the usual one only does it when in doubt. */
+static struct thread *look_around(unsigned vcpu, const struct guest_registers *registers)
+{
+	struct thread *thread = this_thread ? this_thread : thread_begin(vcpu, registers);
+
+	notice_signal(thread);
+	return thread;
+}
+
+static COLD void begin_block_with_care(unsigned vcpu, block_t block,
+				       const struct guest_registers *registers)
+{
+	begin_block(look_around(vcpu, registers), block);
+}
+
+static void on_block(unsigned vcpu, void *block)
+{
+	const struct guest_registers *registers = GUEST_REGISTERS();
+	struct thread *thread = this_thread;
+
+	if (__builtin_expect(!thread || registers->rsi == registers->rsp + SIGINFO_OFFSET, 0))
+		begin_block_with_care(vcpu, (block_t)block, registers);
+	else
+		begin_block(thread, (block_t)block);
+}
+
+/* QEMU gives up a block halfway for an instruction that must run alone: an unaligned atomic one,
+ * or one that changes the block's own page. */
+static void on_lone_instruction(unsigned vcpu, void *block)
+{
+	struct thread *thread = look_around(vcpu, GUEST_REGISTERS());
+
+	if (block_holds(thread->block, block_start((block_t)block)))
+		set_block(thread, (block_t)block);
+	else
+		begin_block(thread, (block_t)block);
+}
+
+static void on_trigger(unsigned vcpu, void *block)
+{
+	begin_block_with_care(vcpu, (block_t)block, GUEST_REGISTERS());
+	process.shared->triggered = true;
+	while (wait_for_recorder())
+		continue;
+}
+
+/* The kernel emulates these old entry points when they fault. */
+static void on_vsyscall(unsigned vcpu, void *address)
+{
+	interrupt(look_around(vcpu, GUEST_REGISTERS()), (uint64_t)address, false);
+}
+
+static void on_filtered_block(unsigned vcpu, void *address)
+{
+	struct thread *thread = look_around(vcpu, GUEST_REGISTERS());
+	block_t block = thread->block;
+
+	if (block_kind(block) == BLOCK_KERNEL)
+		return;
+	if (block_kind(block) == BLOCK_PLAIN && block_end(block) == (uint64_t)address)
+		trace_interrupt(&thread->trace, (uint64_t)address);
+	else
+		trace_leave_filter(&thread->trace, (uint64_t)address);
+	set_block(thread, BLOCK_KERNEL);
+}
+
+static enum block_kind kind_in_file(const struct x86_instruction *last, uint64_t target)
+{
+	switch (last->flow) {
+	case X86_BRANCH:
+		return BLOCK_BRANCH;
+	case X86_JUMP: /* reading the time at the short ones of loops is not worth its cost */
+		return last->size > 2 || target % 16 == 0 ? BLOCK_JUMP : BLOCK_PLAIN;
+	case X86_CALL:
+		return last->displacement ? BLOCK_CALL : BLOCK_PLAIN;
+	case X86_CALL_INDIRECT:
+		return BLOCK_CALL_INDIRECT;
+	case X86_JUMP_INDIRECT:
+	case X86_FAR:
+		return BLOCK_JUMP_INDIRECT;
+	case X86_RETURN:
+		return BLOCK_RETURN;
+	case X86_SYSCALL:
+		return BLOCK_SYSCALL;
+	case X86_INTERRUPT:
+		return BLOCK_TRAP;
+	default:
+		return BLOCK_PLAIN;
+	}
+}
+
+/* Hardware is free to leave a return uncompressed, and to be interrupted anywhere. That is used to
+ * give an address at each way back to code that a decoder can read. */
+static enum block_kind kind_in_generated_code(const struct x86_instruction *last, uint64_t target)
+{
+	switch (last->flow) {
+	case X86_JUMP:
+	case X86_CALL:
+		return code_traits(target) & CODE_IN_FILE ? BLOCK_ESCAPE : BLOCK_PLAIN;
+	case X86_CALL_INDIRECT:
+	case X86_JUMP_INDIRECT:
+	case X86_RETURN:
+		return BLOCK_ESCAPE_INDIRECT;
+	default:
+		return kind_in_file(last, target);
+	}
+}
+
+/* An instruction that crosses a page may be listed in part, and is then left to the next block. */
+static block_t describe_block(const struct qemu_plugin_tb *tb, bool in_file, bool *is_lone)
+{
+	size_t count = qemu_plugin_tb_n_insns(tb);
+	const struct qemu_plugin_insn *insn = qemu_plugin_tb_get_insn(tb, count - 1);
+	uint64_t start = qemu_plugin_tb_vaddr(tb), end = qemu_plugin_insn_vaddr(insn);
+	size_t size = qemu_plugin_insn_size(insn);
+	struct x86_instruction last;
+	enum block_kind kind;
+
+	if (!x86_decode(x86, X86_64, (const uint8_t *)end, size, &last))
+		last = (struct x86_instruction){ .size = size, .flow = X86_PLAIN };
+	if (last.flow != X86_INTERRUPT)
+		end += last.size;
+	kind = (in_file ? kind_in_file : kind_in_generated_code)(&last, end + last.displacement);
+	*is_lone = count == 1 && last.flow == X86_PLAIN;
+	return block_make(start, end - start, kind);
+}
+
+static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
+{
+	uint64_t data = qemu_plugin_tb_vaddr(tb);
+	unsigned traits = code_traits(data);
+	qemu_block_callback *callback;
+	bool is_lone;
+
+	(void)id;
+	if (data >= VSYSCALL_PAGE) {
+		callback = on_vsyscall;
+	} else if (!(traits & CODE_SELECTED)) {
+		callback = on_filtered_block;
+	} else {
+		data = describe_block(tb, traits & CODE_IN_FILE, &is_lone);
+		callback = traits & CODE_TRIGGER ? on_trigger :
+			   is_lone               ? on_lone_instruction :
+						   on_block;
+	}
+	qemu_plugin_register_vcpu_tb_exec_cb(tb, callback, 0, (void *)data);
+}
+
+bool flow_install(qemu_plugin_id_t id)
+{
+	x86 = x86_decoder_new();
+	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+	return x86;
+}

@@ -1,0 +1,274 @@
+/* Reports executable mappings as the kernel would. QEMU maps the program's code without PROT_EXEC,
+ * so only the program's own requests tell which those are. */
+#include "src/record/emulate/image.h"
+#include "src/record/emulate/plugin/plugin.h"
+#include "support/cursor.h"
+#include "support/vec.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+struct mmap_record {
+	int32_t pid, tid;
+	uint64_t start, size, offset;
+	union {
+		struct {
+			uint32_t major, minor;
+			uint64_t inode, generation;
+		};
+		struct {
+			uint8_t size, reserved[3], bytes[20];
+		} build_id;
+	};
+	uint32_t protection, flags;
+	char path[PATH_MAX];
+};
+
+struct region {
+	uint64_t start, end, offset;
+	uint64_t device, inode; /* 0 for generated code */
+};
+
+/* A later region hides an earlier one. */
+static VEC(struct region) regions;
+static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_regions(void)
+{
+	pthread_mutex_lock(&regions_lock);
+}
+
+static void unlock_regions(void)
+{
+	pthread_mutex_unlock(&regions_lock);
+}
+
+bool mappings_install(void)
+{
+	return !pthread_atfork(lock_regions, unlock_regions, unlock_regions);
+}
+
+/* A JIT makes many regions, which need a place here only to hide a file's. */
+static void remember(struct region region)
+{
+	bool matters = region.inode;
+	size_t kept = 0;
+
+	lock_regions();
+	for (size_t i = 0; i < regions.count; i++) {
+		struct region old = regions.items[i];
+
+		if (old.start >= region.start && old.end <= region.end)
+			continue;
+		matters |= old.start < region.end && old.end > region.start;
+		regions.items[kept++] = old;
+	}
+	regions.count = kept;
+	if (matters && !vec_push(&regions, region))
+		abort(); /* as QEMU itself does without memory */
+	unlock_regions();
+}
+
+static struct region region_at(uint64_t address)
+{
+	struct region found = { 0 };
+
+	lock_regions();
+	for (size_t i = regions.count; i-- && !found.end;)
+		if (address >= regions.items[i].start && address < regions.items[i].end)
+			found = regions.items[i];
+	unlock_regions();
+	return found;
+}
+
+unsigned code_traits(uint64_t address)
+{
+	struct region region = region_at(address);
+	uint64_t offset = address - region.start + region.offset;
+	unsigned traits = region.inode ? CODE_IN_FILE : 0;
+	bool filtered = false;
+
+	for (uint32_t i = 0; i < process.settings.place_count; i++) {
+		const struct code_place *place = &process.settings.places[i];
+
+		filtered |= !place->is_trigger;
+		if (place->device == region.device && place->inode == region.inode &&
+		    offset - place->offset < place->size)
+			traits |= place->is_trigger ? CODE_TRIGGER : CODE_SELECTED;
+	}
+	return filtered ? traits : traits | CODE_SELECTED;
+}
+
+static bool find_build_id_in(struct cursor notes, struct mmap_record *record)
+{
+	while (cursor_left(&notes)) {
+		uint64_t name_size = cursor_u32(&notes), size = cursor_u32(&notes);
+		uint32_t type = cursor_u32(&notes);
+		const void *name = cursor_take(&notes, (name_size + 3) / 4 * 4);
+		const void *bytes = cursor_take(&notes, (size + 3) / 4 * 4);
+
+		if (notes.failed || type != NT_GNU_BUILD_ID || name_size != 4 ||
+		    memcmp(name, "GNU", 4) != 0 || !size || size > sizeof(record->build_id.bytes))
+			continue;
+		record->build_id.size = size;
+		memcpy(record->build_id.bytes, bytes, size);
+		return true;
+	}
+	return false;
+}
+
+/* Read now, since the file may be another by the time that the recorder gets to it. */
+static bool find_build_id(int fd, struct mmap_record *record)
+{
+	struct elf_headers headers;
+	uint8_t notes[1024];
+
+	if (!elf_headers_read(fd, &headers))
+		return false;
+	for (unsigned i = 0; i < headers.file.e_phnum; i++) {
+		const Elf64_Phdr *segment = &headers.segments[i];
+		size_t size = segment->p_filesz < sizeof(notes) ? segment->p_filesz : sizeof(notes);
+
+		if (segment->p_type == PT_NOTE &&
+		    pread(fd, notes, size, segment->p_offset) == (ssize_t)size &&
+		    find_build_id_in(cursor_over(notes, size), record))
+			return true;
+	}
+	return false;
+}
+
+/* Returns the record's flags. */
+static uint16_t describe_file(int fd, struct mmap_record *record, struct region *region)
+{
+	struct stat status;
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode) ||
+	    readlink(link, record->path, sizeof(record->path) - 1) <= 0) {
+		strcpy(record->path, "//anon");
+		record->offset = record->start;
+		return 0;
+	}
+	if (status.st_nlink) {
+		region->device = status.st_dev;
+		region->inode = status.st_ino;
+	}
+	if (find_build_id(fd, record))
+		return PERF_RECORD_MISC_MMAP_BUILD_ID;
+	record->major = major(status.st_dev);
+	record->minor = minor(status.st_dev);
+	record->inode = status.st_ino;
+	return 0;
+}
+
+/* @fd is -1 for anonymous memory. */
+static void report(struct thread *thread, uint64_t start, uint64_t size, uint64_t offset, int fd)
+{
+	struct mmap_record record = {
+		.pid = thread->slot->pid,
+		.tid = thread->slot->tid,
+		.start = start,
+		.size = (size + PAGE - 1) / PAGE * PAGE,
+		.offset = offset,
+		.protection = PROT_READ | PROT_EXEC,
+		.flags = MAP_PRIVATE,
+	};
+	struct region region = { start, start + record.size, offset };
+	uint16_t misc = PERF_RECORD_MISC_USER | describe_file(fd, &record, &region);
+
+	remember(region);
+	slot_record(thread, PERF_RECORD_MMAP2, misc, &record,
+		    offsetof(struct mmap_record, path) + strlen(record.path) + 1);
+}
+
+void mappings_report_mmap(struct thread *thread, uint64_t start)
+{
+	const uint64_t *arguments = thread->arguments;
+
+	report(thread, start, arguments[1], arguments[5],
+	       arguments[3] & MAP_ANONYMOUS ? -1 : (int)arguments[4]);
+}
+
+/* One of the process's mappings, as /proc lists them. */
+struct listed {
+	uint64_t start, end, offset;
+	int fd; /* of its file, or -1 */
+};
+
+/* Finds the next one that ends after @from; the caller closes its file. */
+static bool next_listed(FILE *maps, uint64_t from, struct listed *listed)
+{
+	char line[PATH_MAX + 128], *path;
+	uint64_t inode;
+
+	while (maps && fgets(line, sizeof(line), maps)) {
+		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64,
+			   &listed->start, &listed->end, &listed->offset, &inode) != 4 ||
+		    listed->end <= from)
+			continue;
+		line[strcspn(line, "\n")] = '\0';
+		path = inode ? strchr(line, '/') : NULL;
+		listed->fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+		return true;
+	}
+	return false;
+}
+
+void mappings_report_range(struct thread *thread, uint64_t start, uint64_t size)
+{
+	FILE *maps = fopen("/proc/thread-self/maps", "re");
+	uint64_t end = start + size;
+	struct listed listed;
+
+	while (start < end) {
+		if (!next_listed(maps, start, &listed))
+			listed = (struct listed){ start, end, 0, -1 };
+		report(thread, start, (listed.end < end ? listed.end : end) - start,
+		       listed.offset + start - listed.start, listed.fd);
+		close(listed.fd);
+		start = listed.end;
+	}
+	if (maps)
+		fclose(maps);
+}
+
+static void report_segments(struct thread *thread, int fd, const struct elf_headers *headers,
+			    uint64_t bias)
+{
+	for (unsigned i = 0; i < headers->file.e_phnum; i++) {
+		const Elf64_Phdr *segment = &headers->segments[i];
+		uint64_t lead = segment->p_vaddr % PAGE;
+
+		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+			report(thread, bias + segment->p_vaddr - lead, segment->p_filesz + lead,
+			       segment->p_offset - lead, fd);
+	}
+}
+
+/* For a file that QEMU loaded itself. */
+static void report_loaded(struct thread *thread, uint64_t address, bool is_entry)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	struct listed listed = { .fd = -1 };
+	struct elf_headers headers;
+
+	if (next_listed(maps, address, &listed) && elf_headers_read(listed.fd, &headers))
+		report_segments(thread, listed.fd, &headers,
+				address - (is_entry ? headers.file.e_entry : 0));
+	close(listed.fd);
+	if (maps)
+		fclose(maps);
+}
+
+void mappings_report_start(struct thread *thread, uint64_t entry, uint64_t loader)
+{
+	report_loaded(thread, entry, true);
+	if (loader)
+		report_loaded(thread, loader, false);
+}

@@ -1,0 +1,102 @@
+/* The plugin that QEMU loads to trace a program as Intel PT would.
+ *
+ * It runs inside the program's process, at the program's own addresses. It keeps no descriptor
+ * open, prints nothing, and lets the program run on whatever fails. Its state is global because
+ * QEMU's callbacks carry no context. */
+#pragma once
+
+#include "src/record/emulate/block.h"
+#include "src/record/emulate/plugin/qemu.h"
+#include "src/record/emulate/plugin/trace.h"
+
+#include <sys/queue.h>
+
+/* 32 and 33, as a mask. Only QEMU's handler blocks them, while it holds a signal for the program. */
+#define SIGNALS_OF_GLIBC (UINT64_C(3) << 31)
+
+struct thread {
+	struct trace trace;
+	block_t block; /* the last that began */
+	const struct guest_registers *registers;
+	struct slot *slot;
+	int slot_index;        /* -1 for a slot that no recorder sees */
+	uint64_t arguments[6]; /* of the system call in progress */
+	void *qemu_cpu;
+	LIST_ENTRY(thread) siblings;
+};
+
+struct process {
+	struct shared_header *shared;
+	struct shared_settings settings; /* a copy, which no other process can spoil */
+	int inherited_slot;
+	char program[PAGE]; /* what /proc/self/exe stands for */
+};
+
+extern struct process process;
+extern _Thread_local struct thread *this_thread __attribute__((tls_model("initial-exec")));
+
+static inline bool recorder_listens(void)
+{
+	return is_alive(&process.shared->recorder);
+}
+
+/* start.c: gives the program the start that the kernel would, before its first instruction. */
+void start_program(struct thread *thread);
+
+/* flow.c */
+bool flow_install(qemu_plugin_id_t id);
+void flow_enter_kernel(struct thread *thread);
+void flow_crash(struct thread *thread);
+
+/* slot.c. Opening takes the slot @inherited, or a free one if that is -1. */
+void slot_open(struct thread *thread, int inherited);
+void slot_unmap(struct thread *thread);
+void slot_record(struct thread *thread, uint32_t type, uint16_t misc, const void *body,
+		 size_t size);
+void slot_record_name(struct thread *thread, bool is_exec);
+
+/* Sleeps briefly. False, at once, if there is no recorder to wait for. */
+bool wait_for_recorder(void);
+
+/* tasks.c */
+bool tasks_install(void);
+struct thread *thread_begin(unsigned vcpu, const struct guest_registers *registers);
+void thread_end(struct thread *thread);
+void clone_begin(struct thread *thread, uint64_t flags);
+void clone_end(struct thread *thread, int64_t result);
+
+/* Around what may end all threads. The second is for when it did not. */
+void process_leave(struct thread *thread);
+void process_stay(void);
+
+/* vfork.c */
+void vfork_prepare(uint64_t stack_pointer);
+void vfork_in_child(void);
+void vfork_in_parent(int64_t child);
+void vfork_share_stack(void);
+
+/* exec.c: returns if the exec is left to QEMU, which then runs the program untraced. */
+void exec_traced(struct thread *thread, int folder, const char *path, char *const *argv,
+		 char *const *envp, int flags);
+void exec_failed(struct thread *thread);
+
+/* mappings.c */
+enum code_trait {
+	CODE_IN_FILE = 1,
+	CODE_SELECTED = 2, /* by the address filter, or there is none */
+	CODE_TRIGGER = 4,
+};
+
+bool mappings_install(void);
+void mappings_report_start(struct thread *thread, uint64_t entry, uint64_t loader);
+void mappings_report_mmap(struct thread *thread, uint64_t start);
+void mappings_report_range(struct thread *thread, uint64_t start, uint64_t size);
+unsigned code_traits(uint64_t address);
+
+/* guest.c: whether the program's memory can be read without a fault. */
+bool guest_has_byte(const void *address);
+bool guest_has_string(const char *string);
+bool guest_has_strings(char *const *strings);
+
+/* syscalls.c */
+void syscalls_install(qemu_plugin_id_t id);
