@@ -1,0 +1,11 @@
+/* Compares the text of `pttrace tree -f tid` with a program's own report of its calls, whose form
+ * fixtures/cases/report.h gives. */
+#pragma once
+
+enum leniency {
+	ANY_NOTES = 1 << 0, /* the report does not list them */
+	ANY_GAPS = 1 << 1,
+};
+
+/* The first difference, or NULL. A tree must be well formed, even beside an empty report. */
+const char *compare_tree(const char *tree, const char *report, unsigned leniency);
