@@ -174,7 +174,8 @@ static const char *compare_totals(const struct comparison *comparison)
 	for (size_t at = 0; (thread = map_next(&comparison->threads, &at));) {
 		if (thread->matched < thread->reported.count)
 			return text("thread %ld lacks call %zu, of %s", thread->tid,
-				    thread->matched + 1, thread->reported.items[thread->matched].name);
+				    thread->matched + 1,
+				    thread->reported.items[thread->matched].name);
 		if (thread->open.count)
 			return text("thread %ld leaves frames open", thread->tid);
 	}

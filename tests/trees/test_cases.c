@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* Both ask for one address, since QEMU would not use a freed one again. */
+#define LIBRARY_FLAGS "-shared -fPIC -Wl,-Ttext-segment=0x200000000"
+
 enum {
 	STATIC_BUILD = 3,
 	BUILDS_PROBED = 2, /* of each program, since setting up probes takes long */
@@ -68,8 +71,8 @@ static void gives_the_reported_tree(void **state)
 	unsigned faults = 0;
 
 	need_engine(pairing->engine);
-	compile("gcc -O2 -shared -fPIC -DENTRY=t_one", CASES "/reload.c", "libone.so");
-	compile("gcc -O1 -shared -fPIC -DENTRY=t_two", CASES "/reload.c", "libtwo.so");
+	compile("gcc -O2 " LIBRARY_FLAGS " -DENTRY=t_one", CASES "/reload.c", "libone.so");
+	compile("gcc -O1 " LIBRARY_FLAGS " -DENTRY=t_two", CASES "/reload.c", "libtwo.so");
 	for (unsigned i = 0; i < count; i++) {
 		/* The first build, then the others from one that depends on the program. */
 		unsigned build = i ? 1 + (i + (example - examples)) % (BUILD_COUNT - 1) : 0;

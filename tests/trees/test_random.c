@@ -16,7 +16,8 @@ static void gives_the_reported_trees(void **state)
 
 	need_engine(engine);
 	for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
-		const char *program = text("./seed%" PRIu64, seed), *source = text("%s.cpp", program);
+		const char *program = text("./seed%" PRIu64, seed),
+			   *source = text("%s.cpp", program);
 		const char *build = builds[seed % BUILD_COUNT], *fault;
 
 		generate_program(source, seed);

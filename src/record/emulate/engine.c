@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #define EMULATOR "qemu-x86_64"
@@ -15,7 +14,7 @@
 
 enum {
 	/* A thread writes less than half of the usual ring between two ticks. */
-	TICK_NS = 4 * 1000 * 1000,
+	TICK_MS = 4,
 	AUX_SIZE_USUAL = 2 << 20,
 	AUX_SIZE_LEAST = 2 * PAGE,
 
@@ -31,7 +30,6 @@ struct emulation {
 	struct memory memory;
 	struct threads threads;
 	struct perf_pt pt;
-	int timer;
 	bool stopped;
 };
 
@@ -60,9 +58,10 @@ static int find_emulator(char *path, size_t size, struct pttrace_error *error)
 			continue;
 		if (is_dynamic(path))
 			return 0;
-		return error_set(error, PTTRACE_EUNAVAILABLE,
-				 "%s cannot load plugins; put a dynamically linked build first in PATH",
-				 path);
+		return error_set(
+			error, PTTRACE_EUNAVAILABLE,
+			"%s cannot load plugins; put a dynamically linked build first in PATH",
+			path);
 	}
 	return error_set(error, PTTRACE_EUNAVAILABLE,
 			 EMULATOR " is not installed; install the package qemu-user");
@@ -81,12 +80,11 @@ static int emulate_probe(struct pttrace_error *error)
 	return plugin ? 0 : -1;
 }
 
-static int on_tick(void *self, int fd, struct pttrace_error *error)
+static int emulate_tick(void *self, struct pttrace_error *error)
 {
 	struct emulation *emulation = self;
-	uint64_t ticks;
 
-	if (read(fd, &ticks, sizeof(ticks)) < 0 || emulation->stopped)
+	if (emulation->stopped)
 		return 0;
 	if (emulation->memory.header->triggered)
 		recorder_trigger(emulation->recorder);
@@ -108,7 +106,6 @@ static void emulate_close(void *self)
 
 	memory_close(&emulation->memory);
 	vec_free(&emulation->threads.rings);
-	close(emulation->timer);
 	free(emulation);
 }
 
@@ -152,7 +149,6 @@ static void *emulate_open(struct recorder *recorder, struct pttrace_error *error
 		.recorder = recorder,
 		.memory = { .fd = -1, .plugin = -1, .socket = -1 },
 		.threads = { recorder, &emulation->memory },
-		.timer = -1,
 	};
 	if (prepare(emulation, error)) {
 		emulate_close(emulation);
@@ -165,14 +161,10 @@ static void *emulate_open(struct recorder *recorder, struct pttrace_error *error
 
 static int emulate_attach(void *self, struct pttrace_error *error)
 {
-	const struct itimerspec ticks = { { 0, TICK_NS }, { 0, TICK_NS } };
 	struct emulation *emulation = self;
 
-	emulation->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (emulation->timer < 0 || timerfd_settime(emulation->timer, 0, &ticks, NULL))
-		return error_os(error, errno, "cannot make a timer");
-	if (recorder_watch(emulation->recorder, emulation->timer, on_tick, self, error))
-		return -1;
+	if (emulation->recorder->tick_ms > TICK_MS)
+		emulation->recorder->tick_ms = TICK_MS;
 	return recorder_watch(emulation->recorder, emulation->memory.socket, on_request, self,
 			      error);
 }
@@ -185,8 +177,8 @@ static int emulate_exec(void *self, const struct command *command, struct pttrac
 	sigset_t blocked;
 
 	if (!image_find(&image, command->path))
-		return !image.obstacle ? 0 :
-					 error_set(error, PTTRACE_EIO,
+		return !image.obstacle ? 0
+				       : error_set(error, PTTRACE_EIO,
 						   "cannot emulate %s: %s; use another engine",
 						   command->path, image.obstacle);
 	sigprocmask(SIG_SETMASK, NULL, &blocked);
@@ -208,7 +200,6 @@ static int emulate_stop(void *self, struct pttrace_error *error)
 			     "%u threads ran untraced: there was no trace buffer for them",
 			     emulation->memory.header->untraced_threads);
 	memory_abandon(&emulation->memory);
-	recorder_unwatch(emulation->recorder, emulation->timer);
 	return result;
 }
 
@@ -221,6 +212,7 @@ const struct engine emulate_engine = {
 	.open = emulate_open,
 	.attach = emulate_attach,
 	.exec = emulate_exec,
+	.tick = emulate_tick,
 	.stop = emulate_stop,
 	.close = emulate_close,
 };

@@ -1,5 +1,7 @@
 #include "src/record/emulate/image.h"
 
+#include "support/vec.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -92,6 +94,7 @@ static bool take_program(struct image *image, const char *path, int fd, const ch
 	} else if (!set_path(image, path)) {
 		image->obstacle = "its file has no path";
 	} else {
+		image->is_fixed = headers.file.e_type == ET_EXEC;
 		return has_loader(fd, &headers);
 	}
 	return false;
@@ -188,7 +191,7 @@ static void describe_plugin(char *text, size_t size, const struct image *image,
 }
 
 /* QEMU's stack cannot grow, and it takes no limit to mean 8 MiB. */
-static const char *stack_size(char *text, size_t size)
+static void describe_stack(char *text, size_t size)
 {
 	const rlim_t most = 1 << 30, least = 1 << 20;
 	struct rlimit limit = { most, most };
@@ -198,7 +201,6 @@ static const char *stack_size(char *text, size_t size)
 		limit.rlim_cur = most;
 	snprintf(text, size, "%llu",
 		 (unsigned long long)(limit.rlim_cur < least ? least : limit.rlim_cur));
-	return text;
 }
 
 void image_exec(const struct image *image, const char *emulator, const struct handover *handover,
@@ -207,23 +209,26 @@ void image_exec(const struct image *image, const char *emulator, const struct ha
 	size_t given = count_strings(argv), words = image->word_count, count;
 	const char *first = words ? image->words[--words] : given ? argv[0] : "";
 	char plugin[160], stack[24];
-	/* -B 0 gives the program the same addresses as the plugin sees, and saves QEMU a search. */
 	const char *options[] = {
-		emulator, "-B",  "0",       "-s",   stack_size(stack, sizeof(stack)),
-		"-0",     first, "-plugin", plugin, image->path
+		emulator, "-0", first, "-plugin", plugin, "-s", stack, "-B", "0"
 	};
-	const char **command = calloc(1, sizeof(options) + (words + given + 1) * sizeof(*command));
+	const char **command = calloc(1, sizeof(options) + (words + given + 2) * sizeof(*command));
 	char **hidden = hide_environment(envp);
 	int cause = ENOMEM;
 
 	if (command && hidden) {
 		describe_plugin(plugin, sizeof(plugin), image, handover);
+		describe_stack(stack, sizeof(stack));
 		memcpy(command, options, sizeof(options));
-		count = sizeof(options) / sizeof(*options);
+		/* -B 0 gives the program the addresses that the plugin sees. For one that can be
+		 * anywhere, QEMU does that anyway, and refuses the option. */
+		count = COUNT_OF(options) - (image->is_fixed ? 0 : 2);
+		command[count++] = image->path;
 		while (words)
 			command[count++] = image->words[--words];
 		for (size_t i = 1; i < given; i++)
 			command[count++] = argv[i];
+		command[count] = NULL;
 		if (!fcntl(handover->memory, F_SETFD, 0) && !fcntl(handover->plugin, F_SETFD, 0))
 			execve(emulator, (char *const *)command, hidden);
 		cause = errno;

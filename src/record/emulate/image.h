@@ -27,6 +27,7 @@ const Elf64_Phdr *elf_segment(const struct elf_headers *headers, uint32_t type);
 
 struct image {
 	char path[PATH_MAX]; /* of the ELF file; absolute */
+	bool is_fixed;       /* in its addresses */
 	const char *name;    /* of the new process */
 	/* For a script, the words that replace the first argument, from last to first. */
 	const char *words[2 * SCRIPTS_MOST + 1];

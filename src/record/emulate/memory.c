@@ -19,8 +19,7 @@ static int choose_slot_count(struct shared_settings *settings, struct pttrace_er
 
 	getrlimit(RLIMIT_FSIZE, &limit);
 	settings->slot_count = SLOTS_MOST;
-	while (settings->slot_count &&
-	       slot_offset(settings, settings->slot_count) > limit.rlim_cur)
+	while (settings->slot_count && slot_offset(settings, settings->slot_count) > limit.rlim_cur)
 		settings->slot_count /= 2;
 	if (!settings->slot_count)
 		return error_set(error, PTTRACE_EIO,
@@ -101,7 +100,8 @@ void memory_serve(struct memory *memory)
 		.header = { CMSG_LEN(sizeof(descriptors)), SOL_SOCKET, SCM_RIGHTS },
 	};
 	struct sockaddr_un peer;
-	struct msghdr answer = { &peer, .msg_control = &control, .msg_controllen = sizeof(control) };
+	struct msghdr answer = { &peer, .msg_control = &control,
+				 .msg_controllen = sizeof(control) };
 
 	memcpy(CMSG_DATA(&control.header), descriptors, sizeof(descriptors));
 	for (int i = 0; i < REQUESTS_AT_ONCE; i++) {

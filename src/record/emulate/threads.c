@@ -31,27 +31,33 @@ static int adopt(struct threads *threads, uint32_t index, struct pttrace_error *
 	return 0;
 }
 
+static bool make_private(const struct threads *threads, void *view, uint64_t offset, size_t size)
+{
+	return mmap(view, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+		    threads->memory->fd, offset) != MAP_FAILED;
+}
+
 /* Adds the branches that filled no packet, and an interrupt, which says where the thread was.
  * It may still run, so this goes into a private view of its ring. */
 static int end_trace(struct threads *threads, uint32_t index, struct pttrace_error *error)
 {
-	const struct shared_settings *settings = &threads->memory->settings;
+	uint64_t offset = slot_offset(&threads->memory->settings, index);
 	struct ring *ring = threads->rings.items[index];
 	cpu_state_t cpu = slot_of(ring)->cpu;
 	uint64_t head = cpu[CPU_PROGRESS] >> 8;
 	uint8_t packets[32], *end = packets;
 
 	if (block_kind(cpu[CPU_BLOCK]) != BLOCK_KERNEL) {
-		if (mmap(ring->control, slot_size(settings), PROT_READ | PROT_WRITE,
-			 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, threads->memory->fd,
-			 slot_offset(settings, index)) == MAP_FAILED)
+		if (!make_private(threads, ring->control, offset, PAGE) ||
+		    !make_private(threads, ring->aux, offset + PAGE + DATA_RING_SIZE,
+				  ring->aux_size))
 			return error_os(error, errno, "cannot map a thread's trace buffer");
 		end = packet_tnt(end, cpu[CPU_PROGRESS] & 0xff);
 		end = packet_ip(end, PACKET_FUP, block_start(cpu[CPU_BLOCK]), NO_LAST_IP);
 		end = packet_pgd(end);
 	}
 	for (const uint8_t *byte = packets; byte < end; byte++)
-		ring->aux[head++ % settings->aux_size] = *byte;
+		ring->aux[head++ % ring->aux_size] = *byte;
 	ring->control->aux_head = head;
 	return 0;
 }

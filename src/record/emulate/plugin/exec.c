@@ -61,8 +61,8 @@ static const char *replace_emulator(struct thread *thread, const struct image *i
 		slot->last_time = thread->trace.time;
 		slot->in_exec = handover.slot >= 0;
 		image_exec(image, process.settings.emulator, &handover, argv, envp);
-		obstacle = errno == E2BIG ? "its arguments are too long for the emulator" :
-					    "the emulator is out of its reach";
+		obstacle = errno == E2BIG ? "its arguments are too long for the emulator"
+					  : "the emulator is out of its reach";
 		slot->in_exec = false;
 	}
 	close(handover.memory);

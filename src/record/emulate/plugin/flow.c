@@ -284,9 +284,9 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
 		callback = on_filtered_block;
 	} else {
 		data = describe_block(tb, traits & CODE_IN_FILE, &is_lone);
-		callback = traits & CODE_TRIGGER ? on_trigger :
-			   is_lone               ? on_lone_instruction :
-						   on_block;
+		callback = traits & CODE_TRIGGER ? on_trigger
+			   : is_lone             ? on_lone_instruction
+						 : on_block;
 	}
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, callback, 0, (void *)data);
 }

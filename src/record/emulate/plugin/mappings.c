@@ -1,5 +1,6 @@
 /* Reports executable mappings as the kernel would. QEMU maps the program's code without PROT_EXEC,
  * so only the program's own requests tell which those are. */
+#include "decoder/perfdata/writer.h"
 #include "src/record/emulate/image.h"
 #include "src/record/emulate/plugin/plugin.h"
 #include "support/cursor.h"
@@ -14,18 +15,7 @@
 #include <unistd.h>
 
 struct mmap_record {
-	int32_t pid, tid;
-	uint64_t start, size, offset;
-	union {
-		struct {
-			uint32_t major, minor;
-			uint64_t inode, generation;
-		};
-		struct {
-			uint8_t size, reserved[3], bytes[20];
-		} build_id;
-	};
-	uint32_t protection, flags;
+	struct perf_mmap2 fixed;
 	char path[PATH_MAX];
 };
 
@@ -113,10 +103,10 @@ static bool find_build_id_in(struct cursor notes, struct mmap_record *record)
 		const void *bytes = cursor_take(&notes, (size + 3) / 4 * 4);
 
 		if (notes.failed || type != NT_GNU_BUILD_ID || name_size != 4 ||
-		    memcmp(name, "GNU", 4) != 0 || !size || size > sizeof(record->build_id.bytes))
+		    memcmp(name, "GNU", 4) != 0 || !size || size > sizeof(record->fixed.id.bytes))
 			continue;
-		record->build_id.size = size;
-		memcpy(record->build_id.bytes, bytes, size);
+		record->fixed.id.size = size;
+		memcpy(record->fixed.id.bytes, bytes, size);
 		return true;
 	}
 	return false;
@@ -152,7 +142,7 @@ static uint16_t describe_file(int fd, struct mmap_record *record, struct region 
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode) ||
 	    readlink(link, record->path, sizeof(record->path) - 1) <= 0) {
 		strcpy(record->path, "//anon");
-		record->offset = record->start;
+		record->fixed.offset = record->fixed.start;
 		return 0;
 	}
 	if (status.st_nlink) {
@@ -161,25 +151,25 @@ static uint16_t describe_file(int fd, struct mmap_record *record, struct region 
 	}
 	if (find_build_id(fd, record))
 		return PERF_RECORD_MISC_MMAP_BUILD_ID;
-	record->major = major(status.st_dev);
-	record->minor = minor(status.st_dev);
-	record->inode = status.st_ino;
+	record->fixed.file.major = major(status.st_dev);
+	record->fixed.file.minor = minor(status.st_dev);
+	record->fixed.file.inode = status.st_ino;
 	return 0;
 }
 
 /* @fd is -1 for anonymous memory. */
 static void report(struct thread *thread, uint64_t start, uint64_t size, uint64_t offset, int fd)
 {
-	struct mmap_record record = {
-		.pid = thread->slot->pid,
-		.tid = thread->slot->tid,
-		.start = start,
-		.size = (size + PAGE - 1) / PAGE * PAGE,
-		.offset = offset,
-		.protection = PROT_READ | PROT_EXEC,
-		.flags = MAP_PRIVATE,
-	};
-	struct region region = { start, start + record.size, offset };
+	struct mmap_record record = { .fixed = {
+					      .pid = thread->slot->pid,
+					      .tid = thread->slot->tid,
+					      .start = start,
+					      .size = (size + PAGE - 1) / PAGE * PAGE,
+					      .offset = offset,
+					      .protection = PROT_READ | PROT_EXEC,
+					      .flags = MAP_PRIVATE,
+				      } };
+	struct region region = { start, start + record.fixed.size, offset };
 	uint16_t misc = PERF_RECORD_MISC_USER | describe_file(fd, &record, &region);
 
 	remember(region);

@@ -11,7 +11,8 @@
 
 #include <sys/queue.h>
 
-/* 32 and 33, as a mask. Only QEMU's handler blocks them, while it holds a signal for the program. */
+/* 32 and 33, as a mask. Only QEMU's handler blocks them, while it holds a signal for the program.
+ */
 #define SIGNALS_OF_GLIBC (UINT64_C(3) << 31)
 
 struct thread {

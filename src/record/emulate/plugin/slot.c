@@ -30,7 +30,8 @@ static int claim(void)
 			unsigned used = shared->slots_used;
 
 			if (shared->states[i] != SLOT_FREE ||
-			    !atomic_compare_exchange_strong(&shared->states[i], &state, SLOT_CLAIMED))
+			    !atomic_compare_exchange_strong(&shared->states[i], &state,
+							    SLOT_CLAIMED))
 				continue;
 			while (used <= i &&
 			       !atomic_compare_exchange_weak(&shared->slots_used, &used, i + 1))
@@ -46,7 +47,8 @@ static int claim(void)
  * and further. A last page shows the AUX ring's first, so that no packet has to be split. */
 static struct slot *map_slot(int index)
 {
-	uint64_t offset = slot_offset(&process.settings, index), size = slot_size(&process.settings);
+	uint64_t offset = slot_offset(&process.settings, index),
+		 size = slot_size(&process.settings);
 	uint8_t *slot = mremap(process.shared, 0, offset + size + PAGE, MREMAP_MAYMOVE);
 
 	if (slot == MAP_FAILED)

@@ -93,7 +93,7 @@ static void set_end_times(uint64_t time)
 	struct thread *thread;
 
 	LIST_FOREACH(thread, &tasks.threads, siblings)
-		thread->slot->end_time = time;
+	thread->slot->end_time = time;
 }
 
 void process_leave(struct thread *thread)

@@ -19,8 +19,8 @@ static uint64_t read_clock(struct trace *trace)
 	read_clocks(&trace->base_time, &trace->base_tsc);
 	trace->rate = 0;
 	if (trace->base_tsc > settings->first_tsc && trace->base_time > settings->first_time)
-		trace->rate = (double)(trace->base_time - settings->first_time) * (1 << RATE_SHIFT) /
-			      (double)(trace->base_tsc - settings->first_tsc);
+		trace->rate = (double)(trace->base_time - settings->first_time) *
+			      (1 << RATE_SHIFT) / (double)(trace->base_tsc - settings->first_tsc);
 	return trace->base_time > trace->time ? trace->base_time : trace->time;
 }
 
@@ -50,7 +50,8 @@ static void write_psb(struct trace *trace, uint64_t ip)
 	trace->return_count = 0;
 }
 
-/* Returns how far the stream may grow before the next look at the tail. */
+/* Returns how far the stream may grow before the next look at the tail. After a trigger, there is
+ * no room: more trace would push the wanted history out of the snapshot. */
 static uint64_t wait_for_room(struct trace *trace)
 {
 	uint64_t span = process.settings.aux_size - AUX_RESERVE;
@@ -59,7 +60,7 @@ static uint64_t wait_for_room(struct trace *trace)
 		uint64_t end =
 			__atomic_load_n(&trace->slot->control.aux_tail, __ATOMIC_ACQUIRE) + span;
 
-		if (written(trace) + AUX_RESERVE < end)
+		if (written(trace) + AUX_RESERVE < end && !process.shared->triggered)
 			return end;
 	} while (this_thread->slot_index >= 0 && wait_for_recorder());
 	return UINT64_MAX;
