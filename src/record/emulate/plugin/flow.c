@@ -91,10 +91,24 @@ static void interrupt(struct thread *thread, uint64_t ip, bool is_fault)
 	set_block(thread, BLOCK_KERNEL);
 }
 
+/* QEMU 7.2 leaves a handler's stack 8 bytes off the alignment that compiled code relies on. The
+ * padding that it puts after the siginfo belongs before the frame. */
+static void align_signal_frame(struct guest_registers *registers)
+{
+	uint8_t *frame = (uint8_t *)registers->rsp;
+
+	if (registers->rsp % 16)
+		return;
+	memmove(frame + 8, frame, SIGINFO_OFFSET + sizeof(siginfo_t));
+	registers->rsp += 8;
+	registers->rsi += 8;
+	registers->rdx += 8;
+}
+
 /* Signals can pile up before a handler runs; the first one interrupted the thread. */
 static void notice_signal(struct thread *thread)
 {
-	const struct guest_registers *now = thread->registers;
+	struct guest_registers *now = thread->registers;
 	ucontext_t *frame = new_signal_frame(now->rsp, now->rdx, now->rsi, now->rdi, now->rax);
 	uint64_t number = now->rdi;
 	const greg_t *then;
@@ -111,6 +125,7 @@ static void notice_signal(struct thread *thread)
 	}
 	interrupt(thread, then[REG_RIP],
 		  number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
+	align_signal_frame(now);
 }
 
 void flow_enter_kernel(struct thread *thread)
@@ -144,7 +159,7 @@ HOT void begin_block(struct thread *thread, block_t block)
 }
 
 /* What every callback must do first; the usual one only does it when in doubt. */
-static struct thread *look_around(unsigned vcpu, const struct guest_registers *registers)
+static struct thread *look_around(unsigned vcpu, struct guest_registers *registers)
 {
 	struct thread *thread = this_thread ? this_thread : thread_begin(vcpu, registers);
 
@@ -153,14 +168,14 @@ static struct thread *look_around(unsigned vcpu, const struct guest_registers *r
 }
 
 static COLD void begin_block_with_care(unsigned vcpu, block_t block,
-				       const struct guest_registers *registers)
+				       struct guest_registers *registers)
 {
 	begin_block(look_around(vcpu, registers), block);
 }
 
 static void on_block(unsigned vcpu, void *block)
 {
-	const struct guest_registers *registers = GUEST_REGISTERS();
+	struct guest_registers *registers = GUEST_REGISTERS();
 	struct thread *thread = this_thread;
 
 	if (__builtin_expect(!thread || registers->rsi == registers->rsp + SIGINFO_OFFSET, 0))

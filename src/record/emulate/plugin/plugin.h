@@ -18,7 +18,7 @@
 struct thread {
 	struct trace trace;
 	block_t block; /* the last that began */
-	const struct guest_registers *registers;
+	struct guest_registers *registers;
 	struct slot *slot;
 	int slot_index;        /* -1 for a slot that no recorder sees */
 	uint64_t arguments[6]; /* of the system call in progress */
@@ -61,7 +61,7 @@ bool wait_for_recorder(void);
 
 /* tasks.c */
 bool tasks_install(void);
-struct thread *thread_begin(unsigned vcpu, const struct guest_registers *registers);
+struct thread *thread_begin(unsigned vcpu, struct guest_registers *registers);
 void thread_end(struct thread *thread);
 void clone_begin(struct thread *thread, uint64_t flags);
 void clone_end(struct thread *thread, int64_t result);

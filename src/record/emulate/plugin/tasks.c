@@ -59,7 +59,7 @@ static void open_child(struct thread *thread)
 	slot_record(thread, PERF_RECORD_FORK, 0, &body, sizeof(body));
 }
 
-struct thread *thread_begin(unsigned vcpu, const struct guest_registers *registers)
+struct thread *thread_begin(unsigned vcpu, struct guest_registers *registers)
 {
 	struct thread *thread = calloc(1, sizeof(*thread));
 
