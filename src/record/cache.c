@@ -9,12 +9,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -62,14 +64,18 @@ static int make_parents(int at, char *path)
 
 /* Package managers replace files and never rewrite them, so a hard link keeps the contents.
  * Anything else may be overwritten in place, as by cp. */
-static bool may_link(const char *path, const struct stat *file)
+static bool may_link(const struct entry *entry, const struct stat *file)
 {
 	static const char *const packaged[] = { "/usr/lib", "/usr/bin/", "/usr/sbin/", "/lib" };
+	struct statfs system;
 
+	/* A link would make overlayfs copy the file up, which takes the uprobes off it. */
+	if (fstatfs(entry->fd, &system) || system.f_type == OVERLAYFS_SUPER_MAGIC)
+		return false;
 	if (file->st_uid || file->st_mode & (S_ISUID | S_ISGID))
 		return false;
 	for (size_t i = 0; i < COUNT_OF(packaged); i++)
-		if (!strncmp(path, packaged[i], strlen(packaged[i])))
+		if (!strncmp(entry->path, packaged[i], strlen(packaged[i])))
 			return true;
 	return false;
 }
@@ -107,8 +113,7 @@ static int place_file(int root, const char *name, const struct entry *entry,
 	snprintf(passing, sizeof(passing), "%s.%d", name, getpid());
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", entry->fd);
 	unlinkat(root, passing, 0);
-	if (!may_link(entry->path, file) ||
-	    linkat(AT_FDCWD, link, root, passing, AT_SYMLINK_FOLLOW)) {
+	if (!may_link(entry, file) || linkat(AT_FDCWD, link, root, passing, AT_SYMLINK_FOLLOW)) {
 		int fd = openat(root, passing, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 		if (fd < 0)

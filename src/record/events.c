@@ -283,9 +283,10 @@ static int map_largest(const struct event_set *set, struct ring_plan *plan, stru
 	for (;; *size /= 2) {
 		int cause = map_rings(set, plan, rings, owners);
 
+		plan->refused = cause == EPERM || cause == ENOMEM;
 		if (!cause)
 			return 0;
-		if ((cause != EPERM && cause != ENOMEM) || *size <= plan->least)
+		if (!plan->refused || *size <= plan->least)
 			return event_explain_mapping(cause, *size, error);
 	}
 }

@@ -32,6 +32,7 @@ struct ring_plan {
 	bool overwrites;
 	void (*prepare)(struct ring *ring, void *context); /* may be NULL */
 	void *context;
+	bool refused; /* set where the failure was for want of memory, or of the right to lock it */
 };
 
 /* Maps the rings, and hands them to the recorder. */

@@ -24,5 +24,12 @@ int targets_of_only(struct recorder *recorder, target_list *targets, struct pttr
 int targets_of_trigger(struct recorder *recorder, target_list *targets,
 		       struct pttrace_error *error);
 
-/* The ranges in the syntax of PERF_EVENT_IOC_SET_FILTER. NULL if memory ran out. */
+/* Joins the ranges of a sorted list that are at most @distance bytes apart. */
+void targets_join(target_list *targets, uint64_t distance);
+
+/* The kernel cannot take these in a path. */
+#define FILTER_SEPARATORS " ,\n"
+
+/* The ranges in the syntax of PERF_EVENT_IOC_SET_FILTER, with "_" for each of those characters.
+ * NULL if memory ran out. */
 const char *targets_filter(const target_list *targets, struct arena *arena);

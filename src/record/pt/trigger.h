@@ -1,0 +1,18 @@
+/* --trigger, on hardware breakpoints. A breakpoint needs an address, so a launched program is
+ * held with ptrace until the function's file is mapped, and let go from then on. */
+#pragma once
+
+#include "src/record/engine.h"
+
+struct trigger;
+
+/* Finds the function. @fire is called at each hit. Returns NULL and fills @error on failure. */
+struct trigger *trigger_new(struct recorder *recorder, void (*fire)(void *context), void *context,
+			    struct pttrace_error *error);
+void trigger_free(struct trigger *trigger);
+
+/* These do the work of the engine's hooks of the same names. */
+int trigger_attach(struct trigger *trigger, struct pttrace_error *error);
+int trigger_on_wait(struct trigger *trigger, pid_t pid, int status, struct pttrace_error *error);
+void trigger_stop(struct trigger *trigger);
+void trigger_finish(struct trigger *trigger);
