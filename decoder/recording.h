@@ -29,6 +29,13 @@ static inline uint64_t pt_setup_time(const struct pt_setup *pt, uint64_t tsc)
 	       (low * pt->time_mult >> pt->time_shift);
 }
 
+/* Tracing was limited to this part of a file, or stopped on reaching it. */
+struct address_filter {
+	const char *path;
+	uint64_t offset, size;
+	bool stops;
+};
+
 /* Trace bytes that lie together in the file. */
 struct aux_extent {
 	uint64_t position; /* in the stream, which is all its extents end to end */
@@ -96,6 +103,7 @@ struct recording {
 	uint64_t start_time; /* of the first timed record; 0 where there is none */
 
 	struct pt_setup pt;
+	VEC(struct address_filter) filters;
 	VEC(struct aux_stream) streams;
 	VEC(struct log_chunk) log_chunks;   /* in file order */
 	VEC(struct task_event) task_events; /* in time order */
@@ -115,6 +123,10 @@ int recording_read_aux(const struct recording *recording, const struct aux_strea
 
 /* The extent that holds @position, which is less than the stream's size. */
 const struct aux_extent *aux_extent_at(const struct aux_stream *stream, uint64_t position);
+
+/* False if the address filters leave this code out. */
+bool recording_traces(const struct recording *recording, const struct module *module,
+		      uint64_t file_offset);
 
 /* Trace time lags, so a turn begins as soon as the thread before it has left. At TIME_UNKNOWN the
  * thread is known only if the CPU ran no other. */

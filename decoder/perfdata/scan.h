@@ -105,6 +105,9 @@ int scan_feature(struct scan *scan, uint64_t feature, struct cursor body);
 int scan_build_id(struct scan *scan, uint16_t misc, struct cursor body);
 int scan_fact(struct scan *scan, const char *key, const char *value);
 
+/* filters.c */
+int scan_filters(struct scan *scan, const char *text);
+
 /* records.c: reads the records from @from up to @to, or to the last whole one before that. */
 int scan_records(struct scan *scan, uint64_t from, uint64_t to);
 

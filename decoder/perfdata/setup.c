@@ -23,8 +23,7 @@ int scan_aux_info(struct scan *scan, struct cursor body)
 	filter = cursor_string(&body);
 	if (scan->aux_type != AUX_TYPE_INTEL_PT || !scan->pt_info[PT_INFO_FILTER_LENGTH])
 		return 0;
-	scan->recording->pt.filtered = true;
-	return scan_fact(scan, "address filter", filter);
+	return scan_filters(scan, filter);
 }
 
 static const struct event_type *find_pt_event(const struct scan *scan)

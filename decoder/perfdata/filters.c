@@ -1,0 +1,56 @@
+/* Intel PT's address filters, in the text that the kernel was given. */
+#include "decoder/limits.h"
+#include "decoder/perfdata/scan.h"
+
+#define SEPARATORS " ,\n"
+
+/* @range is OFFSET/SIZE@PATH. One without a path is in the kernel. */
+static struct address_filter parse_filter(const char *action, char *range)
+{
+	struct address_filter filter = { .stops = strstr(action, "stop") };
+
+	filter.offset = strtoull(range, &range, 0);
+	if (*range == '/')
+		filter.size = strtoull(range + 1, &range, 0);
+	filter.path = *range == '@' ? range + 1 : "";
+	return filter;
+}
+
+int scan_filters(struct scan *scan, const char *text)
+{
+	struct recording *recording = scan->recording;
+	char *copy = arena_printf(&recording->arena, "%s", text), *rest;
+
+	if (!copy)
+		return error_nomem(scan->error);
+	recording->pt.filtered = true;
+	for (char *action = strtok_r(copy, SEPARATORS, &rest), *range;
+	     action && (range = strtok_r(NULL, SEPARATORS, &rest));
+	     action = strtok_r(NULL, SEPARATORS, &rest)) {
+		if (recording->filters.count == MOST_FILTERS)
+			return error_set(scan->error, PTTRACE_ELIMIT,
+					 "%s has more than the limit of %d address filters",
+					 recording->path, MOST_FILTERS);
+		if (!vec_push(&recording->filters, parse_filter(action, range)))
+			return error_nomem(scan->error);
+	}
+	return scan_fact(scan, "address filter", text);
+}
+
+bool recording_traces(const struct recording *recording, const struct module *module,
+		      uint64_t file_offset)
+{
+	bool is_limited = false, is_inside = false;
+
+	for (size_t i = 0; i < recording->filters.count; i++) {
+		const struct address_filter *filter = &recording->filters.items[i];
+		bool matches = file_offset - filter->offset < filter->size &&
+			       strcmp(filter->path, module->path) == 0;
+
+		if (filter->stops && matches)
+			return false;
+		is_limited |= !filter->stops;
+		is_inside |= matches;
+	}
+	return is_inside || !is_limited;
+}
