@@ -34,6 +34,10 @@ enum function_flag {
 	FUNCTION_UNBOUNDED = 1 << 3,      /* code with neither a symbol nor unwind information */
 	FUNCTION_SETJMP = 1 << 4,         /* a later jump can return from it again */
 	FUNCTION_SWITCHES_STACK = 1 << 5, /* loads the stack pointer of another context */
+	FUNCTION_NO_CODE = 1 << 6,        /* made by symbolizer_named() */
+	FUNCTION_PROGRAM_ENTRY = 1 << 7,  /* begins at the file's entry point */
+	FUNCTION_CONSTRUCTOR = 1 << 8,    /* is in .preinit_array, .init_array or .fini_array */
+	FUNCTION_CRT = 1 << 9,            /* the toolchain's glue: .init, .fini and crtbegin.o */
 };
 
 struct function {
@@ -54,6 +58,9 @@ struct source_frame {
 	const char *file;                /* NULL where not known */
 	uint32_t line;
 };
+
+/* In .build_id_dir, the folder that holds files under their recorded paths. */
+#define PACKED_FILES "files"
 
 struct symbolizer_options {
 	const char *symfs;
@@ -96,6 +103,9 @@ const char *module_problem(struct module *module);
 
 /* Turns a file offset into an address. False if the module has no code there. */
 bool module_address(struct module *module, uint64_t offset, uint64_t *address);
+
+/* The reverse. */
+bool module_offset(struct module *module, uint64_t address, uint64_t *offset);
 
 struct code {
 	const uint8_t *bytes;

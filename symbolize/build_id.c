@@ -1,0 +1,50 @@
+#include "symbolize/build_id.h"
+
+#include "symbolize/files.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct build_id build_id_from(const void *bytes, size_t size)
+{
+	struct build_id id = { .size = size < BUILD_ID_MOST ? size : BUILD_ID_MOST };
+
+	memcpy(id.bytes, bytes, id.size);
+	return id;
+}
+
+bool build_id_equal(const struct build_id *a, const struct build_id *b)
+{
+	struct build_id left = build_id_from(a->bytes, a->size);
+	struct build_id right = build_id_from(b->bytes, b->size);
+
+	return memcmp(left.bytes, right.bytes, BUILD_ID_MOST) == 0;
+}
+
+struct build_id_text build_id_text(const struct build_id *id)
+{
+	struct build_id_text text = { "" };
+
+	for (size_t i = 0; i < id->size && i < BUILD_ID_MOST; i++)
+		snprintf(text.hex + 2 * i, 3, "%02x", id->bytes[i]);
+	return text;
+}
+
+bool build_id_cache_root(char root[PATH_MAX])
+{
+	const char *chosen = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+
+	if (chosen && *chosen)
+		return path_printf(root, "%s", chosen);
+	return home && *home && path_printf(root, "%s/.debug", home);
+}
+
+bool build_id_path(char path[PATH_MAX], const char *root, const struct build_id *id,
+		   const char *suffix)
+{
+	struct build_id_text text = build_id_text(id);
+
+	return id->size &&
+	       path_printf(path, "%s/.build-id/%.2s/%s%s", root, text.hex, text.hex + 2, suffix);
+}

@@ -1,0 +1,8 @@
+/* Symbol names as they are shown. */
+#pragma once
+
+#include <pttrace/pttrace.h>
+
+/* Returns a string to free, or NULL if memory ran out. A name that is not mangled, or cannot be
+ * read, stays as it is. */
+char *demangle(const char *symbol, enum pttrace_demangle style);

@@ -1,0 +1,74 @@
+/* A file of code or debug information, mapped into memory. For one thread at a time. */
+#pragma once
+
+#include "support/vec.h"
+#include "symbolize/symbolizer.h"
+
+#include <gelf.h>
+
+/* A load segment, as far as its bytes are in the file. */
+struct segment {
+	uint64_t address, offset, size;
+	bool executable;
+};
+
+/* Bytes of a file, and the address of the first. */
+struct region {
+	const uint8_t *bytes;
+	uint64_t address, size;
+};
+
+/* All zeros is a closed one. */
+struct elf_file {
+	Elf *elf;
+	char *path; /* NULL for an image in memory */
+	const uint8_t *bytes;
+	size_t size;
+
+	bool is_elf; /* if not, nothing below is filled in */
+	bool is_x86, is_32_bit;
+	bool is_fixed;      /* runs only at its own addresses */
+	bool is_debug_only; /* its code was stripped off */
+	uint64_t entry;
+	struct build_id build_id;
+	VEC(struct segment) segments;
+};
+
+/* Each returns NULL, or why the file cannot be read, such as "no such file". A file that is not
+ * ELF opens too. Only regular files are opened, and no descriptor is kept. */
+const char *elf_file_open(struct elf_file *file, const char *path);
+const char *elf_file_open_vdso(struct elf_file *file); /* of this process */
+
+/* The same for an open descriptor, which stays the caller's. libelf remembers it. */
+const char *elf_file_read(struct elf_file *file, int fd, const char *path);
+
+void elf_file_close(struct elf_file *file);
+
+/* The program interpreter; NULL if there is none. */
+const char *elf_file_interpreter(const struct elf_file *file);
+
+/* The string of the dynamic entry number @index with @tag, such as DT_NEEDED or DT_RUNPATH.
+ * NULL after the last. */
+const char *elf_file_dynamic_string(const struct elf_file *file, int64_t tag, size_t index);
+
+/* The bytes from @address to the end of its segment; none if it is not in the file. */
+struct region elf_file_region_at(const struct elf_file *file, uint64_t address);
+
+/* The same, from the start of the first program header of @type, such as PT_GNU_EH_FRAME. */
+struct region elf_file_region_of(const struct elf_file *file, uint32_t type);
+
+struct section {
+	Elf_Scn *scn;
+	GElf_Shdr header;
+	const char *name;
+};
+
+/* Steps to the next section; start with all zeros. False after the last. */
+bool elf_file_next_section(const struct elf_file *file, struct section *section);
+
+/* Both find the first one that has contents in the file. */
+bool elf_file_section_named(const struct elf_file *file, const char *name, struct section *section);
+bool elf_file_section_of_type(const struct elf_file *file, uint32_t type, struct section *section);
+
+/* The bytes of a section, as they are in the file; none if there is no such section. */
+struct region elf_file_region_named(const struct elf_file *file, const char *name);

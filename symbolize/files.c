@@ -1,0 +1,57 @@
+#include "symbolize/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char no_such_file[] = "no such file";
+
+bool path_printf(char path[PATH_MAX], const char *format, ...)
+{
+	va_list args;
+	int length;
+
+	va_start(args, format);
+	length = vsnprintf(path, PATH_MAX, format, args);
+	va_end(args);
+	return length >= 0 && length < PATH_MAX;
+}
+
+static const char *problem_of_error(int errnum)
+{
+	if (errnum == ENOENT || errnum == ENOTDIR || errnum == ENAMETOOLONG)
+		return no_such_file;
+	return errnum == EACCES ? "permission denied" : "the file cannot be read";
+}
+
+static const char *problem_of_status(const struct stat *status)
+{
+	if (!S_ISREG(status->st_mode))
+		return "not a regular file";
+	return status->st_size ? NULL : "the file is empty";
+}
+
+int open_regular(const char *path, int flags, const char **problem)
+{
+	struct stat status;
+	int fd;
+
+	/* Merely opening a device can act on it, so look first, and again at what was opened. */
+	if (fstatat(AT_FDCWD, path, &status, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+		*problem = problem_of_error(errno);
+	else
+		*problem = problem_of_status(&status);
+	if (*problem)
+		return -1;
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags);
+	if (fd < 0 || fstat(fd, &status) < 0)
+		*problem = problem_of_error(errno);
+	else
+		*problem = problem_of_status(&status);
+	if (*problem && fd >= 0)
+		close(fd);
+	return *problem ? -1 : fd;
+}

@@ -1,0 +1,16 @@
+/* Opening paths that come from a recording, which may name anything. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* False if the path is too long. */
+bool path_printf(char path[PATH_MAX], const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Opens a regular file that is not empty, for reading; @flags is 0 or O_NOFOLLOW. Never blocks
+ * on a FIFO, a device or a file of /proc. Returns the descriptor, or -1 and sets @problem. */
+int open_regular(const char *path, int flags, const char **problem);
+
+/* The @problem where there is nothing at the path. */
+extern const char no_such_file[];

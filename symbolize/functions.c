@@ -1,0 +1,217 @@
+/* Makes a module's functions, each when it is first asked for. */
+#include "symbolize/internal.h"
+#include "symbolize/ranges.h"
+#include "symbolize/traits.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Code that the layout does not know, divided around the thunks in it. */
+typedef VEC(struct stretch) hole_parts;
+
+const char *module_name_of(struct module_state *module, struct aliases aliases, bool ifunc)
+{
+	const struct symbol *best = aliases_best(aliases, ifunc);
+	size_t length = best ? symbol_length(best) : 0;
+
+	if (!length)
+		return NULL;
+	return best->name[length] ? arena_strndup(&module->arena, best->name, length) : best->name;
+}
+
+static const char *function_name(struct module_state *module, struct aliases aliases)
+{
+	const char *name = module_name_of(module, aliases, false);
+
+	if (name)
+		return name;
+	name = module_name_of(module, aliases, true);
+	return name ? arena_printf(&module->arena, "%s.resolver", name) : NULL;
+}
+
+static const struct function *make(struct module_state *module, uint64_t entry, uint32_t flags,
+				   const char *symbol)
+{
+	struct function_state *state = function_new(module, entry, flags, symbol);
+
+	return state ? &state->function : NULL;
+}
+
+static bool starts_in_frame(const struct module_state *module, uint64_t entry)
+{
+	enum unwind_start start = layout_start_state(&module->layout, entry);
+
+	return start == UNWIND_IN_FRAME ||
+	       (start == UNWIND_FROM_PLT && !(module->module.flags & MODULE_LOADER));
+}
+
+static const struct function *make_whole(struct module_state *module, const struct stretch *stretch,
+					 uint32_t flags)
+{
+	const struct plt_section *plt = layout_plt_at(&module->layout, stretch->entry);
+	struct aliases aliases = symbols_at(&module->layout.symbols, stretch->entry);
+
+	if (plt)
+		return make(module, stretch->entry, FUNCTION_PLT, plt->name);
+	if (!aliases.count && starts_in_frame(module, stretch->entry))
+		flags |= FUNCTION_FRAGMENT;
+	flags |= flags_of_function(aliases, module_region(module, stretch->start, stretch->end),
+				   module->file.is_32_bit);
+	return make(module, stretch->entry, flags, function_name(module, aliases));
+}
+
+static const struct function *function_of(struct module_state *module, struct stretch *stretch)
+{
+	struct layout *layout = &module->layout;
+	struct stretch *first, *whole;
+	uint64_t owner, further;
+	enum part_kind kind;
+
+	if (stretch->function)
+		return stretch->function;
+	first = layout_stretch_at(layout, stretch->entry);
+	if (!first->function) {
+		kind = layout_part_kind(layout, &module->file, first, &owner);
+		whole = kind == PART_COLD ? layout_stretch_at(layout, owner) : NULL;
+		if (whole && whole->start == owner && whole->entry == owner &&
+		    layout_part_kind(layout, &module->file, whole, &further) == PART_WHOLE)
+			first->function = function_of(module, whole);
+		else
+			first->function = make_whole(module, first,
+						     kind == PART_WHOLE ? 0 : FUNCTION_FRAGMENT);
+	}
+	stretch->function = first->function;
+	return stretch->function;
+}
+
+/* The addresses around @address that are in no stretch, and in one segment or none. */
+static struct stretch hole_around(const struct module_state *module, uint64_t address)
+{
+	const struct layout *layout = &module->layout;
+	size_t before = vec_count_up_to(&layout->stretches, address);
+	struct stretch hole = { 0, UINT64_MAX };
+
+	if (before)
+		hole.start = layout->stretches.items[before - 1].end;
+	if (before < layout->stretches.count)
+		hole.end = layout->stretches.items[before].start;
+	for (size_t i = 0; i < module->file.segments.count; i++) {
+		const struct segment *segment = &module->file.segments.items[i];
+		uint64_t edges[] = { segment->address, segment->address + segment->size };
+
+		for (size_t edge = 0; edge < COUNT_OF(edges); edge++) {
+			if (edges[edge] <= address)
+				hole.start = MAX(hole.start, edges[edge]);
+			else
+				hole.end = MIN(hole.end, edges[edge]);
+		}
+	}
+	return hole;
+}
+
+static bool add_part(struct module_state *module, hole_parts *parts, uint64_t start, uint64_t end,
+		     uint32_t flags)
+{
+	struct stretch part = { start, end, start };
+
+	if (start == end)
+		return true;
+	part.function = make(module, start, flags, NULL);
+	return part.function && vec_push(parts, part);
+}
+
+/* Clang's thunks have no unwind information, so in a stripped file they lie in holes. */
+static bool divide_hole(struct module_state *module, struct stretch hole, hole_parts *parts)
+{
+	for (;;) {
+		struct region thunk = find_thunk(module_region(module, hole.start, hole.end));
+
+		if (!thunk.size)
+			return add_part(module, parts, hole.start, hole.end, FUNCTION_UNBOUNDED);
+		if (!add_part(module, parts, hole.start, thunk.address, FUNCTION_UNBOUNDED))
+			return false;
+		hole.start = thunk.address + thunk.size;
+		if (!add_part(module, parts, thunk.address, hole.start, FUNCTION_THUNK))
+			return false;
+	}
+}
+
+static const hole_parts *parts_of_hole(struct module_state *module, struct stretch hole)
+{
+	hole_parts *kept = map_get(&module->holes, hole.start), parts = { 0 };
+
+	if (kept)
+		return kept;
+	if (divide_hole(module, hole, &parts) && parts.count)
+		kept = arena_alloc(&module->arena,
+				   sizeof(parts) + parts.count * sizeof(*parts.items));
+	if (kept) {
+		kept->items = memcpy(kept + 1, parts.items, parts.count * sizeof(*parts.items));
+		kept->count = parts.count;
+	}
+	vec_free(&parts);
+	return kept && map_put(&module->holes, hole.start, kept) ? kept : NULL;
+}
+
+static struct extent extent_at(struct module_state *module, uint64_t address)
+{
+	struct stretch *stretch = layout_stretch_at(&module->layout, address);
+	const hole_parts *parts;
+
+	if (stretch)
+		return (struct extent){ function_of(module, stretch), stretch->start,
+					stretch->end };
+	parts = parts_of_hole(module, hole_around(module, address));
+	if (!parts)
+		return (struct extent){ 0 };
+	stretch = &parts->items[vec_count_up_to(parts, address) - 1];
+	return (struct extent){ stretch->function, stretch->start, stretch->end };
+}
+
+struct extent module_function_at(struct module *module, uint64_t address)
+{
+	struct module_state *state = module_lock(module);
+	struct extent extent = { 0 };
+
+	if (module_layout(state))
+		extent = extent_at(state, MIN(address, UINT64_MAX - 1));
+	module_unlock(state);
+	return extent;
+}
+
+const struct function *module_function_from(struct module *module, uint64_t address)
+{
+	struct module_state *state = module_lock(module);
+	const struct function *function = map_get(&state->hole_functions, address);
+
+	if (!function) {
+		function = make(state, address, 0, NULL);
+		if (function && !map_put(&state->hole_functions, address, (void *)function))
+			function = NULL;
+	}
+	module_unlock(state);
+	return function;
+}
+
+static const char *name_from_late_symbols(struct module_state *module, uint64_t entry)
+{
+	if (!module->has_late_symbols && !module->debug_file.elf) {
+		const struct elf_file *debug = locate_debug_file(module, true);
+
+		if (debug && !(symbols_add_elf(&module->late_symbols, debug, SHT_SYMTAB) &&
+			       vec_sort_by_address(&module->late_symbols)))
+			vec_free(&module->late_symbols);
+	}
+	module->has_late_symbols = true;
+	return function_name(module, symbols_at(&module->late_symbols, entry));
+}
+
+const char *module_late_name(struct module_state *module, const struct function *function)
+{
+	const char *name = NULL;
+
+	if (!(function->flags & FUNCTION_UNBOUNDED))
+		name = name_from_late_symbols(module, function->entry);
+	return name;
+}

@@ -1,0 +1,102 @@
+/* What the files of this folder share, and no other folder uses. */
+#pragma once
+
+#include "support/arena.h"
+#include "support/map.h"
+#include "symbolize/layout.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct function_state {
+	struct function function;
+	const char *symbol; /* NULL if it has none */
+	const char *file;
+	uint32_t line;
+	_Atomic(const char *) shown;
+	struct function_state *original; /* of an alias */
+	struct function_state *next_alias;
+	struct function_state *next; /* function without code, of the same hash */
+};
+
+/* Chunks double in size and never move, so that reading them takes no lock. */
+#define FUNCTION_CHUNKS 24
+
+struct symbolizer {
+	struct symbolizer_options options;
+	pthread_mutex_t lock; /* for the rest; taken after a module's, never before */
+	struct arena arena;
+	VEC(struct module_state *) modules;
+	struct map modules_by_hash, named_by_hash, jit_maps;
+	struct function_state *functions[FUNCTION_CHUNKS];
+	_Atomic uint32_t function_count;
+};
+
+/* Each part is read when it is first needed. */
+struct module_state {
+	struct module module;
+	struct symbolizer *symbolizer;
+	struct module_state *next; /* of the same hash */
+	const char *file_path;     /* without " (deleted)" */
+	bool is_deleted, is_raw;
+	uint64_t raw_offset, raw_size;
+
+	atomic_bool is_open; /* then the next two no longer change */
+	const char *problem;
+	struct elf_file file;
+
+	pthread_mutex_t lock; /* for the rest, and for calls to libelf */
+	struct arena arena;
+	struct elf_file debug_file;
+	bool searched_disk, asked_server;
+	bool has_layout, has_imports, has_late_symbols;
+	struct layout layout;
+	struct map holes;          /* by start */
+	struct map hole_functions; /* by entry */
+	struct map imports;        /* by slot */
+	symbol_list late_symbols;  /* from a debug file that the layout did not wait for */
+	struct debug_info *debug_info;
+};
+
+static inline struct module_state *state_of(struct module *module)
+{
+	return (struct module_state *)module;
+}
+
+/* symbolizer.c */
+
+/* @symbol is NULL, or lasts as long as the symbolizer. */
+struct function_state *function_new(struct module_state *module, uint64_t entry, uint32_t flags,
+				    const char *symbol);
+uint64_t hash_text(uint64_t seed, const char *text, size_t length);
+
+/* module.c */
+
+/* Opens the module's file if that has not been tried, and takes its lock. */
+struct module_state *module_lock(struct module *module);
+void module_unlock(struct module_state *module);
+void module_state_free(struct module_state *module);
+
+/* The rest of this file needs the module's lock. */
+
+/* The code in start <= address < end, as far as it is in one segment. */
+struct region module_region(const struct module_state *module, uint64_t start, uint64_t end);
+
+/* NULL if memory ran out. */
+struct layout *module_layout(struct module_state *module);
+
+/* locate.c */
+
+/* Opens .file. Returns NULL, or why that cannot be done. */
+const char *locate_code(struct module_state *module);
+
+/* The separate debug file, or NULL. */
+const struct elf_file *locate_debug_file(struct module_state *module, bool ask_server);
+
+/* functions.c */
+
+/* The name that @aliases give to their code, in the module's memory; NULL if there is none. */
+const char *module_name_of(struct module_state *module, struct aliases aliases, bool ifunc);
+
+/* A symbol for a function that had none when it was made; NULL if there is none. */
+const char *module_late_name(struct module_state *module, const struct function *function);

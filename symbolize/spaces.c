@@ -1,0 +1,429 @@
+/* A view also answers with the mappings that are made later where it has nothing. So a new view
+ * starts only when a mapping contradicts an earlier one, and loading a library keeps the
+ * decoder's caches valid. */
+#include "symbolize/spaces.h"
+
+#include "symbolize/internal.h"
+#include "symbolize/jit.h"
+#include "symbolize/ranges.h"
+
+#include <search.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Each fork copies its parent's pieces, so a small file could otherwise take any memory. */
+#define PIECES_MOST (1 << 22)
+
+/* The part of a mapping that no later one hides. */
+struct piece {
+	struct mapping mapping; /* no module where a trace without timing cannot tell */
+	uint32_t since;         /* views with a lower id have something else in it */
+};
+
+struct hidden_piece {
+	uint64_t until; /* the id of the first view that does not have it */
+	struct mapping mapping;
+};
+
+/* The mappings as they were made. A child shares its parent's. */
+struct history {
+	struct mapping mapping;
+	const struct history *earlier;
+};
+
+/* A process's memory from one exec to the next. */
+struct image {
+	struct image *next;
+	struct spaces *spaces;
+	int32_t pid;
+	void *pieces; /* a tsearch() tree */
+	VEC(struct hidden_piece) hidden;
+	struct map last_of_module; /* module id to struct mapping */
+	const struct module *executable;
+};
+
+struct space {
+	uint64_t from;
+	uint32_t id;
+	struct image *image;
+	const struct history *history;
+};
+
+struct process {
+	VEC(struct space) spaces; /* in time order */
+	struct space timeless;
+};
+
+struct spaces {
+	struct arena arena;
+	struct map processes;
+	struct image *images;
+	struct symbolizer *symbolizer; /* of the modules */
+	uint32_t last_id;
+	size_t piece_count;
+};
+
+#define EMPTY_VIEW_ID 1
+
+struct spaces *spaces_new(void)
+{
+	struct spaces *spaces = calloc(1, sizeof(*spaces));
+
+	if (spaces)
+		spaces->last_id = EMPTY_VIEW_ID;
+	return spaces;
+}
+
+void spaces_free(struct spaces *spaces)
+{
+	struct process *process;
+	size_t position = 0;
+
+	if (!spaces)
+		return;
+	for (struct image *image = spaces->images; image; image = image->next) {
+		tdestroy(image->pieces, free);
+		vec_free(&image->hidden);
+		map_free(&image->last_of_module);
+	}
+	while ((process = map_next(&spaces->processes, &position)))
+		vec_free(&process->spaces);
+	map_free(&spaces->processes);
+	arena_free(&spaces->arena);
+	free(spaces);
+}
+
+/* Pieces that overlap are equal. */
+static int compare_pieces(const void *left, const void *right)
+{
+	const struct mapping *a = left, *b = right;
+
+	return (a->start >= b->end) - (a->end <= b->start);
+}
+
+static struct piece *any_piece_in(const struct image *image, uint64_t start, uint64_t end)
+{
+	struct piece **node =
+		tfind(&(struct mapping){ start, end }, &image->pieces, compare_pieces);
+
+	return node ? *node : NULL;
+}
+
+static struct piece *first_piece_in(const struct image *image, uint64_t start, uint64_t end)
+{
+	struct piece *first = NULL, *piece;
+
+	while (start < end && (piece = any_piece_in(image, start, end))) {
+		first = piece;
+		end = piece->mapping.start;
+	}
+	return first;
+}
+
+static struct mapping part_of(const struct mapping *mapping, uint64_t start, uint64_t end)
+{
+	start = MAX(start, mapping->start);
+	return (struct mapping){ start, MIN(end, mapping->end),
+				 mapping->offset + (start - mapping->start), mapping->module };
+}
+
+static bool agree(const struct mapping *a, const struct mapping *b)
+{
+	return a->module == b->module && a->start - a->offset == b->start - b->offset;
+}
+
+/* Its addresses must be free. Nothing is added for an empty mapping. */
+static bool add_piece(struct image *image, struct mapping mapping, uint32_t since)
+{
+	struct piece *piece;
+
+	if (mapping.start >= mapping.end)
+		return true;
+	piece = image->spaces->piece_count < PIECES_MOST ? malloc(sizeof(*piece)) : NULL;
+	if (!piece)
+		return false;
+	*piece = (struct piece){ mapping, since };
+	if (!tsearch(piece, &image->pieces, compare_pieces)) {
+		free(piece);
+		return false;
+	}
+	image->spaces->piece_count++;
+	return true;
+}
+
+/* Removes what @piece has of the addresses of @over. */
+static bool cut_piece(struct image *image, struct piece *piece, const struct mapping *over)
+{
+	struct piece old = *piece;
+
+	tdelete(piece, &image->pieces, compare_pieces);
+	free(piece);
+	image->spaces->piece_count--;
+	return add_piece(image, part_of(&old.mapping, 0, over->start), old.since) &&
+	       add_piece(image, part_of(&old.mapping, over->end, UINT64_MAX), old.since);
+}
+
+static bool hide(struct image *image, struct mapping mapping, uint32_t until)
+{
+	return mapping.start >= mapping.end ||
+	       vec_push(&image->hidden, (struct hidden_piece){ until, mapping });
+}
+
+/* Puts @mapping over the pieces at its addresses, as of the view @id. */
+static bool overlay(struct image *image, const struct mapping *mapping, uint32_t id)
+{
+	uint64_t done = mapping->start;
+	struct piece *piece;
+
+	if (!any_piece_in(image, mapping->start, mapping->end))
+		return add_piece(image, *mapping, 0);
+	while ((piece = first_piece_in(image, done, mapping->end))) {
+		struct mapping covered = part_of(&piece->mapping, done, mapping->end);
+
+		if (!hide(image, part_of(mapping, done, covered.start), id) ||
+		    !hide(image, covered, id) || !cut_piece(image, piece, mapping))
+			return false;
+		done = covered.end;
+	}
+	return hide(image, part_of(mapping, done, UINT64_MAX), id) &&
+	       add_piece(image, *mapping, id);
+}
+
+/* Fills the free addresses of @mapping, and makes those that held something else unknown. */
+static bool overlay_timeless(struct image *image, const struct mapping *mapping)
+{
+	uint64_t done = mapping->start;
+	struct piece *piece;
+
+	while ((piece = first_piece_in(image, done, mapping->end))) {
+		struct mapping unknown = part_of(&piece->mapping, done, mapping->end);
+
+		unknown.module = NULL;
+		if (!add_piece(image, part_of(mapping, done, unknown.start), 0))
+			return false;
+		if (piece->mapping.module && !agree(&piece->mapping, mapping) &&
+		    !(cut_piece(image, piece, mapping) && add_piece(image, unknown, 0)))
+			return false;
+		done = unknown.end;
+	}
+	return add_piece(image, part_of(mapping, done, UINT64_MAX), 0);
+}
+
+static bool contradicts(const struct image *image, const struct mapping *mapping)
+{
+	const struct mapping *last = map_get(&image->last_of_module, mapping->module->id);
+	const struct piece *piece;
+
+	if (last && !agree(last, mapping))
+		return true;
+	for (uint64_t at = mapping->start; (piece = first_piece_in(image, at, mapping->end));
+	     at = piece->mapping.end)
+		if (!agree(&piece->mapping, mapping))
+			return true;
+	return false;
+}
+
+static bool start_image(struct spaces *spaces, int32_t pid, uint64_t time, struct space *space)
+{
+	struct image *image = arena_alloc(&spaces->arena, sizeof(*image));
+
+	if (!image)
+		return false;
+	*image = (struct image){ spaces->images, spaces, pid };
+	spaces->images = image;
+	*space = (struct space){ time, ++spaces->last_id, image };
+	return true;
+}
+
+static struct space *current_space(const struct process *process)
+{
+	return &process->spaces.items[process->spaces.count - 1];
+}
+
+/* Keeps the list in order even if the records were not. */
+static bool push_space(struct process *process, struct space space)
+{
+	space.from = process->spaces.count ? MAX(space.from, current_space(process)->from) : 0;
+	return vec_push(&process->spaces, space);
+}
+
+/* Gives the process empty memory from @time on. */
+static struct process *restart(struct spaces *spaces, int32_t pid, uint64_t time)
+{
+	struct process *process = map_get(&spaces->processes, (uint32_t)pid);
+	struct space space;
+
+	if (!process) {
+		process = arena_alloc(&spaces->arena, sizeof(*process));
+		if (!process || !start_image(spaces, pid, 0, &process->timeless) ||
+		    !map_put(&spaces->processes, (uint32_t)pid, process))
+			return NULL;
+	}
+	if (!start_image(spaces, pid, time, &space) || !push_space(process, space))
+		return NULL;
+	return process;
+}
+
+static struct process *find_process(const struct spaces *spaces, int32_t pid)
+{
+	struct process *process = map_get(&spaces->processes, (uint32_t)pid);
+
+	return process && process->spaces.count ? process : NULL;
+}
+
+static bool remember(struct spaces *spaces, struct space *space, const struct mapping *mapping)
+{
+	struct history *entry = arena_alloc(&spaces->arena, sizeof(*entry));
+
+	if (!entry)
+		return false;
+	*entry = (struct history){ *mapping, space->history };
+	space->history = entry;
+	return map_put(&space->image->last_of_module, mapping->module->id, &entry->mapping);
+}
+
+/* Engines report mappings in different orders, so the first is not always the program. */
+static int likeness_to_program(const struct module *module)
+{
+	const char *so = module ? strstr(module->name, ".so") : NULL;
+
+	if (!module || module->flags & (MODULE_ANONYMOUS | MODULE_LOADER) || *module->path == '[')
+		return 0;
+	return so && (!so[3] || so[3] == '.') ? 1 : 2;
+}
+
+bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct mapping *mapping)
+{
+	struct process *process = find_process(spaces, pid);
+	struct mapping made = *mapping;
+	struct space *space;
+	struct image *image;
+
+	if (made.start >= made.end)
+		return true;
+	if (made.module->flags & MODULE_ANONYMOUS)
+		made.offset = made.start;
+	spaces->symbolizer = state_of(made.module)->symbolizer;
+	process = process ? process : restart(spaces, pid, time);
+	if (!process)
+		return false;
+	space = current_space(process);
+	image = space->image;
+	if (contradicts(image, &made) &&
+	    !push_space(process, (struct space){ time, ++spaces->last_id, image, space->history }))
+		return false;
+	space = current_space(process);
+	if (likeness_to_program(made.module) > likeness_to_program(image->executable))
+		process->timeless.image->executable = image->executable = made.module;
+	return overlay(image, &made, space->id) && remember(spaces, space, &made) &&
+	       overlay_timeless(process->timeless.image, &made) &&
+	       remember(spaces, &process->timeless, &made);
+}
+
+struct inheritance {
+	struct process *child;
+	bool failed;
+};
+
+static void inherit_piece(const void *node, VISIT visit, void *context)
+{
+	const struct mapping *mapping = &(*(struct piece *const *)node)->mapping;
+	struct inheritance *inheritance = context;
+	struct process *child = inheritance->child;
+
+	if ((visit == postorder || visit == leaf) && !inheritance->failed)
+		inheritance->failed = !add_piece(current_space(child)->image, *mapping, 0) ||
+				      !overlay_timeless(child->timeless.image, mapping);
+}
+
+bool spaces_fork(struct spaces *spaces, int32_t parent, int32_t child, uint64_t time)
+{
+	const struct process *source = find_process(spaces, parent);
+	struct inheritance inheritance = { 0 };
+	const struct space *from;
+	struct space *to;
+
+	if (parent == child)
+		return true;
+	inheritance.child = restart(spaces, child, time);
+	if (!inheritance.child || !source)
+		return inheritance.child;
+	from = current_space(source);
+	to = current_space(inheritance.child);
+	to->history = inheritance.child->timeless.history = from->history;
+	to->image->executable = inheritance.child->timeless.image->executable =
+		from->image->executable;
+	twalk_r(from->image->pieces, inherit_piece, &inheritance);
+	return !inheritance.failed;
+}
+
+bool spaces_exec(struct spaces *spaces, int32_t pid, uint64_t time)
+{
+	return restart(spaces, pid, time);
+}
+
+struct space_view spaces_view(const struct spaces *spaces, int32_t pid, uint64_t time)
+{
+	const struct process *process = find_process(spaces, pid);
+	const struct space *space;
+
+	if (!process)
+		return (struct space_view){ EMPTY_VIEW_ID, 0, UINT64_MAX, NULL };
+	if (time == TIME_UNKNOWN)
+		return (struct space_view){ process->timeless.id, 0, UINT64_MAX,
+					    &process->timeless };
+	space = &process->spaces.items[vec_count_up_to(&process->spaces, time) - 1];
+	return (struct space_view){ space->id, space->from,
+				    space == current_space(process) ? UINT64_MAX : space[1].from,
+				    space };
+}
+
+const struct mapping *space_find(const struct space_view *view, uint64_t address)
+{
+	const struct image *image = view->space ? view->space->image : NULL;
+	const struct piece *piece =
+		image && address < UINT64_MAX ? any_piece_in(image, address, address + 1) : NULL;
+
+	if (!piece || !piece->mapping.module)
+		return NULL;
+	if (piece->since <= view->id)
+		return &piece->mapping;
+	for (size_t i = vec_count_up_to(&image->hidden, view->id); i < image->hidden.count; i++) {
+		const struct mapping *mapping = &image->hidden.items[i].mapping;
+
+		if (mapping->start <= address && address < mapping->end)
+			return mapping;
+	}
+	return NULL;
+}
+
+const struct mapping *space_find_offset(const struct space_view *view, const struct module *module,
+					uint64_t offset)
+{
+	const struct history *entry = view->space ? view->space->history : NULL;
+
+	for (; entry; entry = entry->earlier) {
+		const struct mapping *made = &entry->mapping, *found;
+
+		if (made->module != module || offset - made->offset >= made->end - made->start)
+			continue;
+		found = space_find(view, made->start + (offset - made->offset));
+		if (found && agree(found, made))
+			return found;
+	}
+	return NULL;
+}
+
+const struct module *space_executable(const struct space_view *view)
+{
+	return view->space ? view->space->image->executable : NULL;
+}
+
+const char *space_jit_name(const struct space_view *view, uint64_t address)
+{
+	const struct image *image = view->space ? view->space->image : NULL;
+
+	if (!image || !image->spaces->symbolizer)
+		return NULL;
+	return jit_name(image->spaces->symbolizer, image->pid, address);
+}
