@@ -7,10 +7,6 @@
 #pragma weak record_command
 #pragma weak doctor_command
 #pragma weak archive_command
-#pragma weak graph_command
-#pragma weak report_command
-#pragma weak slowest_command
-#pragma weak export_command
 
 static const struct command {
 	const char *name;

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define MOST_SLOWEST 10000
+
 #define SRCLINE_OPTION "srcline", OPTION_SRCLINE, NULL, 0, "Add the file and line of each call site"
 #define OFF_CPU_OPTION "off-cpu", OPTION_OFF_CPU, NULL, 0, "Show when each thread was switched out"
 
@@ -138,4 +140,214 @@ int info_command(int argc, char **argv)
 			     "Examples:\n"
 			     "  pttrace info\n"
 			     "  pttrace info --elf ./prog --cpu 6/85 trace.bin");
+}
+
+/* -D then counts from the chosen functions, not from the outermost frame. */
+static void count_levels_from_chosen(struct viewing *viewing)
+{
+	if (viewing->view.functions) {
+		viewing->view.levels = viewing->trace.max_depth;
+		viewing->trace.max_depth = 0;
+	}
+}
+
+static error_t parse_graph(int key, char *arg, struct argp_state *state)
+{
+	struct viewing *viewing = state->input;
+
+	switch (key) {
+	case OPTION_CALLERS:
+		viewing_append(state, &viewing->view.functions, arg);
+		return 0;
+	case ARGP_KEY_END:
+		count_levels_from_chosen(viewing);
+		return 0;
+	default:
+		return parse_shared(key, arg, state);
+	}
+}
+
+int graph_command(int argc, char **argv)
+{
+	static const struct argp_option options[] = {
+		{ "callers", OPTION_CALLERS, "GLOB", 0,
+		  "Turn it round: show who called these functions, up to -D levels (default: 32)" },
+		{ "sort", 's', "KEY", 0,
+		  "Order children by total (default), self, calls, name or first" },
+		{ 0 },
+	};
+
+	return run_view(argc, argv, view_graph, &(struct argp){ options, parse_graph },
+			"Print the tree merged by call path, with counts and times.\v"
+			"Examples:\n"
+			"  pttrace graph -D 4                the top four levels\n"
+			"  pttrace graph -F eval             what eval calls, and how often\n"
+			"  pttrace graph --callers malloc    who calls malloc");
+}
+
+static void choose_report(struct argp_state *state, struct viewing *viewing)
+{
+	const struct view_options *view = &viewing->view;
+
+	if (view->functions &&
+	    (viewing->other_input || view->by != BY_FUNCTION || view->sort || view->limit))
+		argp_error(state, "--histogram does not go with --diff, --by, -s or -n");
+	if (view->functions)
+		viewing->show = view_histogram;
+	if (viewing->other_input)
+		viewing->show = view_diff;
+	viewing->has_no_header = view->format == FORMAT_TSV;
+}
+
+static error_t parse_report(int key, char *arg, struct argp_state *state)
+{
+	static const char *const formats[] = { "table", "tsv", "json", NULL };
+	static const char *const groupings[] = { "function", "module", "thread", NULL };
+	struct viewing *viewing = state->input;
+
+	switch (key) {
+	case OPTION_FORMAT:
+		viewing->view.format = cli_choice(state, "--format", arg, formats);
+		return 0;
+	case OPTION_BY:
+		viewing->view.by = cli_choice(state, "--by", arg, groupings);
+		return 0;
+	case OPTION_HISTOGRAM:
+		viewing_append(state, &viewing->view.functions, arg);
+		return 0;
+	case OPTION_DIFF:
+		viewing->other_input = arg;
+		return 0;
+	case ARGP_KEY_END:
+		choose_report(state, viewing);
+		return 0;
+	default:
+		return parse_shared(key, arg, state);
+	}
+}
+
+int report_command(int argc, char **argv)
+{
+	static const struct argp_option options[] = {
+		{ "sort", 's', "KEYS", 0,
+		  "Order rows by total (default), self, calls, min, mean, p50, p99, max, off-cpu, name or module; later keys break ties" },
+		{ "fields", 'f', "LIST", 0, "Columns, named as for -s; +LIST adds to the default" },
+		{ "top", 'n', "N", 0, "Only the first N rows" },
+		{ "by", OPTION_BY, "WHAT", 0,
+		  "A row for each function (default), module or thread" },
+		{ "format", OPTION_FORMAT, "FORMAT", 0, "table (default), tsv or json" },
+		{ "histogram", OPTION_HISTOGRAM, "GLOB", 0,
+		  "Draw the distribution of these functions' durations" },
+		{ "diff", OPTION_DIFF, "OTHER", 0,
+		  "Show what changed from FILE to the recording OTHER, ordered by total (default), self or calls" },
+		{ 0 },
+	};
+
+	return run_view(
+		argc, argv, view_report, &(struct argp){ options, parse_report },
+		"Print the calls and times of each function, from every call and not from samples.\v"
+		"Examples:\n"
+		"  pttrace report -s self -n 20            where the time went\n"
+		"  pttrace report -s max                   which functions had a slow call\n"
+		"  pttrace report --histogram parse        how long parse takes\n"
+		"  pttrace report old.data --diff new.data");
+}
+
+static error_t parse_slowest(int key, char *arg, struct argp_state *state)
+{
+	struct viewing *viewing = state->input;
+
+	switch (key) {
+	case 'n':
+		viewing->view.limit = cli_number(state, "-n", arg, 1, MOST_SLOWEST);
+		return 0;
+	case ARGP_KEY_END:
+		/* As a filter, -F would take away the callers. */
+		viewing->view.functions = viewing->trace.keep;
+		viewing->trace.keep = NULL;
+		count_levels_from_chosen(viewing);
+		return 0;
+	default:
+		return parse_shared(key, arg, state);
+	}
+}
+
+int slowest_command(int argc, char **argv)
+{
+	static const struct argp_option options[] = {
+		{ "top", 'n', "N", 0, "How many calls to show (default: 10)" },
+		{ "fields", 'f', "LIST", 0, "Columns, as for `tree` (default: duration)" },
+		{ SRCLINE_OPTION },
+		{ 0 },
+	};
+
+	return run_view(
+		argc, argv, view_slowest, &(struct argp){ options, parse_slowest },
+		"Print the longest calls, each with its thread, its callers and what ran inside it. With -F, only calls of those functions are ranked, and -D counts from them.\v"
+		"Examples:\n"
+		"  pttrace slowest\n"
+		"  pttrace slowest -n 3 -F handle_request");
+}
+
+static const char *const export_names[] = { "perfetto", "chrome", "folded", "html", NULL };
+
+static const struct export_format {
+	view_fn *show;
+	const char *suffix;
+} export_formats[] = {
+	{ view_perfetto, ".pftrace" },
+	{ view_chrome, ".json" },
+	{ view_folded, ".folded" },
+	{ view_html, ".html" },
+};
+
+static void choose_export(struct argp_state *state, struct viewing *viewing)
+{
+	const char *suffix = viewing->output ? strrchr(viewing->output, '.') : NULL;
+
+	for (size_t i = 0; !viewing->show && suffix && i < COUNT_OF(export_formats); i++)
+		if (!strcmp(suffix, export_formats[i].suffix))
+			viewing->show = export_formats[i].show;
+	if (!viewing->show)
+		argp_error(state, "choose a format: --format perfetto, chrome, folded or html");
+	viewing->is_binary = viewing->show == view_perfetto;
+}
+
+static error_t parse_export(int key, char *arg, struct argp_state *state)
+{
+	struct viewing *viewing = state->input;
+
+	switch (key) {
+	case OPTION_FORMAT:
+		viewing->show =
+			export_formats[cli_choice(state, "--format", arg, export_names)].show;
+		return 0;
+	case 'o':
+		viewing->output = arg;
+		return 0;
+	case ARGP_KEY_END:
+		choose_export(state, viewing);
+		return 0;
+	default:
+		return parse_shared(key, arg, state);
+	}
+}
+
+int export_command(int argc, char **argv)
+{
+	static const struct argp_option options[] = {
+		{ "format", OPTION_FORMAT, "FORMAT", 0,
+		  "perfetto, chrome, folded or html; not needed if OUT ends in .pftrace, .json, .folded or .html" },
+		{ "output", 'o', "OUT", 0, "Write to this file, not to standard output" },
+		{ SRCLINE_OPTION },
+		{ 0 },
+	};
+
+	return run_view(
+		argc, argv, NULL, &(struct argp){ options, parse_export },
+		"Write a recording for another viewer: a timeline for Perfetto or Chrome's trace viewer, folded stacks, or one HTML page with a flame graph and the profile.\v"
+		"Examples:\n"
+		"  pttrace export -o profile.html\n"
+		"  pttrace export --format perfetto -t 1us -o trace.pftrace\n"
+		"  pttrace export --format folded | flamegraph.pl > flames.svg");
 }

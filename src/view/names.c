@@ -1,22 +1,12 @@
 #include "src/view/names.h"
 
 #include "src/view/text.h"
+#include "support/glob.h"
 #include "support/printable.h"
+#include "support/suggest.h"
 
-#include <fnmatch.h>
 #include <jansson.h>
 #include <search.h>
-
-static char *put_replacing(char *at, const char *text, char unwanted, const char *replacement)
-{
-	for (; *text; text++) {
-		if (*text == unwanted)
-			at = stpcpy(at, replacement);
-		else
-			*at++ = *text;
-	}
-	return at;
-}
 
 /* In ASCII, since JSON allows controls above it that a terminal would obey. */
 static char *json_quoted(const char *name)
@@ -38,7 +28,7 @@ static bool upsets_spreadsheets(const char *text)
 
 char *put_name(struct view *view, char *at, const char *name, enum quoting quoting)
 {
-	char *cut = strndup(name, LONGEST_NAME), *safe = NULL;
+	char *cut = strndup(name, view->longest_name), *safe = NULL;
 
 	if (cut)
 		safe = quoting == QUOTE_JSON ? json_quoted(cut) : printable(cut);
@@ -133,21 +123,22 @@ const struct symbol *view_gap_symbol(struct view *view)
 	return view_intern(view, (struct pttrace_function){ "[gap]", "" });
 }
 
-/* A name such as operator[] is also taken as it is written. */
 bool view_is_chosen(const struct view *view, const struct symbol *symbol)
 {
-	const char *name = symbol->function.name;
-
 	for (const char *const *glob = view->options->functions; *glob; glob++)
-		if (!strcmp(*glob, name) || !fnmatch(*glob, name, 0))
+		if (glob_matches(*glob, symbol->function.name))
 			return true;
 	return false;
 }
 
 void view_none_chosen(struct view *view)
 {
-	view_fail(view, PTTRACE_EUNAVAILABLE, "no function matches '%s'",
-		  view->options->functions[0]);
+	struct suggestions near = { view->options->functions[0] };
+
+	for (size_t i = 0; i < view->symbols.count; i++)
+		suggest_offer(&near, view->symbols.items[i]->function.name);
+	view_fail(view, PTTRACE_EUNAVAILABLE, "no function matches '%s'%s", near.wanted,
+		  suggest_text(&near));
 }
 
 const struct label *label_keep(struct view *view, const char *end)
@@ -164,15 +155,32 @@ const struct label *label_keep(struct view *view, const char *end)
 	return label;
 }
 
-const struct label *labels_add(struct view *view, struct labels *labels, uint32_t id)
+char *compose_name(struct view *view, char *at, const struct pttrace_function *function)
 {
-	struct pttrace_function function = pttrace_function(view->trace, id);
+	return put_name(view, at, function->name, QUOTE_TEXT);
+}
+
+static const struct label *add_label(struct view *view, struct labels *labels, uint32_t index,
+				     struct pttrace_function function)
+{
 	const struct label *label =
 		label_keep(view, labels->compose(view, view->scratch, &function));
 
-	if (view_got(view, vec_extend(&labels->by_id, (size_t)id + 1)))
-		labels->by_id.items[id] = label;
+	if (view_got(view, vec_extend(&labels->by_id, (size_t)index + 1)))
+		labels->by_id.items[index] = label;
 	return label;
+}
+
+const struct label *labels_add(struct view *view, struct labels *labels, uint32_t id)
+{
+	return add_label(view, labels, id, pttrace_function(view->trace, id));
+}
+
+const struct label *labels_of_symbol(struct view *view, struct labels *labels, uint32_t index)
+{
+	if (index < labels->by_id.count && labels->by_id.items[index])
+		return labels->by_id.items[index];
+	return add_label(view, labels, index, view->symbols.items[index]->function);
 }
 
 const struct label *site_labels_add(struct view *view, struct site_labels *labels,

@@ -66,13 +66,17 @@ static inline char *put_label(char *at, const struct label *label)
 	return at + size;
 }
 
-/* Labels by function id. */
+/* Labels by function id, or by the index of a symbol; one set holds only one kind. */
 struct labels {
 	char *(*compose)(struct view *view, char *at, const struct pttrace_function *function);
 	VEC(const struct label *) by_id;
 };
 
+/* The plain name. */
+char *compose_name(struct view *view, char *at, const struct pttrace_function *function);
+
 const struct label *labels_add(struct view *view, struct labels *labels, uint32_t id);
+const struct label *labels_of_symbol(struct view *view, struct labels *labels, uint32_t index);
 
 static inline const struct label *labels_get(struct view *view, struct labels *labels, uint32_t id)
 {

@@ -5,7 +5,6 @@
 #include "src/view/view.h"
 
 #define PUT(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define PLAIN "\033[0m"
 #define BOLD "\033[1m"
@@ -50,6 +49,7 @@ char *put_signed(char *at, int64_t value);
 char *align_right(char *start, char *end, size_t width);
 
 char *put_spaces(char *at, size_t count);
+char *put_replacing(char *at, const char *text, char unwanted, const char *replacement);
 
 /* A clock changes little from one event to the next, so its upper digits are kept. */
 struct clock_text {
@@ -115,6 +115,13 @@ char *put_rounded(char *at, uint64_t nanoseconds);
 /* The notes that are shown, with @between between them. */
 #define SHOWN_NOTES (PTTRACE_SPANS_GAP - 1)
 char *put_notes(char *at, unsigned notes, const char *between);
+
+/* How a frame began, for an enter event; how it ended, for a leave event. */
+static inline unsigned own_notes(const struct pttrace_event *event)
+{
+	return event->notes & (event->kind == PTTRACE_ENTER ? PTTRACE_HOW_BEGUN
+							    : SHOWN_NOTES & ~PTTRACE_HOW_BEGUN);
+}
 
 /* "text", "begin", "counter" and so on. */
 const char *marker_kind_name(enum pttrace_marker_kind kind);

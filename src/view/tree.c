@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 
-#define BIT(field) (1U << (field))
 #define ID_FIELDS (BIT(FIELD_PID) | BIT(FIELD_TID))
 #define TIME_FIELDS (BIT(FIELD_DURATION) | BIT(FIELD_TIME) | BIT(FIELD_ELAPSED) | BIT(FIELD_DELTA))
 #define HOT static inline __attribute__((always_inline))
@@ -24,11 +23,6 @@ static const struct column {
 	[FIELD_TASK] = { "task", "TASK", 15 },
 	[FIELD_MODULE] = { "module", "MODULE", 20 },
 };
-
-static char *compose_name(struct view *view, char *at, const struct pttrace_function *function)
-{
-	return put_name(view, at, function->name, QUOTE_TEXT);
-}
 
 static char *compose_call(struct view *view, char *at, const struct pttrace_function *function)
 {
@@ -174,14 +168,6 @@ HOT char *begin_line(struct tree *tree, struct tree_thread *state,
 	return put_indent(put_label(at, state->columns), levels);
 }
 
-char *tree_begin_line(struct tree *tree, const struct pttrace_thread *thread,
-		      const struct pttrace_event *event)
-{
-	struct tree_thread *state = thread_state(tree, thread);
-
-	return state ? begin_line(tree, state, event, &event->duration) : tree->view->at;
-}
-
 static char *put_comment(struct view *view, char *at, unsigned notes, const struct label *place)
 {
 	at = put_notes(PUT(paint(view, at, CYAN), " /* "), notes, ", ");
@@ -219,7 +205,7 @@ HOT void print_enter(struct tree *tree, struct tree_thread *state,
 	const struct label *call = labels_get(tree->view, &tree->calls, enter->function);
 	char *at = put_label(begin_line(tree, state, enter, NULL), call);
 
-	end_call_line(tree, PUT(at, " {"), enter, enter->notes & PTTRACE_HOW_BEGUN);
+	end_call_line(tree, PUT(at, " {"), enter, own_notes(enter));
 }
 
 HOT void print_leaf(struct tree *tree, struct tree_thread *state, const struct pttrace_event *enter,
@@ -236,7 +222,7 @@ HOT void print_leave(struct tree *tree, struct tree_thread *state,
 {
 	struct view *view = tree->view;
 	const struct label *name = labels_get(view, &tree->names, leave->function);
-	unsigned notes = leave->notes & SHOWN_NOTES & ~PTTRACE_HOW_BEGUN;
+	unsigned notes = own_notes(leave);
 	char *at = PUT(begin_line(tree, state, leave, duration_of(leave)), "}");
 
 	at = put_label(PUT(paint(view, at, notes ? CYAN : DIM), " /* "), name);
@@ -304,6 +290,19 @@ void tree_print(struct tree *tree, const struct pttrace_batch *batch)
 	state->holding = enter;
 	if (enter)
 		state->held = *enter;
+}
+
+char *tree_begin_line(struct tree *tree, const struct pttrace_thread *thread,
+		      const struct pttrace_event *event, bool with_duration)
+{
+	struct tree_thread *state = thread_state(tree, thread);
+
+	if (!state)
+		return tree->view->at;
+	if (state->holding)
+		print_enter(tree, state, &state->held);
+	state->holding = false;
+	return begin_line(tree, state, event, with_duration ? &event->duration : NULL);
 }
 
 static void print_header(struct tree *tree)

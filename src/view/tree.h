@@ -43,4 +43,4 @@ void tree_print(struct tree *tree, const struct pttrace_batch *batch);
 
 /* Begins a line of the caller's own, with the columns and depth of @event. */
 char *tree_begin_line(struct tree *tree, const struct pttrace_thread *thread,
-		      const struct pttrace_event *event);
+		      const struct pttrace_event *event, bool with_duration);

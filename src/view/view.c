@@ -28,6 +28,7 @@ void view_open(struct view *view, struct pttrace *trace, const struct view_optio
 		.timed = info->timed,
 		.start_time = info->start_time,
 		.next_tick = now() + TICK_NS,
+		.longest_name = LONGEST_NAME,
 	};
 	view->at = view->buffer = malloc(BLOCK_SIZE + 2 * LINE_ROOM);
 	if (view_got(view, view->buffer)) {

@@ -12,6 +12,9 @@
 
 #include <string.h>
 
+#define BIT(index) (1U << (index))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 /* Longer names are cut, so that a line of several, each escaped, fits in LINE_ROOM. */
 #define LONGEST_NAME ((size_t)64 << 10)
 #define LINE_ROOM (LONGEST_NAME * 64)
@@ -34,6 +37,7 @@ struct view {
 	bool timed;
 	uint64_t start_time;
 	uint64_t next_tick;
+	size_t longest_name;
 
 	struct arena arena;
 	VEC(const struct symbol *) symbol_by_id, symbols;
@@ -59,7 +63,10 @@ static inline void view_commit(struct view *view, char *at)
 
 void view_write(struct view *view, const void *bytes, size_t size);
 
-#define view_fail(view, ...) ((view)->failed = true, error_set((view)->error, __VA_ARGS__))
+/* The first failure is the one that is reported. Gives -1. */
+#define view_fail(view, ...)                                                                       \
+	((view)->failed ? error_result()                                                           \
+			: ((view)->failed = true, error_set((view)->error, __VA_ARGS__)))
 
 /* Takes the result of an allocation, and fails the view if it is false. */
 static inline bool view_got(struct view *view, bool memory)
@@ -75,4 +82,21 @@ bool view_needs_times(struct view *view, const char *instead);
 static inline uint64_t view_elapsed(const struct view *view, uint64_t time)
 {
 	return time > view->start_time ? time - view->start_time : 0;
+}
+
+static inline bool view_is_span_end(const struct pttrace_event *event)
+{
+	return event->kind == PTTRACE_MARKER && event->marker == PTTRACE_MARKER_END;
+}
+
+/* When a gap, a span or a stretch off the CPU began. */
+static inline uint64_t stretch_start(const struct pttrace_event *event)
+{
+	return event->time > event->duration ? event->time - event->duration : 0;
+}
+
+/* A span that the kernel reported, such as a wait for a lock. Its file is the kernel's stack. */
+static inline bool view_is_section(const struct symbol *symbol)
+{
+	return !strcmp(symbol->function.module, "[section]");
 }

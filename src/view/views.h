@@ -9,8 +9,15 @@ enum view_format {
 	FORMAT_JSON,
 };
 
+enum view_grouping {
+	BY_FUNCTION,
+	BY_MODULE,
+	BY_THREAD,
+};
+
 struct view_options {
 	enum view_format format;
+	enum view_grouping by;
 	bool color;
 	bool srcline;    /* add each call site's file and line */
 	bool signatures; /* names carry their own parameter lists */

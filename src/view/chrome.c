@@ -1,0 +1,240 @@
+/* Chrome's trace event format, in JSON. */
+#include "src/view/names.h"
+#include "src/view/table.h"
+#include "src/view/text.h"
+#include "src/view/timeline.h"
+
+#include <stdio.h>
+
+struct chrome_thread {
+	const struct pttrace_thread *thread;
+	const struct label *head; /* a frame's event, up to its time */
+	uint64_t time;
+	unsigned picoseconds;
+	size_t open_spans;
+};
+
+struct chrome {
+	struct view *view;
+	struct clock_text clock;
+	struct labels names;
+	struct site_labels sites;
+	VEC(struct chrome_thread) threads;
+	uint64_t stretches;
+};
+
+#define HEAD "{\"ph\":\""
+
+static char *compose_json(struct view *view, char *at, const struct pttrace_function *function)
+{
+	return put_name(view, PUT(at, ",\"name\":"), function->name, QUOTE_JSON);
+}
+
+static char *compose_site(struct view *view, char *at, const struct pttrace_location *location)
+{
+	if (!location->file)
+		return at;
+	return put_place(view, PUT(at, "\"site\":"), location->file, location->line, QUOTE_JSON);
+}
+
+static struct chrome_thread *thread_state(struct chrome *chrome,
+					  const struct pttrace_thread *thread)
+{
+	struct view *view = chrome->view;
+	struct chrome_thread *state;
+
+	if (!view_got(view, vec_extend(&chrome->threads, (size_t)thread->index + 1)))
+		return NULL;
+	state = &chrome->threads.items[thread->index];
+	if (!state->thread) {
+		int size =
+			sprintf(view->scratch,
+				HEAD "?\",\"pid\":%d,\"tid\":%d,\"ts\":", thread->pid, thread->tid);
+
+		*state = (struct chrome_thread){ thread, label_keep(view, view->scratch + size) };
+	}
+	return state;
+}
+
+static inline char *begin_event(struct chrome *chrome, const struct chrome_thread *state,
+				char phase, uint64_t elapsed)
+{
+	char *start = chrome->view->at, *at = put_label(start, state->head);
+
+	start[sizeof(HEAD) - 1] = phase;
+	return put_clock(at, &chrome->clock, elapsed, true);
+}
+
+static char *put_arguments(struct chrome *chrome, char *at, const struct pttrace_event *event,
+			   unsigned notes)
+{
+	struct view *view = chrome->view;
+	const struct label *site = NULL;
+
+	if (view->options->srcline && event->site && event->kind == PTTRACE_ENTER)
+		site = site_labels_get(view, &chrome->sites, event->site);
+	at = PUT(at, ",\"args\":{");
+	if (notes)
+		at = stpcpy(PUT(at, "\""), event->kind == PTTRACE_ENTER ? "began" : "ended");
+	if (notes)
+		at = PUT(put_notes(PUT(at, "\":\""), notes, ", "), "\"");
+	if (site && site->size)
+		at = put_label(notes ? PUT(at, ",") : at, site);
+	return PUT(at, "}");
+}
+
+/* Viewers sort by time, and lose the nesting of events that share one; so those are set a
+ * picosecond apart. */
+static inline void print_frame(struct chrome *chrome, struct chrome_thread *state,
+			       const struct pttrace_event *event)
+{
+	struct view *view = chrome->view;
+	uint64_t elapsed = view_elapsed(view, event->time);
+	unsigned notes = own_notes(event);
+	char *at;
+
+	if (elapsed > state->time || ++state->picoseconds == 1000) {
+		state->time = elapsed > state->time ? elapsed : state->time + 1;
+		state->picoseconds = 0;
+	}
+	at = begin_event(chrome, state, event->kind == PTTRACE_ENTER ? 'B' : 'E', state->time);
+	if (state->picoseconds)
+		at = put_three(at, state->picoseconds);
+	at = put_label(at, labels_get(view, &chrome->names, event->function));
+	if (notes || view->options->srcline)
+		at = put_arguments(chrome, at, event, notes);
+	view_commit(view, PUT(at, "},\n"));
+}
+
+/* Half of a span that need not nest with calls. Halves pair up by category and id. */
+static void print_async(struct chrome *chrome, const struct chrome_thread *state, char phase,
+			uint64_t time, const char *name, const char *category, uint64_t group,
+			int64_t id)
+{
+	struct view *view = chrome->view;
+	char *at = begin_event(chrome, state, phase, view_elapsed(view, time));
+
+	at = put_name(view, PUT(at, ",\"name\":"), name, QUOTE_JSON);
+	at = PUT(stpcpy(PUT(at, ",\"cat\":\""), category), "\",\"id2\":{\"local\":\"");
+	view_commit(view, PUT(put_signed(PUT(put_number(at, group), "."), id), "\"}},\n"));
+}
+
+/* Something that lasted for the event's duration, until its time. */
+static void print_stretch(struct chrome *chrome, const struct chrome_thread *state,
+			  const struct pttrace_event *event, const char *name, const char *category)
+{
+	uint64_t id = chrome->stretches++, tid = (uint32_t)state->thread->tid;
+
+	print_async(chrome, state, 'b', stretch_start(event), name, category, tid, (int64_t)id);
+	print_async(chrome, state, 'e', event->time, name, category, tid, (int64_t)id);
+}
+
+static void print_marker(struct chrome *chrome, struct chrome_thread *state,
+			 const struct pttrace_event *event)
+{
+	struct view *view = chrome->view;
+	const struct symbol *symbol = view_symbol(view, event->function);
+	const char *name = symbol->function.name;
+	bool begins = event->marker == PTTRACE_MARKER_BEGIN ||
+		      event->marker == PTTRACE_MARKER_ASYNC_BEGIN;
+	char *at;
+
+	if (view_is_span_end(event) && (view_is_section(symbol) || !state->open_spans)) {
+		print_stretch(chrome, state, event, name, "section");
+	} else if (event->marker == PTTRACE_MARKER_BEGIN || view_is_span_end(event)) {
+		state->open_spans += begins ? 1 : -1;
+		print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "span",
+			    (uint32_t)state->thread->tid, 0);
+	} else if (event->marker >= PTTRACE_MARKER_ASYNC_BEGIN) {
+		print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "async",
+			    symbol->index, event->value);
+	} else {
+		bool is_counter = event->marker == PTTRACE_MARKER_COUNTER;
+
+		at = begin_event(chrome, state, is_counter ? 'C' : 'i',
+				 view_elapsed(view, event->time));
+		at = put_label(at, labels_get(view, &chrome->names, event->function));
+		if (is_counter)
+			at = PUT(put_signed(PUT(at, ",\"args\":{\"value\":"), event->value),
+				 "}},\n");
+		else
+			at = PUT(at, ",\"s\":\"t\"},\n");
+		view_commit(view, at);
+	}
+}
+
+static void print_batch(struct chrome *chrome, struct chrome_thread *state,
+			const struct pttrace_batch *batch)
+{
+	struct stretch_name name;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct pttrace_event *event = &batch->events[i];
+
+		if (event->kind <= PTTRACE_LEAVE)
+			print_frame(chrome, state, event);
+		else if (event->kind == PTTRACE_MARKER)
+			print_marker(chrome, state, event);
+		else
+			print_stretch(chrome, state, event,
+				      name_stretch(chrome->view, event, &name),
+				      event->kind == PTTRACE_GAP ? "gap" : "off CPU");
+	}
+}
+
+static char *put_metadata(struct chrome *chrome, char *at, const struct chrome_thread *state,
+			  const char *kind, const char *key, const char *value)
+{
+	char *start = at;
+
+	at = put_label(at, state->head);
+	start[sizeof(HEAD) - 1] = 'M';
+	at += sprintf(at, "0,\"name\":\"%s\",\"args\":{\"%s\":", kind, key);
+	return PUT(put_name(chrome->view, at, value, QUOTE_JSON), "}}");
+}
+
+/* These come last, and so take care of the comma after every other event. */
+static void print_thread_names(struct chrome *chrome)
+{
+	struct view *view = chrome->view;
+	const char *joint = "", *engine = view_engine(view);
+
+	for (size_t i = 0; i < chrome->threads.count; i++) {
+		const struct chrome_thread *state = &chrome->threads.items[i];
+		const struct pttrace_thread *thread = state->thread;
+		char *at = stpcpy(view->at, joint);
+
+		if (!thread)
+			continue;
+		at = put_metadata(chrome, at, state, "thread_name", "name", thread->name);
+		if (thread->tid == thread->pid) {
+			at = put_metadata(chrome, PUT(at, ",\n"), state, "process_name", "name",
+					  thread->name);
+			at = put_metadata(chrome, PUT(at, ",\n"), state, "process_labels", "labels",
+					  engine);
+		}
+		view_commit(view, at);
+		joint = ",\n";
+	}
+}
+
+void view_chrome(struct view *view)
+{
+	struct chrome chrome = { view, .names.compose = compose_json,
+				 .sites.compose = compose_site };
+	struct chrome_thread *state;
+	struct pttrace_batch batch;
+	char *at;
+
+	if (!view_needs_times(view, TIMELINE_NEEDS_TIMES))
+		return;
+	at = put_json_engine(view, PUT(view->at, "{\"displayTimeUnit\":\"ns\",\"otherData\":{"));
+	view_commit(view, PUT(at, "},\"traceEvents\":[\n"));
+	while (view_next(view, &batch) && (state = thread_state(&chrome, batch.thread)))
+		print_batch(&chrome, state, &batch);
+	print_thread_names(&chrome);
+	view_commit(view, PUT(view->at, "\n]}\n"));
+	vec_free(&chrome.names.by_id);
+	map_free(&chrome.sites.by_site);
+	vec_free(&chrome.threads);
+}

@@ -1,0 +1,112 @@
+/* The distribution of a function's durations, as bars. */
+#include "src/view/report.h"
+#include "src/view/text.h"
+
+#define MOST_BINS 32
+#define LONGEST_BAR 40
+
+enum column {
+	FROM,
+	TO,
+	CALLS,
+	BAR,
+	COLUMNS,
+};
+
+static const struct table_column columns[COLUMNS + 1] = {
+	[FROM] = { "from", "from_ns", "FROM", CELL_TIME },
+	[TO] = { "to", "to_ns", "UP TO", CELL_TIME },
+	[CALLS] = { "calls", "calls", "CALLS", CELL_COUNT },
+	[BAR] = { "bar", "bar", "", CELL_TEXT },
+};
+
+static uint64_t calls_in(const struct latencies *whole, unsigned first, unsigned count)
+{
+	uint64_t calls = 0;
+
+	for (unsigned bucket = first; bucket < first + count && bucket < BUCKETS; bucket++)
+		calls += latencies_in(whole, bucket);
+	return calls;
+}
+
+/* Bins are whole buckets, so their counts are exact. */
+static void add_bins(struct table *table, const struct latencies *whole)
+{
+	static const char bar[LONGEST_BAR + 1] = "########################################";
+	unsigned least = bucket_of(whole->min), most = bucket_of(whole->max), step = 1;
+	uint64_t tallest = 1;
+
+	while (most / step - least / step >= MOST_BINS)
+		step *= 2;
+	least -= least % step;
+	for (unsigned bucket = least; bucket <= most; bucket += step)
+		if (calls_in(whole, bucket, step) > tallest)
+			tallest = calls_in(whole, bucket, step);
+	for (unsigned bucket = least; bucket <= most; bucket += step) {
+		uint64_t calls = calls_in(whole, bucket, step);
+		struct table_row row = { .cells = {
+						 [FROM].number = bucket_start(bucket),
+						 [TO].number = bucket_start(bucket + step),
+						 [CALLS].number = calls,
+						 /* Rounded up, since one outlier may be what the
+						    user is after. */
+						 [BAR].text = bar + LONGEST_BAR -
+							      (calls * LONGEST_BAR + tallest - 1) /
+								      tallest,
+					 } };
+
+		table_add(table, &row);
+	}
+}
+
+static void print_summary(struct view *view, const struct latencies *whole, uint64_t partial)
+{
+	uint64_t count = latencies_count(whole);
+	char *at;
+
+	view_print_engine(view);
+	at = put_name(view, PUT(view->at, "# "), view->options->functions[0], QUOTE_TEXT);
+	at = stpcpy(put_number(PUT(at, ": "), count), count == 1 ? " call" : " calls");
+	if (count) {
+		at = put_rounded(PUT(at, ", min "), whole->min);
+		at = put_rounded(PUT(at, ", p50 "), latencies_percentile(whole, 50));
+		at = put_rounded(PUT(at, ", p99 "), latencies_percentile(whole, 99));
+		at = put_rounded(PUT(at, ", max "), whole->max);
+	}
+	if (partial)
+		at = PUT(put_number(PUT(at, "; "), partial), " more seen only in part");
+	view_commit(view, PUT(at, "\n"));
+}
+
+void view_histogram(struct view *view)
+{
+	bool for_people = view->options->format == FORMAT_TABLE, found = false;
+	struct latencies whole = { 0 };
+	struct profile profile;
+	uint64_t partial = 0;
+	struct table table;
+
+	if (!view_needs_times(view, "`pttrace report` counts its calls"))
+		return;
+	table_open(&table, view, columns, BIT(for_people ? COLUMNS : BAR) - 1, "calls");
+	profile_read(&profile, view);
+	for (size_t i = 0; i < profile.rows.count; i++) {
+		const struct profile_row *row = profile.rows.items[i];
+
+		if (view_is_chosen(view, row->symbol)) {
+			view_got(view, latencies_merge(&whole, &row->whole));
+			partial += row->partial_calls;
+			found = true;
+		}
+	}
+	if (!found)
+		view_none_chosen(view);
+	if (whole.size)
+		add_bins(&table, &whole);
+	if (for_people)
+		print_summary(view, &whole, partial);
+	table_print(&table);
+	table_close(&table);
+	latencies_free(&whole);
+	profile_close(&profile);
+}

@@ -1,0 +1,148 @@
+/* One self-contained page: page/ holds its parts, and this adds the data. */
+#include "page_parts.h"
+#include "src/view/paths.h"
+#include "src/view/report.h"
+#include "src/view/text.h"
+
+/* These keep the page under 10 MB, and quick to open. */
+#define GRAPH_BYTES (6 << 20)
+#define TABLE_BYTES (3 << 20)
+#define PAGE_NAME 1000
+#define DEEPEST 1000
+
+struct page {
+	struct view *view;
+	struct paths paths;
+	struct labels names;
+	VEC(uint32_t) numbers; /* by symbol: the place of its name in the page, from 1 */
+	VEC(uint32_t) named;   /* the other way round */
+};
+
+static char *compose_entry(struct view *view, char *at, const struct pttrace_function *function)
+{
+	at = put_name(view, PUT(at, "["), function->name, QUOTE_JSON);
+	return PUT(put_name(view, PUT(at, ","), function->module, QUOTE_JSON), "]");
+}
+
+static char *put_frame(struct page *page, char *at, const struct path *path, uint32_t depth)
+{
+	at = PUT(put_number(at, depth), ",");
+	at = PUT(put_number(at, page->numbers.items[path->symbol] - 1), ",");
+	at = PUT(put_number(at, path->calls), ",");
+	return put_number(PUT(put_number(at, path->self), ","), path->total);
+}
+
+/* Goes through the frames whose total is at least @least, and numbers their names. Returns false
+ * if they take too much room. */
+static bool walk_frames(struct page *page, uint64_t least, bool print)
+{
+	struct path_walk walk = { &page->paths, ORDER_TOTAL, least };
+	struct view *view = page->view;
+	const struct path *path;
+	struct path_step step;
+	size_t bytes = 0;
+
+	page->numbers.count = page->named.count = 0;
+	view_got(view, vec_extend(&page->numbers, view->symbols.count));
+	for (walk_into(&walk, 0, 0); bytes <= GRAPH_BYTES && (path = walk_next(&walk, &step));) {
+		char *at = stpcpy(view->at, bytes ? "," : "");
+
+		if (!page->numbers.items[path->symbol]) {
+			view_got(view, vec_push(&page->named, path->symbol));
+			page->numbers.items[path->symbol] = page->named.count;
+			bytes += labels_of_symbol(view, &page->names, path->symbol)->size + 1;
+		}
+		at = put_frame(page, at, path, step.depth);
+		bytes += at - view->at;
+		if (print)
+			view_commit(view, at);
+		if (step.depth + 1 < DEEPEST)
+			walk_into(&walk, step.path, step.depth + 1);
+	}
+	vec_free(&walk.pending);
+	return bytes <= GRAPH_BYTES;
+}
+
+/* The page draws what a frame's listed children leave of its total as one merged frame. */
+static void print_graph(struct page *page)
+{
+	struct view *view = page->view;
+	uint64_t total = page->paths.all.items->total, least = 0;
+
+	while (!walk_frames(page, least, false))
+		least = least ? least * 2 : total / 1000000 + 1;
+	view_commit(view, PUT(put_number(PUT(view->at, ",\"total\":"), total), ",\n\"frames\":["));
+	walk_frames(page, least, true);
+	view_commit(view, PUT(view->at, "],\n\"names\":["));
+	for (size_t i = 0; i < page->named.count; i++)
+		view_commit(view,
+			    put_label(stpcpy(view->at, i ? "," : ""),
+				      labels_of_symbol(view, &page->names, page->named.items[i])));
+	view_commit(view, PUT(view->at, "]"));
+}
+
+static void print_rows(struct table *table)
+{
+	struct view *view = table->view;
+	size_t bytes = 0;
+
+	view_commit(view, PUT(put_number(PUT(view->at, ",\n\"functions\":"), table->rows.count),
+			      ",\"rows\":["));
+	for (size_t i = 0; i < table->rows.count && bytes < TABLE_BYTES; i++) {
+		char *at = put_json_row(table, stpcpy(view->at, i ? ",\n" : "\n"),
+					&table->rows.items[i]);
+
+		bytes += at - view->at;
+		view_commit(view, at);
+	}
+	view_commit(view, PUT(view->at, "]"));
+}
+
+static void print_summary(struct view *view, const struct profile *profile, const char *title)
+{
+	const struct pttrace_info *info = pttrace_info(view->trace);
+	char *at = put_json_engine(view, PUT(view->at, "{"));
+	uint64_t calls = 0;
+
+	for (size_t i = 0; i < profile->rows.count; i++)
+		calls += profile_calls(profile->rows.items[i]);
+	at = put_name(view, PUT(at, ",\"title\":"), title, QUOTE_JSON);
+	at = put_number(PUT(at, ",\"calls\":"), calls);
+	at = put_number(PUT(at, ",\"threads\":"), info->threads);
+	view_commit(view, put_number(PUT(at, ",\"gaps\":"), info->gaps));
+}
+
+void view_html(struct view *view)
+{
+	struct page page = { view, .names.compose = compose_entry };
+	const struct pttrace_thread *first = NULL;
+	struct pttrace_batch batch;
+	struct profile profile;
+	struct table table;
+
+	view->longest_name = PAGE_NAME;
+	report_open(&table, view);
+	profile_open(&profile, view);
+	paths_open(&page.paths, view);
+	while (view_next(view, &batch)) {
+		first = first ? first : batch.thread;
+		profile_add(&profile, &batch);
+		paths_add(&page.paths, &batch);
+	}
+	paths_finish(&page.paths, true);
+	report_fill(&table, &profile);
+	if (!view->failed) {
+		view_write(view, page_before_data, sizeof(page_before_data));
+		print_summary(view, &profile, first ? first->name : "");
+		print_graph(&page);
+		print_rows(&table);
+		view_commit(view, PUT(view->at, "}"));
+		view_write(view, page_after_data, sizeof(page_after_data));
+	}
+	vec_free(&page.names.by_id);
+	vec_free(&page.numbers);
+	vec_free(&page.named);
+	paths_close(&page.paths);
+	profile_close(&profile);
+	table_close(&table);
+}

@@ -1,0 +1,103 @@
+#include "src/view/latency.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define GROWTH 32 /* buckets: one cache line */
+
+uint64_t bucket_start(unsigned bucket)
+{
+	unsigned shift = bucket >> BUCKET_BITS ? (bucket >> BUCKET_BITS) - 1 : 0;
+
+	return (uint64_t)(bucket - (shift << BUCKET_BITS)) << shift;
+}
+
+bool latencies_widen(struct latencies *latencies, uint64_t value)
+{
+	uint64_t min = latencies->size && latencies->min < value ? latencies->min : value;
+	uint64_t max = latencies->max > value ? latencies->max : value;
+	unsigned first = bucket_of(min) / GROWTH * GROWTH;
+	unsigned size = (bucket_of(max) / GROWTH + 1) * GROWTH - first;
+
+	if (size != latencies->size) {
+		uint16_t *counts = calloc(size, sizeof(*counts));
+
+		if (!counts)
+			return false;
+		if (latencies->size)
+			memcpy(counts + latencies->first - first, latencies->counts,
+			       latencies->size * sizeof(*counts));
+		free(latencies->counts);
+		latencies->counts = counts;
+		latencies->first = first;
+		latencies->size = size;
+	}
+	latencies->min = min;
+	latencies->max = max;
+	return true;
+}
+
+bool latencies_carry(struct latencies *latencies, unsigned bucket, uint32_t wraps)
+{
+	if (!latencies->wraps)
+		latencies->wraps = calloc(BUCKETS, sizeof(*latencies->wraps));
+	if (latencies->wraps)
+		latencies->wraps[bucket] += wraps;
+	return latencies->wraps;
+}
+
+uint64_t latencies_in(const struct latencies *latencies, unsigned bucket)
+{
+	uint64_t wraps = latencies->wraps ? latencies->wraps[bucket] : 0;
+
+	if (bucket - latencies->first >= latencies->size)
+		return 0;
+	return wraps << 16 | latencies->counts[bucket - latencies->first];
+}
+
+bool latencies_merge(struct latencies *into, const struct latencies *from)
+{
+	if (from->size && !(latencies_widen(into, from->min) && latencies_widen(into, from->max)))
+		return false;
+	into->sum += from->sum;
+	for (unsigned bucket = from->first; bucket < from->first + from->size; bucket++) {
+		uint16_t *count = &into->counts[bucket - into->first];
+		uint64_t sum = *count + latencies_in(from, bucket);
+
+		*count = sum;
+		if (sum >> 16 && !latencies_carry(into, bucket, sum >> 16))
+			return false;
+	}
+	return true;
+}
+
+uint64_t latencies_count(const struct latencies *latencies)
+{
+	uint64_t count = 0;
+
+	for (unsigned i = 0; i < latencies->size; i++)
+		count += latencies_in(latencies, latencies->first + i);
+	return count;
+}
+
+uint64_t latencies_percentile(const struct latencies *latencies, unsigned percent)
+{
+	uint64_t count = latencies_count(latencies), rank = (count * percent + 99) / 100;
+	uint64_t seen = 0, middle;
+	unsigned bucket = latencies->first;
+
+	if (rank <= 1 || rank == count)
+		return rank == count ? latencies->max : latencies->min;
+	while ((seen += latencies_in(latencies, bucket)) < rank)
+		bucket++;
+	middle = bucket_start(bucket) + (bucket_start(bucket + 1) - bucket_start(bucket)) / 2;
+	if (middle < latencies->min)
+		return latencies->min;
+	return middle < latencies->max ? middle : latencies->max;
+}
+
+void latencies_free(struct latencies *latencies)
+{
+	free(latencies->counts);
+	free(latencies->wraps);
+}

@@ -1,0 +1,55 @@
+/* The distribution of a function's durations, in buckets whose middles are within 0.8% of any
+ * value in them. All zeros is an empty one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define BUCKET_BITS 6 /* each power of two is split 64 ways */
+#define BUCKETS ((65 - BUCKET_BITS) << BUCKET_BITS)
+
+/* Counters are narrow and cover only the range in use, so that those of many functions fit in
+ * the cache. */
+struct latencies {
+	uint64_t sum, min, max;
+	uint16_t *counts;
+	uint16_t first, size;
+	uint32_t *wraps; /* how often each of the BUCKETS counters ran over; NULL until one does */
+};
+
+static inline unsigned bucket_of(uint64_t value)
+{
+	unsigned shift = 63 - BUCKET_BITS - __builtin_clzll(value | 1U << BUCKET_BITS);
+
+	return (shift << BUCKET_BITS) + (value >> shift);
+}
+
+/* The least value in a bucket. */
+uint64_t bucket_start(unsigned bucket);
+
+bool latencies_widen(struct latencies *latencies, uint64_t value);
+bool latencies_carry(struct latencies *latencies, unsigned bucket, uint32_t wraps);
+
+/* False if memory ran out. */
+static inline bool latencies_add(struct latencies *latencies, uint64_t value)
+{
+	unsigned bucket = bucket_of(value);
+
+	if ((value < latencies->min || value > latencies->max || !latencies->size) &&
+	    !latencies_widen(latencies, value))
+		return false;
+	latencies->sum += value;
+	return ++latencies->counts[bucket - latencies->first] ||
+	       latencies_carry(latencies, bucket, 1);
+}
+
+/* False if memory ran out. */
+bool latencies_merge(struct latencies *into, const struct latencies *from);
+
+uint64_t latencies_in(const struct latencies *latencies, unsigned bucket);
+uint64_t latencies_count(const struct latencies *latencies);
+
+/* The least value that @percent of the values do not exceed. There must be some. */
+uint64_t latencies_percentile(const struct latencies *latencies, unsigned percent);
+
+void latencies_free(struct latencies *latencies);

@@ -1,0 +1,16 @@
+# Writes page_parts.h: the page with its style and script put in, split where the data goes.
+file(READ ${CMAKE_CURRENT_LIST_DIR}/page.html page)
+file(READ ${CMAKE_CURRENT_LIST_DIR}/page.css STYLE)
+file(READ ${CMAKE_CURRENT_LIST_DIR}/page.js SCRIPT)
+string(FIND "${page}" "@DATA@" split)
+string(SUBSTRING "${page}" 0 ${split} before)
+math(EXPR split "${split} + 6")
+string(SUBSTRING "${page}" ${split} -1 after)
+
+file(WRITE page_parts.h "")
+foreach(part before after)
+	string(CONFIGURE "${${part}}" text @ONLY)
+	string(HEX "${text}" hex)
+	string(REGEX REPLACE "(..)" "0x\\1," bytes ${hex})
+	file(APPEND page_parts.h "static const unsigned char page_${part}_data[] = { ${bytes} };\n")
+endforeach()

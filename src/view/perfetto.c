@@ -1,0 +1,398 @@
+/* Perfetto's protobuf format. Each thread is a sequence of packets with its own interned names
+ * and default track. Markers, gaps and off-CPU time do not nest with calls, so they have tracks
+ * of their own. */
+#include "perfetto.pb-c.h"
+#include "src/view/names.h"
+#include "src/view/text.h"
+#include "src/view/timeline.h"
+
+#define SET(field, value) .has_##field = true, .field = (value)
+#define MESSAGE(name) .base = PROTOBUF_C_MESSAGE_INIT(&perfetto__##name##__descriptor)
+#define BEGIN PERFETTO__EVENT_TYPE__TYPE_SLICE_BEGIN
+#define END PERFETTO__EVENT_TYPE__TYPE_SLICE_END
+#define INSTANT PERFETTO__EVENT_TYPE__TYPE_INSTANT
+#define COUNTER PERFETTO__EVENT_TYPE__TYPE_COUNTER
+#define STATE_CLEARED PERFETTO__SEQUENCE_FLAGS__SEQ_INCREMENTAL_STATE_CLEARED
+#define NEEDS_STATE PERFETTO__SEQUENCE_FLAGS__SEQ_NEEDS_INCREMENTAL_STATE
+
+/* The keys of Trace.packet and TracePacket.timestamp, as they are encoded. */
+#define PACKET_KEY 0x0a
+#define TIMESTAMP_KEY 0x40
+
+#define LANES 8
+
+enum track_kind {
+	TRACK_THREAD = 1,
+	TRACK_PROCESS,
+	TRACK_SPANS,
+	TRACK_LANE,
+	TRACK_COUNTER,
+	TRACK_ASYNC,
+	TRACK_ENGINE,
+};
+
+struct sequence {
+	const struct pttrace_thread *thread;
+	uint32_t id;
+	const struct label *fields; /* those that all its events have */
+	VEC(bool) interned;         /* by symbol */
+	size_t open_spans;
+	uint64_t lane_ends[LANES];
+};
+
+struct perfetto {
+	struct view *view;
+	struct map frames;    /* the track_event field, by site, symbol and notes */
+	struct map described; /* tracks */
+	struct map sites;     /* their numbers, from 1 */
+	VEC(struct sequence) sequences;
+};
+
+static uint64_t track_id(enum track_kind kind, uint64_t number)
+{
+	return number << 3 | kind;
+}
+
+/* Lasts until the next use of the scratch space. */
+static char *string(struct view *view, const char *text)
+{
+	*put_name(view, view->scratch, text, QUOTE_TEXT) = '\0';
+	return view->scratch;
+}
+
+static void print_packet(struct view *view, uint32_t sequence, Perfetto__TracePacket packet)
+{
+	Perfetto__TracePacket *packets = &packet;
+	Perfetto__Trace trace = { MESSAGE(trace), .n_packet = 1, .packet = &packets };
+
+	packet.base.descriptor = &perfetto__trace_packet__descriptor;
+	packet.has_trusted_packet_sequence_id = true;
+	packet.trusted_packet_sequence_id = sequence;
+	view_commit(view, view->at + perfetto__trace__pack(&trace, (uint8_t *)view->at));
+}
+
+static void print_track(struct view *view, uint32_t sequence, Perfetto__TrackDescriptor track)
+{
+	track.base.descriptor = &perfetto__track_descriptor__descriptor;
+	print_packet(view, sequence, (Perfetto__TracePacket){ .track_descriptor = &track });
+}
+
+static void print_event(struct view *view, uint32_t sequence, uint64_t time,
+			Perfetto__TrackEvent event)
+{
+	event.base.descriptor = &perfetto__track_event__descriptor;
+	print_packet(view, sequence,
+		     (Perfetto__TracePacket){ SET(timestamp, view_elapsed(view, time)),
+					      .track_event = &event });
+}
+
+/* True the first time only. */
+static bool is_new(struct perfetto *out, uint64_t track)
+{
+	return !map_get(&out->described, track) &&
+	       view_got(out->view, map_put(&out->described, track, out));
+}
+
+static uint64_t process_track(const struct sequence *sequence)
+{
+	return track_id(TRACK_PROCESS, (uint32_t)sequence->thread->pid);
+}
+
+static uint64_t thread_track(const struct sequence *sequence)
+{
+	return track_id(TRACK_THREAD, sequence->id);
+}
+
+static void describe_thread(struct perfetto *out, const struct sequence *sequence)
+{
+	const struct pttrace_thread *thread = sequence->thread;
+	char *name = string(out->view, thread->name);
+	Perfetto__TrackEventDefaults track = { MESSAGE(track_event_defaults),
+					       SET(track_uuid, thread_track(sequence)) };
+	Perfetto__TracePacketDefaults defaults = { MESSAGE(trace_packet_defaults),
+						   .track_event_defaults = &track };
+	Perfetto__ProcessDescriptor process = { MESSAGE(process_descriptor), SET(pid, thread->pid),
+						.process_name = name };
+	Perfetto__ThreadDescriptor about = { MESSAGE(thread_descriptor), SET(pid, thread->pid),
+					     SET(tid, thread->tid), .thread_name = name };
+
+	print_packet(out->view, sequence->id,
+		     (Perfetto__TracePacket){ SET(sequence_flags, STATE_CLEARED),
+					      .trace_packet_defaults = &defaults });
+	if (is_new(out, process_track(sequence)))
+		print_track(out->view, sequence->id,
+			    (Perfetto__TrackDescriptor){ SET(uuid, process_track(sequence)),
+							 .process = &process });
+	print_track(
+		out->view, sequence->id,
+		(Perfetto__TrackDescriptor){ SET(uuid, thread_track(sequence)), .thread = &about });
+}
+
+/* Fields can be packed apart and joined later, since their order is free. */
+static const struct label *pack_fields(struct view *view, Perfetto__TracePacket packet)
+{
+	packet.base.descriptor = &perfetto__trace_packet__descriptor;
+	return label_keep(view, view->scratch + perfetto__trace_packet__pack(
+							&packet, (uint8_t *)view->scratch));
+}
+
+static struct sequence *sequence_of(struct perfetto *out, const struct pttrace_thread *thread)
+{
+	struct sequence *sequence;
+
+	if (!view_got(out->view, vec_extend(&out->sequences, (size_t)thread->index + 1)))
+		return NULL;
+	sequence = &out->sequences.items[thread->index];
+	if (!sequence->thread) {
+		/* The first sequence holds only the engine's name. */
+		*sequence = (struct sequence){ thread, thread->index + 2 };
+		sequence->fields = pack_fields(
+			out->view,
+			(Perfetto__TracePacket){ SET(trusted_packet_sequence_id, sequence->id),
+						 SET(sequence_flags, NEEDS_STATE) });
+		describe_thread(out, sequence);
+	}
+	return sequence;
+}
+
+static void intern(struct view *view, struct sequence *sequence, const struct symbol *symbol)
+{
+	Perfetto__EventName name = { MESSAGE(event_name), SET(iid, symbol->index + 1),
+				     .name = string(view, symbol->function.name) };
+	Perfetto__InternedData data = { MESSAGE(interned_data), .event_names = &name };
+
+	if (!view_got(view, vec_extend(&sequence->interned, (size_t)symbol->index + 1)))
+		return;
+	sequence->interned.items[symbol->index] = true;
+	print_packet(view, sequence->id,
+		     (Perfetto__TracePacket){ SET(sequence_flags, NEEDS_STATE),
+					      .interned_data = &data });
+}
+
+/* @symbol is NULL for a leave event, and @site where none is wanted. */
+static const struct label *pack_frame(struct view *view, const struct symbol *symbol,
+				      unsigned notes, const struct pttrace_site *site)
+{
+	struct pttrace_location location = { 0 };
+	char text[128];
+	Perfetto__DebugAnnotation how = { MESSAGE(debug_annotation),
+					  .name = symbol ? "began" : "ended",
+					  .string_value = text };
+	Perfetto__DebugAnnotation where = { MESSAGE(debug_annotation), .name = "site" };
+	Perfetto__DebugAnnotation *annotations[2];
+	Perfetto__TrackEvent event = { MESSAGE(track_event), SET(type, symbol ? BEGIN : END),
+				       .debug_annotations = annotations };
+
+	event.has_name_iid = symbol != NULL;
+	event.name_iid = symbol ? symbol->index + 1 : 0;
+	*put_notes(text, notes, ", ") = '\0';
+	if (notes)
+		annotations[event.n_debug_annotations++] = &how;
+	if (site)
+		location = pttrace_locate(view->trace, site, true);
+	if (location.file) {
+		/* Packing fills the first half of the scratch space. */
+		where.string_value = view->scratch + LINE_ROOM / 2;
+		*put_place(view, where.string_value, location.file, location.line, QUOTE_TEXT) =
+			'\0';
+		annotations[event.n_debug_annotations++] = &where;
+	}
+	return pack_fields(view, (Perfetto__TracePacket){ .track_event = &event });
+}
+
+static uint64_t site_number(struct perfetto *out, const struct pttrace_site *site)
+{
+	uintptr_t number = (uintptr_t)map_get(&out->sites, (uintptr_t)site);
+
+	if (!number) {
+		number = out->sites.count + 1;
+		view_got(out->view, map_put(&out->sites, (uintptr_t)site, (void *)number));
+	}
+	return number;
+}
+
+static inline const struct label *frame_fields(struct perfetto *out, const struct symbol *symbol,
+					       unsigned notes, const struct pttrace_site *site)
+{
+	uint64_t key = (uint64_t)notes << 53 | (symbol ? symbol->index + 1 : 0);
+	const struct label *fields;
+
+	if (site)
+		key |= site_number(out, site) << 26;
+	fields = map_get(&out->frames, key);
+	if (!fields) {
+		fields = pack_frame(out->view, symbol, notes, site);
+		view_got(out->view, map_put(&out->frames, key, (void *)fields));
+	}
+	return fields;
+}
+
+static inline char *put_varint(char *at, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*at++ = (char)(value | 0x80);
+	*at++ = (char)value;
+	return at;
+}
+
+/* The one hot path: only the time is encoded here, around fields that were packed before. */
+static inline void print_frame(struct perfetto *out, struct sequence *sequence,
+			       const struct pttrace_event *event)
+{
+	struct view *view = out->view;
+	uint64_t time = view_elapsed(view, event->time);
+	size_t time_size = 1 + (70 - __builtin_clzll(time | 1)) / 7;
+	const struct pttrace_site *site = NULL;
+	const struct label *fields;
+	const struct symbol *symbol = NULL;
+	char *at;
+
+	if (event->kind == PTTRACE_ENTER) {
+		symbol = view_symbol(view, event->function);
+		if (symbol->index >= sequence->interned.count ||
+		    !sequence->interned.items[symbol->index])
+			intern(view, sequence, symbol);
+		if (view->options->srcline)
+			site = event->site;
+	}
+	fields = frame_fields(out, symbol, own_notes(event), site);
+	at = view->at;
+	*at++ = PACKET_KEY;
+	at = put_varint(at, time_size + sequence->fields->size + fields->size);
+	*at++ = TIMESTAMP_KEY;
+	view_commit(view, put_label(put_label(put_varint(at, time), sequence->fields), fields));
+}
+
+static uint64_t side_track(struct perfetto *out, const struct sequence *sequence, uint64_t track,
+			   const char *name)
+{
+	if (is_new(out, track))
+		print_track(out->view, sequence->id,
+			    (Perfetto__TrackDescriptor){ SET(uuid, track),
+							 SET(parent_uuid, thread_track(sequence)),
+							 .name = (char *)name });
+	return track;
+}
+
+static void print_slice(struct view *view, const struct sequence *sequence, uint64_t track,
+			uint64_t time, Perfetto__EventType type, const char *name)
+{
+	print_event(view, sequence->id, time,
+		    (Perfetto__TrackEvent){ SET(type, type), SET(track_uuid, track),
+					    .name = type == END ? NULL : string(view, name) });
+}
+
+/* Something that lasted for the event's duration, until its time. Such stretches can overlap,
+ * which slices on one track cannot. */
+static void print_stretch(struct perfetto *out, struct sequence *sequence,
+			  const struct pttrace_event *event, const char *name)
+{
+	uint64_t start = stretch_start(event), track;
+	size_t lane = 0;
+
+	while (lane + 1 < LANES && sequence->lane_ends[lane] > start)
+		lane++;
+	sequence->lane_ends[lane] = event->time;
+	track = side_track(out, sequence,
+			   track_id(TRACK_LANE, (uint64_t)sequence->id * LANES + lane),
+			   "waits and gaps");
+	print_slice(out->view, sequence, track, start, BEGIN, name);
+	print_slice(out->view, sequence, track, event->time, END, name);
+}
+
+/* Counters and async spans belong to the process. */
+static void print_process_marker(struct perfetto *out, const struct sequence *sequence,
+				 const struct pttrace_event *event, const struct symbol *symbol)
+{
+	struct view *view = out->view;
+	uint64_t number = (uint64_t)symbol->index << 32 | (uint32_t)sequence->thread->pid;
+	Perfetto__CounterDescriptor counter = { MESSAGE(counter_descriptor) };
+	Perfetto__TrackDescriptor track = { SET(uuid, track_id(TRACK_COUNTER, number)),
+					    SET(parent_uuid, process_track(sequence)),
+					    .name = string(view, symbol->function.name) };
+
+	if (event->marker == PTTRACE_MARKER_COUNTER) {
+		track.counter = &counter;
+		if (is_new(out, track.uuid))
+			print_track(view, sequence->id, track);
+		print_event(view, sequence->id, event->time,
+			    (Perfetto__TrackEvent){ SET(type, COUNTER), SET(track_uuid, track.uuid),
+						    SET(counter_value, event->value) });
+		return;
+	}
+	/* There is no bound on cookies, so these tracks are described each time, not remembered. */
+	track.uuid = track_id(TRACK_ASYNC, number * 0x9e3779b97f4a7c15U + event->value);
+	print_track(view, sequence->id, track);
+	print_slice(view, sequence, track.uuid, event->time,
+		    event->marker == PTTRACE_MARKER_ASYNC_BEGIN ? BEGIN : END,
+		    symbol->function.name);
+}
+
+static void print_marker(struct perfetto *out, struct sequence *sequence,
+			 const struct pttrace_event *event)
+{
+	const struct symbol *symbol = view_symbol(out->view, event->function);
+	const char *name = symbol->function.name;
+	bool ends = view_is_span_end(event);
+
+	if (marker_has_value(event->marker)) {
+		print_process_marker(out, sequence, event, symbol);
+	} else if (event->marker == PTTRACE_MARKER_TEXT) {
+		print_slice(out->view, sequence, thread_track(sequence), event->time, INSTANT,
+			    name);
+	} else if (ends && (view_is_section(symbol) || !sequence->open_spans)) {
+		print_stretch(out, sequence, event, name);
+	} else {
+		uint64_t track =
+			side_track(out, sequence, track_id(TRACK_SPANS, sequence->id), "spans");
+
+		sequence->open_spans += ends ? -1 : 1;
+		print_slice(out->view, sequence, track, event->time, ends ? END : BEGIN, name);
+	}
+}
+
+static void print_batch(struct perfetto *out, struct sequence *sequence,
+			const struct pttrace_batch *batch)
+{
+	struct stretch_name name;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct pttrace_event *event = &batch->events[i];
+
+		if (event->kind <= PTTRACE_LEAVE)
+			print_frame(out, sequence, event);
+		else if (event->kind == PTTRACE_MARKER)
+			print_marker(out, sequence, event);
+		else
+			print_stretch(out, sequence, event, name_stretch(out->view, event, &name));
+	}
+}
+
+static void print_engine(struct view *view)
+{
+	print_track(
+		view, 1,
+		(Perfetto__TrackDescriptor){ SET(uuid, TRACK_ENGINE), .name = "pttrace engine" });
+	print_event(view, 1, 0,
+		    (Perfetto__TrackEvent){ SET(type, INSTANT), SET(track_uuid, TRACK_ENGINE),
+					    .name = string(view, view_engine(view)) });
+}
+
+void view_perfetto(struct view *view)
+{
+	struct perfetto out = { view };
+	struct pttrace_batch batch;
+	struct sequence *sequence;
+
+	if (!view_needs_times(view, TIMELINE_NEEDS_TIMES))
+		return;
+	print_engine(view);
+	while (view_next(view, &batch) && (sequence = sequence_of(&out, batch.thread)))
+		print_batch(&out, sequence, &batch);
+	for (size_t i = 0; i < out.sequences.count; i++)
+		vec_free(&out.sequences.items[i].interned);
+	vec_free(&out.sequences);
+	map_free(&out.frames);
+	map_free(&out.described);
+	map_free(&out.sites);
+}

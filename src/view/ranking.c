@@ -1,0 +1,129 @@
+#include "src/view/ranking.h"
+
+enum verdict {
+	NOT_ASKED,
+	RANKED,
+	NOT_RANKED,
+};
+
+struct ranker_thread {
+	VEC(uint64_t) enters; /* the places of the open frames' enter events */
+	uint64_t place;
+};
+
+struct ranker {
+	struct view *view;
+	struct ranking *ranking;
+	size_t wanted;
+	uint64_t least; /* no shorter call can get in */
+	bool only_sections;
+	VEC(uint8_t) verdicts; /* by function id */
+	VEC(struct ranker_thread) threads;
+};
+
+static int compare_calls(const void *first, const void *second)
+{
+	const struct long_call *a = first, *b = second;
+
+	if (a->end.duration != b->end.duration)
+		return COMPARE(b->end.duration, a->end.duration);
+	if (a->thread != b->thread)
+		return COMPARE(a->thread->index, b->thread->index);
+	return a->first != b->first ? COMPARE(a->first, b->first) : COMPARE(a->last, b->last);
+}
+
+static void trim(struct ranker *ranker)
+{
+	struct ranking *ranking = ranker->ranking;
+
+	if (ranking->calls.count)
+		qsort(ranking->calls.items, ranking->calls.count, sizeof(struct long_call),
+		      compare_calls);
+	if (ranking->calls.count >= ranker->wanted) {
+		ranking->calls.count = ranker->wanted;
+		ranker->least = ranking->calls.items[ranker->wanted - 1].end.duration + 1;
+	}
+}
+
+static enum verdict judge(struct ranker *ranker, uint32_t id)
+{
+	struct view *view = ranker->view;
+	const struct symbol *symbol = view_symbol(view, id);
+	bool ranked = !ranker->only_sections || view_is_section(symbol);
+
+	if (view->options->functions)
+		ranked = view_is_chosen(view, symbol);
+	if (view_got(view, vec_extend(&ranker->verdicts, (size_t)id + 1)))
+		ranker->verdicts.items[id] = ranked ? RANKED : NOT_RANKED;
+	return ranked ? RANKED : NOT_RANKED;
+}
+
+static inline void consider(struct ranker *ranker, const struct pttrace_thread *thread,
+			    const struct pttrace_event *end, uint64_t first, uint64_t last)
+{
+	uint32_t id = end->function;
+	enum verdict verdict;
+
+	if (end->duration < ranker->least || end->notes & PTTRACE_INLINED)
+		return;
+	verdict = id < ranker->verdicts.count ? ranker->verdicts.items[id] : NOT_ASKED;
+	if ((verdict ? verdict : judge(ranker, id)) != RANKED)
+		return;
+	view_got(ranker->view, vec_push(&ranker->ranking->calls,
+					(struct long_call){ thread, *end, first, last }));
+	if (ranker->ranking->calls.count >= 2 * ranker->wanted)
+		trim(ranker);
+}
+
+static void add_batch(struct ranker *ranker, const struct pttrace_batch *batch)
+{
+	struct ranker_thread *thread;
+	uint64_t *enters, place;
+	size_t depth;
+
+	if (!view_got(ranker->view, vec_extend(&ranker->threads, (size_t)batch->thread->index + 1)))
+		return;
+	thread = &ranker->threads.items[batch->thread->index];
+	if (!view_got(ranker->view,
+		      vec_reserve(&thread->enters, thread->enters.count + batch->count)))
+		return;
+	enters = thread->enters.items;
+	depth = thread->enters.count;
+	place = thread->place;
+	for (size_t i = 0; i < batch->count; i++, place++) {
+		const struct pttrace_event *event = &batch->events[i];
+
+		if (event->kind == PTTRACE_ENTER)
+			enters[depth++] = place;
+		else if (event->kind == PTTRACE_LEAVE && depth)
+			consider(ranker, batch->thread, event, enters[--depth], place);
+		else if (view_is_span_end(event))
+			consider(ranker, batch->thread, event, place, place);
+	}
+	thread->enters.count = depth;
+	thread->place = place;
+}
+
+static bool has_sections(const struct pttrace_info *info)
+{
+	for (size_t i = 0; i < info->fact_count; i++)
+		if (!strcmp(info->facts[i].key, "sections"))
+			return true;
+	return false;
+}
+
+void ranking_read(struct ranking *ranking, struct view *view, size_t wanted)
+{
+	struct ranker ranker = { view, ranking, wanted };
+	struct pttrace_batch batch;
+
+	*ranking = (struct ranking){ 0 };
+	ranker.only_sections = has_sections(pttrace_info(view->trace));
+	while (view_next(view, &batch))
+		add_batch(&ranker, &batch);
+	trim(&ranker);
+	for (size_t i = 0; i < ranker.threads.count; i++)
+		vec_free(&ranker.threads.items[i].enters);
+	vec_free(&ranker.threads);
+	vec_free(&ranker.verdicts);
+}
