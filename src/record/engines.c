@@ -57,6 +57,11 @@ const struct engine *const record_addons[] = {
 	NULL,
 };
 
+bool engine_is_automatic(const struct engine *engine)
+{
+	return engine != &none_engine && strcmp(engine->name, "python") != 0;
+}
+
 int engine_probe(const struct engine *engine, struct pttrace_error *error)
 {
 	return engine->probe ? engine->probe(error) : 0;
@@ -179,15 +184,12 @@ static int try_automatic(struct session *session, const struct engine *engine,
 
 static int choose(struct session *session, struct pttrace_error *error)
 {
-	static const char *const order[] = { "pt", "ftrace", "emulate" };
 	char causes[sizeof(error->message)] = "";
 
-	for (size_t i = 0; i < COUNT_OF(order); i++) {
-		const struct engine *engine = engine_named(order[i]);
+	for (size_t i = 0; engine_is_automatic(record_engines[i]); i++) {
+		const struct engine *engine = record_engines[i];
 		size_t used = strlen(causes);
 
-		if (!engine)
-			continue;
 		if (!try_automatic(session, engine, error)) {
 			recorder_say(&session->recorder, MESSAGE_NOTE, "using the %s engine (%s)",
 				     engine->name, used ? causes : "this machine has Intel PT");
