@@ -1,0 +1,188 @@
+#include "decoder/filter/filter.h"
+
+#include "decoder/filter/ids.h"
+
+/* -t comes before -r, so that it sees whole durations. */
+static const struct stage_type *const stage_types[] = {
+	&scope_stage, &inline_stage, &name_stage, &duration_stage, &range_stage,
+};
+
+struct link {
+	struct stage *stage;
+	VEC(void *) threads; /* the stage's state for each */
+	event_list out;
+	bool passed_a_frame;
+};
+
+struct filter {
+	struct stage_context context;
+	struct ids pids, tids;
+	struct link links[COUNT_OF(stage_types)];
+	size_t link_count;
+	bool saw_a_frame, complained;
+	struct complaints complaints;
+};
+
+void complaints_add(struct complaints *complaints, const char *message)
+{
+	if (message)
+		(void)vec_push(&complaints->messages, message);
+}
+
+static int add_stage(struct filter *filter, const struct stage_type *type,
+		     struct pttrace_error *error)
+{
+	struct stage *stage = calloc(1, type->size);
+
+	if (!stage)
+		return error_nomem(error);
+	*stage = (struct stage){ type, &filter->context };
+	filter->links[filter->link_count++].stage = stage;
+	if (type == &scope_stage)
+		filter->context.scope = (struct scope *)stage;
+	return type->start ? type->start(stage, error) : 0;
+}
+
+static int filter_init(struct filter *filter, struct pttrace_error *error)
+{
+	const struct pttrace_options *options = filter->context.options;
+
+	if ((options->min_duration || options->from || options->to) &&
+	    !filter->context.recording->timed)
+		return error_set(error, PTTRACE_EINVAL,
+				 "%s has no timing, so it cannot be filtered by %s",
+				 filter->context.recording->path,
+				 options->min_duration ? "duration (-t)" : "time (-r)");
+	if (ids_parse(&filter->pids, "process", options->pids, error) < 0 ||
+	    ids_parse(&filter->tids, "thread", options->tids, error) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT_OF(stage_types); i++)
+		if (stage_types[i]->wanted(options) && add_stage(filter, stage_types[i], error) < 0)
+			return -1;
+	return 0;
+}
+
+struct filter *filter_new(const struct recording *recording, const struct pttrace_options *options,
+			  uint64_t start_time, struct pttrace_error *error)
+{
+	struct filter *filter = calloc(1, sizeof(*filter));
+
+	if (!filter) {
+		error_nomem(error);
+		return NULL;
+	}
+	filter->context = (struct stage_context){ recording, options, start_time };
+	if (filter_init(filter, error) < 0) {
+		filter_free(filter);
+		return NULL;
+	}
+	return filter;
+}
+
+static void link_free(struct link *link)
+{
+	const struct stage_type *type = link->stage->type;
+
+	for (size_t i = 0; i < link->threads.count; i++) {
+		if (link->threads.items[i])
+			type->free_thread(link->threads.items[i]);
+		free(link->threads.items[i]);
+	}
+	if (type->free)
+		type->free(link->stage);
+	free(link->stage);
+	vec_free(&link->threads);
+	vec_free(&link->out);
+}
+
+void filter_free(struct filter *filter)
+{
+	if (!filter)
+		return;
+	for (size_t i = 0; i < filter->link_count; i++)
+		link_free(&filter->links[i]);
+	ids_free(&filter->pids);
+	ids_free(&filter->tids);
+	vec_free(&filter->complaints.messages);
+	arena_free(&filter->complaints.arena);
+	free(filter);
+}
+
+bool filter_wants_thread(const struct filter *filter, int32_t pid, int32_t tid)
+{
+	return ids_have(&filter->pids, pid) && ids_have(&filter->tids, tid);
+}
+
+static bool has_a_frame(const struct pttrace_batch *batch)
+{
+	for (size_t i = 0; i < batch->count; i++)
+		if (batch->events[i].kind == PTTRACE_ENTER)
+			return true;
+	return false;
+}
+
+static void *thread_state(struct link *link, size_t index)
+{
+	if (!vec_extend(&link->threads, index + 1))
+		return NULL;
+	if (!link->threads.items[index])
+		link->threads.items[index] = calloc(1, link->stage->type->thread_size);
+	return link->threads.items[index];
+}
+
+static bool link_apply(struct link *link, struct pttrace_batch *batch)
+{
+	void *thread = thread_state(link, batch->thread->index);
+
+	link->out.count = 0;
+	if (!thread || !vec_reserve(&link->out, batch->count) ||
+	    !link->stage->type->apply(link->stage, thread, batch, &link->out))
+		return false;
+	batch->events = link->out.items;
+	batch->count = link->out.count;
+	link->passed_a_frame = link->passed_a_frame || has_a_frame(batch);
+	return true;
+}
+
+int filter_apply(struct filter *filter, struct pttrace_batch *batch, struct pttrace_error *error)
+{
+	if (!filter_wants_thread(filter, batch->thread->pid, batch->thread->tid)) {
+		batch->count = 0;
+		return 0;
+	}
+	ids_note_seen(&filter->pids, batch->thread->pid);
+	ids_note_seen(&filter->tids, batch->thread->tid);
+	if (filter->link_count && !filter->saw_a_frame)
+		filter->saw_a_frame = has_a_frame(batch);
+	for (size_t i = 0; i < filter->link_count && batch->count; i++)
+		if (!link_apply(&filter->links[i], batch))
+			return error_nomem(error);
+	return 0;
+}
+
+static void gather_complaints(struct filter *filter)
+{
+	bool got_a_frame = filter->saw_a_frame;
+
+	ids_complain(&filter->pids, &filter->complaints);
+	ids_complain(&filter->tids, &filter->complaints);
+	/* With no thread chosen, the other filters had nothing to match. */
+	if (filter->complaints.messages.count && !got_a_frame)
+		return;
+	for (size_t i = 0; i < filter->link_count; i++) {
+		struct link *link = &filter->links[i];
+
+		link->stage->type->review(link->stage, got_a_frame && !link->passed_a_frame,
+					  &filter->complaints);
+		got_a_frame = link->passed_a_frame;
+	}
+}
+
+const char *filter_complaint(struct filter *filter, size_t index)
+{
+	if (!filter->complained)
+		gather_complaints(filter);
+	filter->complained = true;
+	return index < filter->complaints.messages.count ? filter->complaints.messages.items[index]
+							 : NULL;
+}

@@ -1,0 +1,206 @@
+/* --inline. A trace shows an inlined function only through the calls made from it, so its frame
+ * runs from the first of a row of such calls to the end of the last. */
+#include "decoder/filter/scope.h"
+#include "decoder/place.h"
+
+#define CHAIN_MOST 64
+
+/* One inlined copy of a function; the line tells two copies in one caller apart. */
+struct instance {
+	uint32_t function, line;
+};
+
+/* The inlined functions around a call site, outermost first. */
+struct chain {
+	size_t count;
+	struct instance instances[];
+};
+
+struct inliner {
+	struct stage stage;
+	struct arena arena;
+	struct map chains; /* by site */
+	bool has_sites, has_debug_information;
+};
+
+struct frame {
+	struct instance instance;
+	uint64_t time;
+	bool inlined;
+};
+
+struct inliner_thread {
+	VEC(struct frame) frames;
+	uint64_t time; /* of the last event */
+};
+
+static struct chain *read_chain(struct inliner *inliner, const place_t *site)
+{
+	struct source_frame frames[CHAIN_MOST];
+	size_t found = module_source(site->function->module, site->address - 1, frames, CHAIN_MOST);
+	size_t count = found ? found - 1 : 0;
+	struct chain *chain =
+		arena_alloc(&inliner->arena, sizeof(*chain) + count * sizeof(struct instance));
+
+	inliner->has_sites = true;
+	inliner->has_debug_information |= found > 0;
+	for (size_t i = count; chain && i-- > 0;)
+		if (frames[i].function)
+			chain->instances[chain->count++] =
+				(struct instance){ frames[i].function->id, frames[i + 1].line };
+	return chain;
+}
+
+/* How many frames lie below the inlined ones at the top. */
+static size_t real_depth(const struct inliner_thread *thread)
+{
+	size_t depth = thread->frames.count;
+
+	while (depth && thread->frames.items[depth - 1].inlined)
+		depth--;
+	return depth;
+}
+
+/* The chain between the frame @caller and its callee. NULL if memory ran out. */
+static const struct chain *chain_of(struct inliner *inliner, const struct frame *caller,
+				    const struct pttrace_event *event)
+{
+	static const struct chain none;
+	const struct scope *scope = inliner->stage.context->scope;
+	const place_t *site = event->site;
+
+	if (!caller || !site || event->notes & PTTRACE_SIGNAL || site->flags & FUNCTION_NO_CODE ||
+	    site->function_id != caller->instance.function ||
+	    (scope && scope_folds(scope, site->function_id)))
+		return &none;
+
+	struct chain *chain = map_get(&inliner->chains, (uintptr_t)site);
+
+	if (chain)
+		return chain;
+	chain = read_chain(inliner, site);
+	return chain && map_put(&inliner->chains, (uintptr_t)site, chain) ? chain : NULL;
+}
+
+static bool emit(const struct inliner_thread *thread, struct pttrace_event event, event_list *out)
+{
+	event.depth = thread->frames.count;
+	return vec_push(out, event);
+}
+
+static bool close_down_to(struct inliner_thread *thread, size_t depth, event_list *out)
+{
+	while (thread->frames.count > depth) {
+		const struct frame *frame = &thread->frames.items[--thread->frames.count];
+		struct pttrace_event leave = {
+			.time = thread->time,
+			.duration = thread->time - frame->time,
+			.function = frame->instance.function,
+			.notes = PTTRACE_INLINED,
+			.kind = PTTRACE_LEAVE,
+		};
+
+		if (!emit(thread, leave, out))
+			return false;
+	}
+	return true;
+}
+
+static bool open_frame(struct inliner_thread *thread, const struct pttrace_event *event,
+		       struct frame frame, event_list *out)
+{
+	return emit(thread, *event, out) && vec_push(&thread->frames, frame);
+}
+
+static bool same_instance(const struct instance *a, const struct instance *b)
+{
+	return a->function == b->function && a->line == b->line;
+}
+
+static bool enter(struct inliner *inliner, struct inliner_thread *thread,
+		  const struct pttrace_event *event, event_list *out)
+{
+	size_t base = real_depth(thread), shared = 0;
+	const struct chain *chain =
+		chain_of(inliner, base ? &thread->frames.items[base - 1] : NULL, event);
+
+	if (!chain)
+		return false;
+	while (shared < chain->count && base + shared < thread->frames.count &&
+	       same_instance(&chain->instances[shared],
+			     &thread->frames.items[base + shared].instance))
+		shared++;
+	if (!close_down_to(thread, base + shared, out))
+		return false;
+	for (size_t i = shared; i < chain->count; i++) {
+		struct pttrace_event inlined = {
+			.time = event->time,
+			.function = chain->instances[i].function,
+			.notes = PTTRACE_INLINED,
+			.kind = PTTRACE_ENTER,
+		};
+
+		if (!open_frame(thread, &inlined,
+				(struct frame){ chain->instances[i], event->time, true }, out))
+			return false;
+	}
+	return open_frame(thread, event, (struct frame){ { event->function } }, out);
+}
+
+static bool inliner_apply(struct stage *stage, void *state, const struct pttrace_batch *batch,
+			  event_list *out)
+{
+	struct inliner_thread *thread = state;
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < batch->count; i++) {
+		const struct pttrace_event *event = &batch->events[i];
+
+		if (event->kind == PTTRACE_ENTER) {
+			ok = enter((struct inliner *)stage, thread, event, out);
+		} else {
+			ok = close_down_to(thread, real_depth(thread), out);
+			thread->frames.count -= event->kind == PTTRACE_LEAVE;
+			ok = ok && emit(thread, *event, out);
+		}
+		thread->time = event->time;
+	}
+	return ok;
+}
+
+static bool inliner_wanted(const struct pttrace_options *options)
+{
+	return options->inlines;
+}
+
+static void inliner_review(struct stage *stage, bool emptied, struct complaints *complaints)
+{
+	const struct inliner *inliner = (struct inliner *)stage;
+
+	(void)emptied;
+	if (inliner->has_sites && !inliner->has_debug_information)
+		complain(complaints, "--inline found no debug information; build with -g");
+}
+
+static void inliner_free_thread(void *state)
+{
+	vec_free(&((struct inliner_thread *)state)->frames);
+}
+
+static void inliner_free(struct stage *stage)
+{
+	struct inliner *inliner = (struct inliner *)stage;
+
+	map_free(&inliner->chains);
+	arena_free(&inliner->arena);
+}
+
+const struct stage_type inline_stage = {
+	.size = sizeof(struct inliner),
+	.thread_size = sizeof(struct inliner_thread),
+	.wanted = inliner_wanted,
+	.apply = inliner_apply,
+	.review = inliner_review,
+	.free_thread = inliner_free_thread,
+	.free = inliner_free,
+};

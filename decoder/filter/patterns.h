@@ -1,0 +1,36 @@
+/* The globs of one option, and which of them have matched. */
+#pragma once
+
+#include "decoder/filter/stage.h"
+
+struct patterns {
+	const char *option;
+	const char *const *globs;
+	bool *matched;
+	size_t count;
+};
+
+static inline bool any_given(const char *const *globs)
+{
+	return globs && *globs;
+}
+
+/* @globs may be NULL. False if memory ran out. */
+bool patterns_init(struct patterns *patterns, const char *option, const char *const *globs);
+void patterns_free(struct patterns *patterns);
+
+bool patterns_match_name(struct patterns *patterns, const char *name);
+
+/* A glob with a slash is for the path. Others are for the file name, with or without ".so*". */
+bool patterns_match_module(struct patterns *patterns, const struct module *module);
+
+/* Nonzero for each function id that a stage has met. */
+typedef VEC(uint8_t) function_table;
+
+/* Each names the globs that never matched, and suggests names from @seen. */
+void patterns_complain_of_modules(const struct patterns *patterns, struct symbolizer *symbolizer,
+				  const function_table *seen, struct complaints *complaints);
+/* @recorded also has the functions that are out of scope. */
+void patterns_complain_of_names(const struct patterns *patterns, struct symbolizer *symbolizer,
+				const function_table *seen, const function_table *recorded,
+				struct complaints *complaints);

@@ -1,0 +1,147 @@
+/* -r. What lies in the range reads like a trace that began and ended there. */
+#include "decoder/filter/stage.h"
+
+#include <inttypes.h>
+
+struct range {
+	struct stage stage;
+	uint64_t from, to; /* both are inside */
+	uint64_t last_time;
+};
+
+struct range_thread {
+	event_list frames; /* the enter event of each open one */
+	bool begun, ended;
+};
+
+static bool begin(const struct range *range, struct range_thread *thread, event_list *out)
+{
+	thread->begun = true;
+	for (size_t i = 0; i < thread->frames.count; i++) {
+		thread->frames.items[i].time = range->from;
+		thread->frames.items[i].notes |= PTTRACE_ENTERED_EARLIER;
+		if (!vec_push(out, thread->frames.items[i]))
+			return false;
+	}
+	return true;
+}
+
+static bool end(const struct range *range, struct range_thread *thread, event_list *out)
+{
+	thread->ended = true;
+	while (thread->frames.count) {
+		struct pttrace_event leave = thread->frames.items[--thread->frames.count];
+
+		leave.kind = PTTRACE_LEAVE;
+		leave.duration = range->to - leave.time;
+		leave.time = range->to;
+		leave.notes |= PTTRACE_NEVER_RETURNED;
+		if (!vec_push(out, leave))
+			return false;
+	}
+	return true;
+}
+
+/* The part of a stretch off the CPU that lies in the range. False if there is none. */
+static bool clip_stretch(const struct range *range, struct pttrace_event *event)
+{
+	uint64_t start = event->duration < event->time ? event->time - event->duration : 0;
+
+	if (start > range->to)
+		return false;
+	if (event->time > range->to)
+		event->time = range->to;
+	event->duration = event->time - (start > range->from ? start : range->from);
+	return true;
+}
+
+static bool take(const struct range *range, struct range_thread *thread, struct pttrace_event event,
+		 event_list *out)
+{
+	bool past = event.time > range->to;
+
+	if (!thread->begun && event.time >= range->from && !begin(range, thread, out))
+		return false;
+	if (thread->begun && event.kind == PTTRACE_OFF_CPU)
+		return (!clip_stretch(range, &event) || vec_push(out, event)) &&
+		       (!past || end(range, thread, out));
+	if (past)
+		return end(range, thread, out);
+	if (event.kind == PTTRACE_ENTER && !vec_push(&thread->frames, event))
+		return false;
+	if (event.kind == PTTRACE_LEAVE) {
+		const struct pttrace_event *enter = &thread->frames.items[--thread->frames.count];
+
+		event.notes |= enter->notes;
+		event.duration = event.time - enter->time;
+	}
+	return !thread->begun || vec_push(out, event);
+}
+
+static bool range_apply(struct stage *stage, void *state, const struct pttrace_batch *batch,
+			event_list *out)
+{
+	struct range *range = (struct range *)stage;
+	struct range_thread *thread = state;
+
+	if (batch->events[batch->count - 1].time > range->last_time)
+		range->last_time = batch->events[batch->count - 1].time;
+	for (size_t i = 0; i < batch->count && !thread->ended; i++)
+		if (!take(range, thread, batch->events[i], out))
+			return false;
+	return true;
+}
+
+static bool range_wanted(const struct pttrace_options *options)
+{
+	return options->from || options->to;
+}
+
+static uint64_t after_start(const struct stage_context *context, uint64_t nanoseconds)
+{
+	uint64_t time;
+
+	return __builtin_add_overflow(context->start_time, nanoseconds, &time) ? UINT64_MAX : time;
+}
+
+static int range_start(struct stage *stage, struct pttrace_error *error)
+{
+	struct range *range = (struct range *)stage;
+	const struct pttrace_options *options = stage->context->options;
+
+	range->from = options->from ? after_start(stage->context, options->from) : 0;
+	range->to = options->to ? after_start(stage->context, options->to) : UINT64_MAX;
+	if (range->from > range->to)
+		return error_set(error, PTTRACE_EINVAL, "the time range ends before it begins");
+	return 0;
+}
+
+static void range_review(struct stage *stage, bool emptied, struct complaints *complaints)
+{
+	const struct range *range = (struct range *)stage;
+	uint64_t start_time = stage->context->start_time;
+
+	if (emptied && range->last_time < range->from && range->last_time >= start_time)
+		complain(complaints,
+			 "-r matches no call; the last ends %" PRIu64
+			 "ns after the start of the recording",
+			 range->last_time - start_time);
+	else if (emptied)
+		complain(complaints,
+			 "-r matches no call; times count from the start of the recording");
+}
+
+static void range_free_thread(void *state)
+{
+	vec_free(&((struct range_thread *)state)->frames);
+}
+
+const struct stage_type range_stage = {
+	.size = sizeof(struct range),
+	.thread_size = sizeof(struct range_thread),
+	.wanted = range_wanted,
+	.start = range_start,
+	.apply = range_apply,
+	.review = range_review,
+	.free_thread = range_free_thread,
+};

@@ -1,0 +1,308 @@
+/* The default scope. Each function has a role, and each frame gives its children a setting;
+ * the two together decide whether a frame is shown. */
+#include "decoder/filter/scope.h"
+
+#include <string.h>
+
+enum role {
+	ROLE_UNKNOWN,
+	ROLE_PROGRAM,
+	ROLE_MAIN,     /* or a constructor or destructor: the program's, whoever calls it */
+	ROLE_UNFOLDED, /* in a library that --module names */
+	ROLE_SYSTEM,
+	ROLE_LOADER,
+	ROLE_CRT,
+	ROLE_ENTRY, /* _start */
+	/* These tell a C library that is not folded, as in a static program, from the program. */
+	ROLE_LIBC_START, /* calls main, constructors and much of its own */
+	ROLE_CLONE,      /* where a new thread begins */
+	ROLE_DISPATCHER, /* calls functions that the program handed over */
+	ROLE_LIBC,       /* what else a dispatcher calls */
+	ROLE_COUNT
+};
+
+enum setting {
+	OUTSIDE, /* no frame of the program is open */
+	IN_PROGRAM,
+	IN_SYSTEM,
+	IN_LOADER,
+	IN_LIBC_START,
+	IN_DISPATCHER,
+	SETTING_COUNT,
+
+	SETTING_MASK = 0x7,
+	SHOWN = 0x8,
+	NO_TAIL_NOTE = 0x10, /* it was a tail call from a frame that is not shown */
+};
+
+#define PROGRAM (SHOWN | IN_PROGRAM)
+#define FOLDED (SHOWN | IN_SYSTEM)
+
+/* What becomes of a frame: the setting of its children, and whether it is shown. */
+static const uint8_t verdicts[ROLE_COUNT][SETTING_COUNT] = {
+	/* clang-format off */
+	/*                    OUTSIDE        IN_PROGRAM IN_SYSTEM  IN_LOADER  IN_LIBC_START  IN_DISPATCHER */
+	[ROLE_PROGRAM]    = { PROGRAM,       PROGRAM,   PROGRAM,   PROGRAM,   IN_LIBC_START, PROGRAM },
+	[ROLE_MAIN]       = { PROGRAM,       PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,       PROGRAM },
+	[ROLE_UNFOLDED]   = { PROGRAM,       PROGRAM,   PROGRAM,   IN_LOADER, IN_LIBC_START, PROGRAM },
+	[ROLE_SYSTEM]     = { OUTSIDE,       FOLDED,    IN_SYSTEM, IN_LOADER, OUTSIDE,       OUTSIDE },
+	[ROLE_LOADER]     = { IN_LOADER,     FOLDED,    IN_SYSTEM, IN_LOADER, IN_LOADER,     IN_LOADER },
+	[ROLE_CRT]        = { IN_LOADER,     IN_LOADER, IN_LOADER, IN_LOADER, IN_LIBC_START, IN_LIBC_START },
+	[ROLE_ENTRY]      = { OUTSIDE,       PROGRAM,   PROGRAM,   OUTSIDE,   IN_LIBC_START, PROGRAM },
+	[ROLE_LIBC_START] = { IN_LIBC_START, PROGRAM,   PROGRAM,   IN_LIBC_START, IN_LIBC_START, IN_LIBC_START },
+	[ROLE_CLONE]      = { IN_DISPATCHER, PROGRAM,   PROGRAM,   IN_LOADER, IN_LIBC_START, PROGRAM },
+	[ROLE_DISPATCHER] = { PROGRAM,       PROGRAM,   PROGRAM,   IN_LOADER, IN_DISPATCHER, IN_DISPATCHER },
+	[ROLE_LIBC]       = { PROGRAM,       PROGRAM,   PROGRAM,   IN_LOADER, IN_LIBC_START, IN_LIBC_START },
+	/* clang-format on */
+};
+
+static const struct {
+	const char *name;
+	enum role role;
+} known_names[] = {
+	{ "main", ROLE_MAIN },
+	{ "_start_c", ROLE_LIBC_START },
+	{ "__libc_start_main", ROLE_LIBC_START },
+	{ "__libc_start_main_impl", ROLE_LIBC_START },
+	{ "clone", ROLE_CLONE },
+	{ "clone3", ROLE_CLONE },
+	{ "__clone", ROLE_CLONE },
+	{ "__clone3", ROLE_CLONE },
+	{ "start_thread", ROLE_DISPATCHER },
+	{ "__libc_start_call_main", ROLE_DISPATCHER },
+	{ "__run_exit_handlers", ROLE_DISPATCHER },
+	{ "__call_tls_dtors", ROLE_DISPATCHER },
+	{ "__nptl_deallocate_tsd", ROLE_DISPATCHER },
+	{ "call_fini", ROLE_LIBC },
+	{ "exit", ROLE_LIBC },
+	{ "_exit", ROLE_LIBC },
+	{ "_Exit", ROLE_LIBC },
+	{ "_setjmp", ROLE_LIBC },
+	{ "_IO_cleanup", ROLE_LIBC },
+	{ "free", ROLE_LIBC },
+	{ "getpagesize", ROLE_LIBC },
+	{ "madvise", ROLE_LIBC },
+};
+
+struct scope {
+	struct stage stage;
+	struct patterns modules, only_modules;
+	function_table roles;
+};
+
+struct scope_thread {
+	VEC(uint8_t) frames; /* the verdict of each open frame, above one for the outside */
+	uint32_t depth;      /* how many of them are shown */
+	/* The enter event of a hidden _start, until the next event tells what kind it is. */
+	struct pttrace_event entry;
+	bool has_entry;
+};
+
+static enum role role_by_name(const char *name, enum role otherwise)
+{
+	for (size_t i = 0; i < COUNT_OF(known_names); i++)
+		if (strcmp(name, known_names[i].name) == 0)
+			return known_names[i].role;
+	return strncmp(name, "__", 2) == 0 && !strstr(name, "::") ? ROLE_LIBC : otherwise;
+}
+
+static bool is_executable(const struct recording *recording, const struct module *module,
+			  int32_t pid, uint64_t time)
+{
+	struct space_view view =
+		spaces_view(recording->spaces, pid, recording->timed ? time : TIME_UNKNOWN);
+
+	return module == space_executable(&view);
+}
+
+static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64_t time)
+{
+	const struct recording *recording = scope->stage.context->recording;
+	const struct function *function = symbolizer_function(recording->symbolizer, id);
+	const struct module *module = function->module;
+	bool named = patterns_match_module(&scope->modules, module);
+	enum role role = ROLE_PROGRAM;
+
+	named |= patterns_match_module(&scope->only_modules, module);
+	if (function->flags & FUNCTION_NO_CODE)
+		return ROLE_MAIN;
+	if (module->flags & MODULE_LOADER)
+		return named ? ROLE_MAIN : ROLE_LOADER;
+	if (module->flags & MODULE_SYSTEM && !is_executable(recording, module, pid, time)) {
+		if (!named)
+			return ROLE_SYSTEM;
+		role = ROLE_UNFOLDED;
+	}
+	if (function->flags & FUNCTION_CRT)
+		return ROLE_CRT;
+	if (function->flags & FUNCTION_PROGRAM_ENTRY)
+		return ROLE_ENTRY;
+	if (function->flags & FUNCTION_CONSTRUCTOR)
+		return ROLE_MAIN;
+	return role_by_name(symbolizer_describe(recording->symbolizer, id).name, role);
+}
+
+/* ROLE_UNKNOWN if memory ran out. */
+static inline enum role role_of(struct scope *scope, const struct pttrace_event *event, int32_t pid)
+{
+	size_t id = event->function;
+
+	if (id < scope->roles.count && scope->roles.items[id])
+		return scope->roles.items[id];
+	if (!vec_extend(&scope->roles, id + 1))
+		return ROLE_UNKNOWN;
+	return scope->roles.items[id] = find_role(scope, id, pid, event->time);
+}
+
+static uint8_t judge_noted(enum role role, uint8_t parent, uint16_t notes)
+{
+	enum setting setting = parent & SETTING_MASK;
+
+	if (notes & PTTRACE_SIGNAL)
+		return verdicts[role][IN_PROGRAM];
+	/* A frame found after a gap may lack the callers that would have put it in scope. */
+	if (setting == IN_LIBC_START && notes & PTTRACE_NOT_A_CALL)
+		setting = IN_DISPATCHER;
+
+	uint8_t verdict = verdicts[role][setting];
+
+	return parent & SHOWN ? verdict : verdict | NO_TAIL_NOTE;
+}
+
+static inline uint8_t judge(enum role role, uint8_t parent, uint16_t notes)
+{
+	return notes ? judge_noted(role, parent, notes) : verdicts[role][parent & SETTING_MASK];
+}
+
+static inline struct pttrace_event *
+emit(struct pttrace_event *out, const struct pttrace_event *event, uint32_t depth, uint8_t verdict)
+{
+	*out = *event;
+	out->depth = depth;
+	if (verdict & NO_TAIL_NOTE)
+		out->notes &= ~PTTRACE_TAIL_CALL;
+	return out + 1;
+}
+
+/* Without a C library, _start is the program's own first function. */
+static bool shows_entry(struct scope *scope, const struct pttrace_event *next, int32_t pid)
+{
+	if (next->kind != PTTRACE_ENTER)
+		return next->kind == PTTRACE_LEAVE;
+	return role_of(scope, next, pid) == ROLE_PROGRAM;
+}
+
+static bool scope_apply(struct stage *stage, void *state, const struct pttrace_batch *batch,
+			event_list *list)
+{
+	struct scope *scope = (struct scope *)stage;
+	struct scope_thread *thread = state;
+	int32_t pid = batch->thread->pid;
+
+	if (!vec_extend(&thread->frames, 1) ||
+	    !vec_reserve(&thread->frames, thread->frames.count + batch->count) ||
+	    !vec_reserve(list, batch->count + 1))
+		return false;
+
+	const struct pttrace_event *event = batch->events, *end = event + batch->count;
+	struct pttrace_event *out = list->items;
+	uint8_t *top = &thread->frames.items[thread->frames.count - 1];
+	uint32_t depth = thread->depth;
+	bool has_entry = thread->has_entry;
+
+	for (; event < end; event++) {
+		if (has_entry && shows_entry(scope, event, pid)) {
+			*top = PROGRAM | NO_TAIL_NOTE;
+			out = emit(out, &thread->entry, depth++, *top);
+		}
+		has_entry = false;
+		if (event->kind == PTTRACE_ENTER) {
+			enum role role = role_of(scope, event, pid);
+			uint8_t verdict = judge(role, *top, event->notes);
+
+			if (role == ROLE_UNKNOWN)
+				return false;
+			*++top = verdict;
+			if (verdict & SHOWN) {
+				out = emit(out, event, depth++, verdict);
+			} else if (role == ROLE_ENTRY) {
+				thread->entry = *event;
+				has_entry = true;
+			}
+		} else if (event->kind == PTTRACE_LEAVE) {
+			uint8_t verdict = *top--;
+
+			if (verdict & SHOWN)
+				out = emit(out, event, --depth, verdict);
+		} else {
+			out = emit(out, event, depth, 0);
+		}
+	}
+	thread->frames.count = top - thread->frames.items + 1;
+	thread->depth = depth;
+	thread->has_entry = has_entry;
+	list->count = out - list->items;
+	return true;
+}
+
+const function_table *scope_functions(const struct scope *scope)
+{
+	return &scope->roles;
+}
+
+bool scope_folds(const struct scope *scope, uint32_t function)
+{
+	return verdicts[scope->roles.items[function]][IN_PROGRAM] == FOLDED;
+}
+
+static bool scope_wanted(const struct pttrace_options *options)
+{
+	return !options->all;
+}
+
+static int scope_start(struct stage *stage, struct pttrace_error *error)
+{
+	struct scope *scope = (struct scope *)stage;
+	const struct pttrace_options *options = stage->context->options;
+
+	if (!patterns_init(&scope->modules, "--module", options->modules) ||
+	    !patterns_init(&scope->only_modules, "--only-module", options->only_modules))
+		return error_nomem(error);
+	return 0;
+}
+
+static void scope_review(struct stage *stage, bool emptied, struct complaints *complaints)
+{
+	struct scope *scope = (struct scope *)stage;
+
+	patterns_complain_of_modules(&scope->modules, stage->context->recording->symbolizer,
+				     &scope->roles, complaints);
+	if (emptied)
+		complain(complaints, "every call was made by system libraries or start-up code, "
+				     "which are hidden; add --all");
+}
+
+static void scope_free_thread(void *state)
+{
+	vec_free(&((struct scope_thread *)state)->frames);
+}
+
+static void scope_free(struct stage *stage)
+{
+	struct scope *scope = (struct scope *)stage;
+
+	patterns_free(&scope->modules);
+	patterns_free(&scope->only_modules);
+	vec_free(&scope->roles);
+}
+
+const struct stage_type scope_stage = {
+	.size = sizeof(struct scope),
+	.thread_size = sizeof(struct scope_thread),
+	.wanted = scope_wanted,
+	.start = scope_start,
+	.apply = scope_apply,
+	.review = scope_review,
+	.free_thread = scope_free_thread,
+	.free = scope_free,
+};

@@ -1,0 +1,49 @@
+/* The filter is a chain of stages. Each takes balanced events and gives balanced events, with
+ * depths from 0. A stage that no option asks for is not in the chain. */
+#pragma once
+
+#include "decoder/recording.h"
+#include "support/error.h"
+
+typedef VEC(struct pttrace_event) event_list;
+
+struct complaints {
+	struct arena arena;
+	VEC(const char *) messages;
+};
+
+/* Adds a message; it is left out if memory ran out. */
+#define complain(complaints, ...)                                                                  \
+	complaints_add(complaints, arena_printf(&(complaints)->arena, __VA_ARGS__))
+void complaints_add(struct complaints *complaints, const char *message);
+
+/* What stages are made from. All of it outlives them. */
+struct stage_context {
+	const struct recording *recording;
+	const struct pttrace_options *options;
+	uint64_t start_time;
+	struct scope *scope; /* NULL where nothing is folded */
+};
+
+/* The first member of each stage's own struct. */
+struct stage {
+	const struct stage_type *type;
+	const struct stage_context *context;
+};
+
+struct stage_type {
+	size_t size, thread_size; /* both kinds of state start as zeros */
+
+	bool (*wanted)(const struct pttrace_options *options);
+	/* Optional. Returns 0 or -1. */
+	int (*start)(struct stage *stage, struct pttrace_error *error);
+	/* Appends to @out, which is empty and has room for the batch. False if memory ran out. */
+	bool (*apply)(struct stage *stage, void *thread, const struct pttrace_batch *batch,
+		      event_list *out);
+	/* After the last batch. @emptied says that frames went in and none came out. */
+	void (*review)(struct stage *stage, bool emptied, struct complaints *complaints);
+	void (*free_thread)(void *thread);
+	void (*free)(struct stage *stage); /* optional; frees what the stage points to */
+};
+
+extern const struct stage_type scope_stage, inline_stage, name_stage, duration_stage, range_stage;
