@@ -4,8 +4,10 @@ target_sources(pttrace_record PRIVATE ${sources})
 # Every emulated process loads the plugin, so it takes only the few files that it needs.
 pkg_check_modules(CAPSTONE REQUIRED IMPORTED_TARGET capstone)
 file(GLOB plugin_sources CONFIGURE_DEPENDS plugin/*.c)
-add_library(pttrace-qemu MODULE ${plugin_sources} image.c ${PROJECT_SOURCE_DIR}/symbolize/x86.c
-	${PROJECT_SOURCE_DIR}/support/map.c ${PROJECT_SOURCE_DIR}/support/vec.c)
+set(borrowed
+	decoder/input/maps.c src/record/units.c support/map.c support/vec.c symbolize/x86.c)
+list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(pttrace-qemu MODULE ${plugin_sources} image.c ${borrowed})
 target_link_libraries(pttrace-qemu PRIVATE PkgConfig::CAPSTONE Threads::Threads)
 set_target_properties(pttrace-qemu PROPERTIES PREFIX "")
 add_dependencies(pttrace_record pttrace-qemu)

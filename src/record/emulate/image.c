@@ -190,6 +190,16 @@ static void describe_plugin(char *text, size_t size, const struct image *image,
 		 handover->signal_mask, name[0], name[1]);
 }
 
+/* QEMU would end the process if it could not open the plugin. */
+static bool pass_descriptors(const struct handover *handover)
+{
+	char path[40];
+
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handover->plugin);
+	return !faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) &&
+	       !fcntl(handover->memory, F_SETFD, 0) && !fcntl(handover->plugin, F_SETFD, 0);
+}
+
 /* QEMU's stack cannot grow, and it takes no limit to mean 8 MiB. */
 static void describe_stack(char *text, size_t size)
 {
@@ -229,7 +239,7 @@ void image_exec(const struct image *image, const char *emulator, const struct ha
 		for (size_t i = 1; i < given; i++)
 			command[count++] = argv[i];
 		command[count] = NULL;
-		if (!fcntl(handover->memory, F_SETFD, 0) && !fcntl(handover->plugin, F_SETFD, 0))
+		if (pass_descriptors(handover))
 			execve(emulator, (char *const *)command, hidden);
 		cause = errno;
 	}

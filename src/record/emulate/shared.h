@@ -3,6 +3,8 @@
  * ring. The traced program can write to all of it, so the recorder trusts none of it. */
 #pragma once
 
+#include "src/record/units.h"
+
 #include <linux/futex.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
@@ -127,21 +129,13 @@ static inline bool is_alive(const pthread_mutex_t *life)
 	return __atomic_load_n((const uint32_t *)life, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
-static inline uint64_t monotonic_time(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-}
-
 /* Tries again if the thread was held up between the two readings. */
 static inline void read_clocks(uint64_t *time, uint64_t *tsc)
 {
 	for (uint64_t patience = 1024;; patience *= 2) {
 		uint64_t before = __builtin_ia32_rdtsc();
 
-		*time = monotonic_time();
+		*time = monotonic_now();
 		*tsc = __builtin_ia32_rdtsc();
 		if (*tsc - before < patience)
 			return;

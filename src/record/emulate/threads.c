@@ -67,7 +67,7 @@ static void report_end(struct threads *threads, const struct slot *slot)
 	struct perf_trailer who = { slot->pid, slot->tid, slot->end_time };
 
 	if (!who.time)
-		who.time = monotonic_time();
+		who.time = monotonic_now();
 	perf_writer_task(threads->recorder->writer, PERF_RECORD_EXIT, who.pid, who.pid, &who);
 	if (slot->untraced[0] && threads->untraced_programs++ < UNTRACED_PROGRAMS_NAMED)
 		recorder_say(threads->recorder, MESSAGE_WARNING, "%.*s",

@@ -11,15 +11,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool receive_descriptors(int link, struct handover *handover)
+#define ASK_AGAIN_MS 200
+
+static bool ask_recorder(int link, struct handover *handover)
 {
 	union descriptors_message control = { 0 };
 	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
 	int descriptors[2];
 
-	while (poll(&(struct pollfd){ link, POLLIN }, 1, 10) <= 0)
-		if (!recorder_listens())
+	do {
+		if (!recorder_listens() ||
+		    send(link, process.settings.rendezvous.token, TOKEN_SIZE, 0) != TOKEN_SIZE)
 			return false;
+	} while (poll(&(struct pollfd){ link, POLLIN }, 1, ASK_AGAIN_MS) <= 0);
 	if (recvmsg(link, &message, MSG_CMSG_CLOEXEC) < 0 ||
 	    control.header.cmsg_len != CMSG_LEN(sizeof(descriptors)))
 		return false;
@@ -41,8 +45,7 @@ static bool fetch_descriptors(struct handover *handover)
 		return false;
 	fetched = !bind(link, &(struct sockaddr){ AF_UNIX }, sizeof(sa_family_t)) &&
 		  !connect(link, (const struct sockaddr *)&place->address, place->address_size) &&
-		  send(link, place->token, TOKEN_SIZE, 0) == TOKEN_SIZE &&
-		  receive_descriptors(link, handover);
+		  ask_recorder(link, handover);
 	close(link);
 	return fetched;
 }

@@ -1,5 +1,6 @@
 /* Reports executable mappings as the kernel would. QEMU maps the program's code without PROT_EXEC,
  * so only the program's own requests tell which those are. */
+#include "decoder/input/maps.h"
 #include "decoder/perfdata/writer.h"
 #include "src/record/emulate/image.h"
 #include "src/record/emulate/plugin/plugin.h"
@@ -7,7 +8,6 @@
 #include "support/vec.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -136,9 +136,9 @@ static bool find_build_id(int fd, struct mmap_record *record)
 static uint16_t describe_file(int fd, struct mmap_record *record, struct region *region)
 {
 	struct stat status;
-	char link[32];
+	char link[40];
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode) ||
 	    readlink(link, record->path, sizeof(record->path) - 1) <= 0) {
 		strcpy(record->path, "//anon");
@@ -185,26 +185,18 @@ void mappings_report_mmap(struct thread *thread, uint64_t start)
 	       arguments[3] & MAP_ANONYMOUS ? -1 : (int)arguments[4]);
 }
 
-/* One of the process's mappings, as /proc lists them. */
-struct listed {
-	uint64_t start, end, offset;
-	int fd; /* of its file, or -1 */
-};
-
-/* Finds the next one that ends after @from; the caller closes its file. */
-static bool next_listed(FILE *maps, uint64_t from, struct listed *listed)
+/* Finds the next mapping that ends after @from. The caller closes *@fd: its file, or -1. */
+static bool next_listed(FILE *maps, uint64_t from, struct maps_line *listed, int *fd)
 {
-	char line[PATH_MAX + 128], *path;
-	uint64_t inode;
+	char line[PATH_MAX + 128];
 
+	*fd = -1;
 	while (maps && fgets(line, sizeof(line), maps)) {
-		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64,
-			   &listed->start, &listed->end, &listed->offset, &inode) != 4 ||
-		    listed->end <= from)
+		if (!maps_parse_line(line, listed) || listed->end <= from)
 			continue;
-		line[strcspn(line, "\n")] = '\0';
-		path = inode ? strchr(line, '/') : NULL;
-		listed->fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+		if (listed->path[0] == '/')
+			*fd = open(listed->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+		listed->path = NULL;
 		return true;
 	}
 	return false;
@@ -214,14 +206,15 @@ void mappings_report_range(struct thread *thread, uint64_t start, uint64_t size)
 {
 	FILE *maps = fopen("/proc/thread-self/maps", "re");
 	uint64_t end = start + size;
-	struct listed listed;
+	struct maps_line listed;
+	int fd;
 
 	while (start < end) {
-		if (!next_listed(maps, start, &listed))
-			listed = (struct listed){ start, end, 0, -1 };
+		if (!next_listed(maps, start, &listed, &fd))
+			listed = (struct maps_line){ start, end };
 		report(thread, start, (listed.end < end ? listed.end : end) - start,
-		       listed.offset + start - listed.start, listed.fd);
-		close(listed.fd);
+		       listed.offset + start - listed.start, fd);
+		close(fd);
 		start = listed.end;
 	}
 	if (maps)
@@ -245,13 +238,14 @@ static void report_segments(struct thread *thread, int fd, const struct elf_head
 static void report_loaded(struct thread *thread, uint64_t address, bool is_entry)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
-	struct listed listed = { .fd = -1 };
 	struct elf_headers headers;
+	struct maps_line listed;
+	int fd;
 
-	if (next_listed(maps, address, &listed) && elf_headers_read(listed.fd, &headers))
-		report_segments(thread, listed.fd, &headers,
+	if (next_listed(maps, address, &listed, &fd) && elf_headers_read(fd, &headers))
+		report_segments(thread, fd, &headers,
 				address - (is_entry ? headers.file.e_entry : 0));
-	close(listed.fd);
+	close(fd);
 	if (maps)
 		fclose(maps);
 }

@@ -53,7 +53,7 @@ static void open_child(struct thread *thread)
 	struct {
 		int32_t pid, parent_pid, tid, parent_tid;
 		uint64_t time;
-	} body = { getpid(), tasks.parent_pid, gettid(), tasks.parent_tid, monotonic_time() };
+	} body = { getpid(), tasks.parent_pid, gettid(), tasks.parent_tid, monotonic_now() };
 
 	slot_open(thread, -1);
 	slot_record(thread, PERF_RECORD_FORK, 0, &body, sizeof(body));

@@ -131,7 +131,7 @@ uint64_t trace_reserve_time(struct trace *trace)
 {
 	uint64_t time = read_clock(trace) + 1;
 
-	while (monotonic_time() <= time)
+	while (monotonic_now() <= time)
 		continue;
 	return time;
 }

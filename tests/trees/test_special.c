@@ -1,0 +1,116 @@
+/* Programs that need a build or a check of their own, with both engines where both can see it. */
+#include "tests/trees/trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WITH_BOTH_ENGINES(test)                                                                    \
+	{ "emulate " #test, test, .initial_state = "emulate" },                                    \
+	{                                                                                          \
+		"ftrace " #test, test, .initial_state = "ftrace"                                   \
+	}
+
+static const char *engine_of(void **state)
+{
+	need_engine(*state);
+	return *state;
+}
+
+/* The names come back from the symbols that were stripped, by their offsets. */
+static void stripped_functions_keep_their_bounds(void **state)
+{
+	static const char *const sources[] = { "calls.c", "tail_calls.c", "signals.c" };
+	const char *engine = engine_of(state);
+
+	for (size_t i = 0; i < sizeof(sources) / sizeof(*sources); i++) {
+		compile("gcc -O2 -pie -fPIE", text(CASES "/%s", sources[i]), text("whole%zu", i));
+		run_ok("strip whole%zu -o bare && nm whole%zu | sed -n "
+		       "'s|^0*\\(.*\\) [Tt] \\([a-z_]*\\)$|s/bare+0x\\1\\\\b/\\2/|p' >names.sed",
+		       i, i);
+		trial_check(&(struct trial){ engine, "./bare", .filter = "sed -f names.sed" });
+		assert_lacks(read_file("tree.txt", NULL), "t_leaf");
+	}
+}
+
+static void a_million_tail_calls_stay_shallow(void **state)
+{
+	compile("gcc -O2", CASES "/mutual_tail_calls.c", "mutual");
+	trial_check(&(struct trial){ engine_of(state), "./mutual" });
+}
+
+static uint64_t total_ns(const char *function)
+{
+	return strtoull(run_ok(PTTRACE " report --format tsv | awk -F '\t' "
+				       "'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i } "
+				       "$at[\"function\"] == \"%s\" { print $at[\"total_ns\"] }'",
+			       function),
+			NULL, 10);
+}
+
+/* The two stacks never run at once, so their times add up to no more than the whole. */
+static void suspended_time_is_not_charged(void **state)
+{
+	compile("gcc -O2", CASES "/own_stacks.c", "own_stacks");
+	trial_check(&(struct trial){ engine_of(state), "./own_stacks" });
+	assert_true(total_ns("t_sleep") >= 30000000 && total_ns("t_generator") > 0);
+	assert_true(total_ns("t_generator") + total_ns("t_drive") <=
+		    strtoull(run_ok(PTTRACE " events | awk '$1 ~ /^[0-9]/ { sub(/[.]/, \"\", $1); "
+					    "if (!first) first = $1 } /\tt_drive\t/ { last = $1 } "
+					    "END { printf \"%%.0f\", last - first }'"),
+			     NULL, 10));
+}
+
+static void rust_panics_unwind(void **state)
+{
+	const char *engine = engine_of(state);
+
+	need_program("rustc");
+	for (int level = 0; level <= 2; level += 2) {
+		run_ok("test -e panic%d || rustc -C opt-level=%d " CASES "/panic.rs -o panic%d",
+		       level, level, level);
+		trial_check(&(struct trial){ engine, text("./panic%d", level) });
+	}
+}
+
+static void go_stays_shallow(void **state)
+{
+	const char *engine = engine_of(state);
+
+	need_program("go");
+	run_ok("test -e goroutines || go build -o goroutines " CASES "/goroutines.go");
+	trial_check(&(struct trial){ engine, "./goroutines" });
+	assert_contains(read_file("tree.txt", NULL), "main.survive(");
+}
+
+/* The code is entered three times, and once more by the return from its callback. */
+static void generated_code_is_a_named_gap(void **state)
+{
+	const char *engine = engine_of(state), *tree;
+
+	compile("gcc -O2", CASES "/jit.c", "jit");
+	trial_check(&(struct trial){ engine, "./jit", ANY_GAPS });
+	assert_in_range(count_of(read_file("tree.txt", NULL), "/* gap"), 3, 4);
+	tree = run_ok(PTTRACE " record --engine %s -- ./jit compiled_rule >report.txt; " PTTRACE
+			      " tree -f tid && rm /tmp/perf-$(awk '{ print $1; exit }' report.txt).map",
+		      engine);
+	assert_null(compare_tree(tree, read_file("report.txt", NULL), ANY_GAPS));
+	assert_true(count_of(tree, "compiled_rule") >= 3);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		WITH_BOTH_ENGINES(stripped_functions_keep_their_bounds),
+		WITH_BOTH_ENGINES(suspended_time_is_not_charged),
+		WITH_BOTH_ENGINES(rust_panics_unwind),
+		WITH_BOTH_ENGINES(go_stays_shallow),
+		cmocka_unit_test_prestate(a_million_tail_calls_stay_shallow, "emulate"),
+		cmocka_unit_test_prestate(generated_code_is_a_named_gap, "emulate"),
+	};
+
+	/* rustup's compiler is found through the real home, which the tests replace. */
+	setenv("RUSTUP_HOME", text("%s/.rustup", getenv("HOME")), false);
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	return run_in_scratch(tests);
+}
