@@ -90,6 +90,25 @@ static void keeps_the_latest_history(void **state)
 	assert_int_equal(calls_of("finale"), 1);
 }
 
+static void stops_at_the_trigger(void **state)
+{
+	(void)state;
+	assert_string_equal(run_ok(RECORD "--trigger recursion -- ./load loop 9 recursion 50"),
+			    "done\n");
+	assert_int_equal(calls_of("unit"), 9);
+	assert_int_equal(calls_of("recursion"), 1);
+	assert_int_equal(calls_of("finale"), 0);
+}
+
+static void traces_only_the_chosen_code(void **state)
+{
+	(void)state;
+	run_ok(RECORD "--only loop --only unit -- ./load loop 100 threads 1");
+	assert_int_equal(calls_of("unit"), 101);
+	assert_int_equal(calls_of("finale"), 0);
+	assert_in_range(fact("call instructions"), 100, 101);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -103,6 +122,8 @@ int main(void)
 		cmocka_unit_test(runs_on_without_a_recorder),
 		cmocka_unit_test(runs_on_after_the_recording_stops),
 		cmocka_unit_test(keeps_the_latest_history),
+		cmocka_unit_test(stops_at_the_trigger),
+		cmocka_unit_test(traces_only_the_chosen_code),
 	};
 
 	return run_with_programs(tests);

@@ -15,8 +15,9 @@ static void expect_same_counts(const char *options, const char *command)
 
 	need_perf();
 	run_ok(RECORD "%s -- %s >/dev/null", options, command);
-	counts = run_ok("perf script -i pttrace.data --itrace=cre -F flags | awk '{ seen[$1]++ } END "
-			"{ for (kind in seen) print kind \": \" seen[kind] }'");
+	counts = run_ok(
+		"perf script -i pttrace.data --itrace=cre -F flags | awk '{ seen[$1]++ } END "
+		"{ for (kind in seen) print kind \": \" seen[kind] }'");
 	assert_lacks(counts, "instruction"); /* as in "instruction trace error" */
 	assert_int_equal(fact("call instructions"), value_of(counts, "call"));
 	assert_int_equal(fact("return instructions"), value_of(counts, "return"));
@@ -74,8 +75,9 @@ static void times_are_the_monotonic_clock(void **state)
 	assert_in_range(enter, value_of(clock, "before"), leave - 50000000);
 	assert_in_range(leave, enter, value_of(clock, "after"));
 	need_perf();
-	assert_int_equal(leave, last_time("perf script -i pttrace.data --itrace=r --ns -F time,ip,sym"
-					  " | awk '$3 == \"nap\" { print $1 }'"));
+	assert_int_equal(leave,
+			 last_time("perf script -i pttrace.data --itrace=r --ns -F time,ip,sym"
+				   " | awk '$3 == \"nap\" { print $1 }'"));
 }
 
 int main(void)

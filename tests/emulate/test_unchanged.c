@@ -133,7 +133,8 @@ static void leaves_other_machines_to_the_kernel(void **state)
 	struct outcome refused;
 
 	(void)state;
-	run_ok("as --32 " FIXTURES "/emulate/exit32.s -o exit32.o && ld -m elf_i386 exit32.o -o exit32");
+	run_ok("as --32 " FIXTURES
+	       "/emulate/exit32.s -o exit32.o && ld -m elf_i386 exit32.o -o exit32");
 	refused = run(RECORD "-- ./exit32");
 	assert_int_equal(refused.status, 125);
 	assert_contains(refused.err, "not an x86-64 program");

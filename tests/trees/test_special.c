@@ -90,8 +90,9 @@ static void generated_code_is_a_named_gap(void **state)
 	compile("gcc -O2", CASES "/jit.c", "jit");
 	trial_check(&(struct trial){ engine, "./jit", ANY_GAPS });
 	assert_in_range(count_of(read_file("tree.txt", NULL), "/* gap"), 3, 4);
-	tree = run_ok(PTTRACE " record --engine %s -- ./jit compiled_rule >report.txt; " PTTRACE
-			      " tree -f tid && rm /tmp/perf-$(awk '{ print $1; exit }' report.txt).map",
+	tree = run_ok(PTTRACE
+		      " record --engine %s -- ./jit compiled_rule >report.txt; " PTTRACE
+		      " tree -f tid && rm /tmp/perf-$(awk '{ print $1; exit }' report.txt).map",
 		      engine);
 	assert_null(compare_tree(tree, read_file("report.txt", NULL), ANY_GAPS));
 	assert_true(count_of(tree, "compiled_rule") >= 3);

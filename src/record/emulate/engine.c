@@ -1,5 +1,6 @@
 /* The emulate engine: runs the program in QEMU, with a plugin that writes Intel PT packets. */
 #include "src/record/emulate/image.h"
+#include "src/record/emulate/places.h"
 #include "src/record/emulate/threads.h"
 
 #include <errno.h>
@@ -129,7 +130,8 @@ static int prepare(struct emulation *emulation, struct pttrace_error *error)
 		.time_shift = TIME_SHIFT,
 		.nominal_ratio = CLOCK_RATIO,
 	};
-	if (find_emulator(settings->emulator, sizeof(settings->emulator), error))
+	if (find_emulator(settings->emulator, sizeof(settings->emulator), error) ||
+	    places_choose(emulation->recorder, settings, &emulation->pt.filter, error))
 		return -1;
 	plugin = record_find_plugin(PLUGIN, error);
 	result = plugin ? memory_open(&emulation->memory, plugin, error) : -1;
@@ -203,11 +205,9 @@ static int emulate_stop(void *self, struct pttrace_error *error)
 	return result;
 }
 
-extern const struct engine emulate_engine;
-
 const struct engine emulate_engine = {
 	.name = "emulate",
-	.abilities = ENGINE_SNAPSHOT,
+	.abilities = ENGINE_SNAPSHOT | ENGINE_TRIGGER | ENGINE_ONLY,
 	.probe = emulate_probe,
 	.open = emulate_open,
 	.attach = emulate_attach,

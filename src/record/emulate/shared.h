@@ -21,7 +21,7 @@ enum {
 	PAGE = 4096,
 	DATA_RING_SIZE = 16 * PAGE,
 	SLOTS_MOST = 16384,
-	PLACES_MOST = 64,
+	PLACES_MOST = 256,
 	TOKEN_SIZE = 16,
 	AUX_RESERVE = 256, /* room for all that one block can write, and for the trace's end */
 	/* The trace's clock counts CLOCK_MONOTONIC nanoseconds, and a cycle is one of them. */

@@ -196,12 +196,17 @@ static void on_lone_instruction(unsigned vcpu, void *block)
 		begin_block(thread, (block_t)block);
 }
 
-static void on_trigger(unsigned vcpu, void *block)
+static void await_snapshot(void)
 {
-	begin_block_with_care(vcpu, (block_t)block, GUEST_REGISTERS());
 	process.shared->triggered = true;
 	while (wait_for_recorder())
 		continue;
+}
+
+static void on_trigger(unsigned vcpu, void *block)
+{
+	begin_block_with_care(vcpu, (block_t)block, GUEST_REGISTERS());
+	await_snapshot();
 }
 
 /* The kernel emulates these old entry points when they fault. */
@@ -210,18 +215,28 @@ static void on_vsyscall(unsigned vcpu, void *address)
 	interrupt(look_around(vcpu, GUEST_REGISTERS()), (uint64_t)address, false);
 }
 
-static void on_filtered_block(unsigned vcpu, void *address)
+static void leave_filter(struct thread *thread, uint64_t ip)
 {
-	struct thread *thread = look_around(vcpu, GUEST_REGISTERS());
 	block_t block = thread->block;
 
 	if (block_kind(block) == BLOCK_KERNEL)
 		return;
-	if (block_kind(block) == BLOCK_PLAIN && block_end(block) == (uint64_t)address)
-		trace_interrupt(&thread->trace, (uint64_t)address);
+	if (block_kind(block) == BLOCK_PLAIN && block_end(block) == ip)
+		trace_interrupt(&thread->trace, ip);
 	else
-		trace_leave_filter(&thread->trace, (uint64_t)address);
+		trace_leave_filter(&thread->trace, ip);
 	set_block(thread, BLOCK_KERNEL);
+}
+
+static void on_filtered_block(unsigned vcpu, void *address)
+{
+	leave_filter(look_around(vcpu, GUEST_REGISTERS()), (uint64_t)address);
+}
+
+static void on_filtered_trigger(unsigned vcpu, void *address)
+{
+	leave_filter(look_around(vcpu, GUEST_REGISTERS()), (uint64_t)address);
+	await_snapshot();
 }
 
 static enum block_kind kind_in_file(const struct x86_instruction *last, uint64_t target)
@@ -296,7 +311,7 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
 	if (data >= VSYSCALL_PAGE) {
 		callback = on_vsyscall;
 	} else if (!(traits & CODE_SELECTED)) {
-		callback = on_filtered_block;
+		callback = traits & CODE_TRIGGER ? on_filtered_trigger : on_filtered_block;
 	} else {
 		data = describe_block(tb, traits & CODE_IN_FILE, &is_lone);
 		callback = traits & CODE_TRIGGER ? on_trigger
