@@ -42,7 +42,7 @@ static bool end(const struct range *range, struct range_thread *thread, event_li
 	return true;
 }
 
-/* The part of a stretch off the CPU that lies in the range. False if there is none. */
+/* The part of a gap or a stretch off the CPU that lies in the range. False if there is none. */
 static bool clip_stretch(const struct range *range, struct pttrace_event *event)
 {
 	uint64_t start = event->duration < event->time ? event->time - event->duration : 0;
@@ -62,7 +62,7 @@ static bool take(const struct range *range, struct range_thread *thread, struct 
 
 	if (!thread->begun && event.time >= range->from && !begin(range, thread, out))
 		return false;
-	if (thread->begun && event.kind == PTTRACE_OFF_CPU)
+	if (thread->begun && (event.kind == PTTRACE_OFF_CPU || event.kind == PTTRACE_GAP))
 		return (!clip_stretch(range, &event) || vec_push(out, event)) &&
 		       (!past || end(range, thread, out));
 	if (past)

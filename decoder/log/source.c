@@ -189,11 +189,15 @@ static bool become_gap(struct log *log, struct branch *branch, uint64_t address)
 
 static inline bool is_sound(const struct branch *branch, uint8_t tag)
 {
-	uint8_t detail_most = branch->kind == BRANCH_MARKER ? PTTRACE_MARKER_ASYNC_END
-			      : branch->kind == BRANCH_GAP  ? GAP_NO_CODE
-							    : 0;
+	static const uint8_t details_most[LOG_CODE_MASK + 1] = {
+		[BRANCH_STOP] = 3,
+		[BRANCH_GAP] = 2,
+		[BRANCH_OPEN] = 1,
+		[BRANCH_MARKER] = PTTRACE_MARKER_ASYNC_END,
+	};
 
-	return branch->detail <= detail_most && (tag & LOG_HAS_TO || !needs_target(branch->kind));
+	return branch->detail <= details_most[branch->kind] &&
+	       (tag & LOG_HAS_TO || !needs_target(branch->kind));
 }
 
 /* Returns whether @branch is to be kept. */

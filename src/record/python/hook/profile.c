@@ -1,0 +1,138 @@
+/* These versions are finished, so their bytecode and frames can be relied on. All of this runs
+ * under the GIL. */
+#include "src/record/python/hook/events.h"
+#include "src/record/python/hook/tracer.h"
+
+enum what {
+	WHAT_CALL = 0,
+	WHAT_RETURN = 3,
+	WHAT_C_CALL = 4,
+	WHAT_C_EXCEPTION = 5,
+	WHAT_C_RETURN = 6,
+};
+
+#define OPCODE_RETURN_VALUE 83
+
+static uint64_t newest_thread;
+static bool expects_thread;
+static __thread bool installing, displaced;
+
+static profile_function on_event;
+
+static void install(PyThreadState *thread)
+{
+	installing = true;
+	if (_PyEval_SetProfile(thread, on_event, NULL) < 0)
+		PyErr_Clear();
+	installing = false;
+}
+
+/* A new thread has its state before its parent lets go of the GIL. The newest comes first. */
+static void install_in_new_threads(void)
+{
+	PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
+	uint64_t known = newest_thread;
+
+	expects_thread = false;
+	newest_thread = PyThreadState_GetID(thread);
+	for (; thread && PyThreadState_GetID(thread) > known; thread = PyThreadState_Next(thread))
+		install(thread);
+}
+
+/* The offset in the bytecode of the last instruction run; negative before the first. */
+static int last_instruction(PyObject *frame)
+{
+	if (interpreter.minor == 9)
+		return member_of(frame, int, 88);
+	if (interpreter.minor == 10)
+		return member_of(frame, int, 80) * 2;
+	return PyFrame_GetLasti(frame);
+}
+
+static PyObject *code_of(PyObject *frame)
+{
+	PyObject *code = PyFrame_GetCode(frame);
+
+	Py_DecRef(code); /* the frame holds it */
+	return code;
+}
+
+static void enter_code(struct tracer *tracer, PyObject *frame)
+{
+	struct name *name = name_of_code(&tracer->names, code_of(frame));
+	bool resumed = name && name->opcodes && last_instruction(frame) > name->start;
+
+	tracer_enter(tracer, name, resumed ? PTTRACE_RESUMED : 0);
+}
+
+static void leave_code(struct tracer *tracer, PyObject *frame, PyObject *result)
+{
+	const struct name *name =
+		tracer->frames.count ? tracer->frames.items[tracer->frames.count - 1] : NULL;
+	PyObject *code = code_of(frame);
+	uint16_t notes = 0;
+
+	if (!result)
+		notes = PTTRACE_UNWOUND;
+	else if (name && name->code == code && name->opcodes &&
+		 name->opcodes[last_instruction(frame)] != OPCODE_RETURN_VALUE)
+		notes = PTTRACE_SUSPENDED;
+	tracer_leave_code(tracer, code, notes);
+}
+
+static void on_c_event(struct tracer *tracer, int what, PyObject *callable)
+{
+	const PyMethodDef *definition = c_definition(callable);
+
+	if (!definition)
+		return;
+	if (what == WHAT_C_CALL)
+		tracer_enter(tracer, name_of_c(&tracer->names, callable, definition), 0);
+	else
+		tracer_leave_c(tracer, definition, what == WHAT_C_RETURN ? 0 : PTTRACE_UNWOUND);
+}
+
+static int on_event(PyObject *self, PyObject *frame, int what, PyObject *argument)
+{
+	struct tracer *tracer = tracer_get(what == WHAT_CALL);
+
+	(void)self;
+	if (tracer && what == WHAT_CALL)
+		enter_code(tracer, frame);
+	else if (tracer && what == WHAT_RETURN)
+		leave_code(tracer, frame, argument);
+	else if (tracer)
+		on_c_event(tracer, what, argument);
+	if (expects_thread)
+		install_in_new_threads();
+	return 0;
+}
+
+void profile_start(void)
+{
+	install_in_new_threads();
+}
+
+static bool has_profile_function(void)
+{
+	PyObject *getter = PySys_GetObject("getprofile");
+	PyObject *function = getter && c_definition(getter) ? PyObject_CallNoArgs(getter) : NULL;
+
+	Py_DecRef(function);
+	return function != &_Py_NoneStruct;
+}
+
+void profile_audit(const char *event)
+{
+	if (installing)
+		return;
+	if (strcmp(event, "sys.setprofile") == 0) {
+		tracer_lose_track("the program set its own profile function");
+		displaced = true;
+	} else if (displaced && !has_profile_function()) {
+		displaced = false;
+		install(PyThreadState_Get());
+	}
+	if (strcmp(event, "_thread.start_new_thread") == 0)
+		expects_thread = true;
+}

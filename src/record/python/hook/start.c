@@ -1,0 +1,86 @@
+/* The hook is preloaded into every process, and does nothing in those that are not CPython.
+ * It starts from an audit hook, which works whatever the options and leaves sys.path alone. */
+#include "src/record/python/hook/events.h"
+#include "src/record/python/hook/tracer.h"
+
+#define MINOR_LEAST 9
+#define MINOR_WITH_MONITORING 12
+
+static bool started;
+
+/* CPython frees the record of our audit hook with the allocator that it has at exit. With -X dev
+ * that one rejects memory from before start-up, so the record is kept from it. */
+static PyMemAllocatorEx usual_allocator;
+static void *hook_record;
+
+static void *allocate_record(void *context, size_t size)
+{
+	return hook_record = usual_allocator.malloc(context, size);
+}
+
+static void free_all_but_record(void *context, void *memory)
+{
+	if (memory != hook_record)
+		usual_allocator.free(context, memory);
+}
+
+static void spare_record(void)
+{
+	PyMemAllocatorEx allocator;
+
+	PyMem_GetAllocator(PYMEM_DOMAIN_RAW, &usual_allocator);
+	allocator = usual_allocator;
+	allocator.free = free_all_but_record;
+	PyMem_SetAllocator(PYMEM_DOMAIN_RAW, &allocator);
+}
+
+/* The second case is a program that embeds the interpreter. */
+static bool begins_program(const char *event)
+{
+	return strncmp(event, "cpython.run_", strlen("cpython.run_")) == 0 ||
+	       (strcmp(event, "exec") == 0 && Py_IsInitialized() && !PyEval_GetFrame());
+}
+
+static void start(void)
+{
+	if (!objects_init() || !tracers_init())
+		return;
+	if (interpreter.minor >= MINOR_WITH_MONITORING)
+		monitoring_start();
+	else
+		profile_start();
+}
+
+static int on_audit(const char *event, PyObject *arguments, void *context)
+{
+	(void)arguments;
+	(void)context;
+	if (strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) {
+		spare_record();
+	} else if (PyInterpreterState_Get() != PyInterpreterState_Main()) {
+		return 0;
+	} else if (started && interpreter.minor < MINOR_WITH_MONITORING) {
+		profile_audit(event);
+	} else if (!started && begins_program(event)) {
+		started = true;
+		start();
+	}
+	return 0;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+	PyMemAllocatorEx allocator;
+
+	if (!PySys_AddAuditHook || !Py_GetVersion || strncmp(Py_GetVersion(), "3.", 2) != 0)
+		return;
+	interpreter.minor = strtoul(Py_GetVersion() + 2, NULL, 10);
+	if (interpreter.minor < MINOR_LEAST || !sender_init())
+		return;
+	PyMem_GetAllocator(PYMEM_DOMAIN_RAW, &usual_allocator);
+	allocator = usual_allocator;
+	allocator.malloc = allocate_record;
+	PyMem_SetAllocator(PYMEM_DOMAIN_RAW, &allocator);
+	PySys_AddAuditHook(on_audit, NULL);
+	PyMem_SetAllocator(PYMEM_DOMAIN_RAW, &usual_allocator);
+}

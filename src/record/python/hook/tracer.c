@@ -1,0 +1,235 @@
+#include "src/record/python/hook/tracer.h"
+
+#include <pthread.h>
+
+#define C_MODULE "[built-in]"
+
+__thread struct tracer *ready_tracer;
+
+/* Set once the thread has ended or could not be recorded. */
+static __thread bool given_up;
+
+static struct {
+	pthread_mutex_t lock;
+	pthread_key_t key; /* each thread's tracer */
+	struct tracer *all;
+	bool has_begun;
+} tracers = { PTHREAD_MUTEX_INITIALIZER };
+
+static void log_open(struct tracer *tracer, struct name *name, uint16_t notes)
+{
+	struct log_writer *writer = &tracer->sender.writer;
+
+	if (!name->place)
+		name->place = log_name(writer, name->text, name->code ? name->file : C_MODULE,
+				       name->file, name->line);
+	log_branch(writer,
+		   &(struct log_branch){
+			   .time = now(), .to = name->place, .notes = notes, .kind = BRANCH_OPEN });
+}
+
+static void pop(struct tracer *tracer)
+{
+	tracer->frames.items[--tracer->frames.count]->open_frames--;
+}
+
+static void close_frame(struct tracer *tracer, uint16_t notes)
+{
+	log_branch(&tracer->sender.writer,
+		   &(struct log_branch){ .time = now(), .notes = notes, .kind = BRANCH_CLOSE });
+	pop(tracer);
+}
+
+void tracer_lose_track(const char *reason)
+{
+	struct tracer *tracer = ready_tracer;
+
+	if (!tracer)
+		return;
+
+	struct log_writer *writer = &tracer->sender.writer;
+
+	log_branch(writer, &(struct log_branch){ .time = now(),
+						 .to = log_name(writer, reason, NULL, NULL, 0),
+						 .kind = BRANCH_GAP });
+	while (tracer->frames.count)
+		close_frame(tracer, PTTRACE_LOST_IN_GAP);
+	ready_tracer = NULL;
+}
+
+void tracer_enter(struct tracer *tracer, struct name *name, uint16_t notes)
+{
+	if (!name || !vec_push(&tracer->frames, name)) {
+		tracer_lose_track("out of memory");
+		return;
+	}
+	name->open_frames++;
+	log_open(tracer, name, notes);
+	if (tracer->sender.writer.failed) {
+		ready_tracer = NULL;
+		given_up = true;
+	}
+}
+
+static bool is_innermost(const struct tracer *tracer, const void *key)
+{
+	return tracer->frames.count && tracer->frames.items[tracer->frames.count - 1]->key == key;
+}
+
+void tracer_leave_code(struct tracer *tracer, PyObject *code, uint16_t notes)
+{
+	if (is_innermost(tracer, code))
+		close_frame(tracer, notes);
+	else
+		tracer_lose_track("Python switched stacks");
+}
+
+void tracer_leave_c(struct tracer *tracer, const PyMethodDef *definition, uint16_t notes)
+{
+	/* The call is not known if it was made before the thread's frames were found. */
+	if (is_innermost(tracer, definition))
+		close_frame(tracer, notes);
+}
+
+/* Opens the frames that the thread has already. */
+static void find_frames(struct tracer *tracer, bool without_innermost)
+{
+	VEC(PyObject *) codes = { 0 };
+	PyObject *frame = PyEval_GetFrame();
+
+	for (Py_IncRef(frame); frame && vec_reserve(&codes, codes.count + 1);) {
+		PyObject *caller = PyFrame_GetBack(frame);
+
+		codes.items[codes.count++] = PyFrame_GetCode(frame);
+		Py_DecRef(frame);
+		frame = caller;
+	}
+	Py_DecRef(frame);
+	while (codes.count) {
+		PyObject *code = codes.items[--codes.count];
+
+		if (ready_tracer && (codes.count || !without_innermost))
+			tracer_enter(tracer, name_of_code(&tracer->names, code),
+				     PTTRACE_ENTERED_EARLIER);
+		Py_DecRef(code);
+	}
+	vec_free(&codes);
+}
+
+static struct tracer *take_tracer(bool *is_first)
+{
+	pthread_mutex_lock(&tracers.lock);
+
+	struct tracer *tracer = tracers.all;
+
+	*is_first = !tracers.has_begun;
+	tracers.has_begun = true;
+	while (tracer && tracer->taken)
+		tracer = tracer->next;
+	if (!tracer) {
+		tracer = calloc(1, sizeof(*tracer));
+		if (tracer) {
+			tracer->next = tracers.all;
+			tracers.all = tracer;
+		}
+	}
+	if (tracer)
+		tracer->taken = true;
+	pthread_mutex_unlock(&tracers.lock);
+	return tracer;
+}
+
+static struct tracer *begin_thread(void)
+{
+	bool is_first;
+	struct tracer *tracer = take_tracer(&is_first);
+
+	if (!tracer || pthread_setspecific(tracers.key, tracer) != 0 ||
+	    !sender_begin_thread(&tracer->sender))
+		return NULL;
+	/* The process may have run another Python program until now. */
+	if (is_first)
+		log_branch(&tracer->sender.writer,
+			   &(struct log_branch){ .time = now(), .kind = BRANCH_EXEC });
+	return tracer;
+}
+
+static struct tracer *begin_child(struct tracer *tracer)
+{
+	tracer->forked = false;
+	if (!sender_begin_thread(&tracer->sender))
+		return NULL;
+	names_forget_places(&tracer->names);
+	for (size_t i = 0; i < tracer->frames.count; i++)
+		log_open(tracer, tracer->frames.items[i], PTTRACE_INHERITED);
+	return tracer;
+}
+
+struct tracer *tracer_prepare(bool entering_code)
+{
+	if (given_up)
+		return NULL;
+
+	struct tracer *tracer = pthread_getspecific(tracers.key);
+
+	if (!tracer)
+		tracer = begin_thread();
+	else if (tracer->forked)
+		tracer = begin_child(tracer);
+	ready_tracer = tracer;
+	given_up = !tracer;
+	if (tracer && !tracer->frames.count)
+		find_frames(tracer, entering_code);
+	return ready_tracer;
+}
+
+/* Runs without the GIL, so it leaves the names and their references to the next thread. */
+static void end_thread(void *own)
+{
+	struct tracer *tracer = own;
+
+	ready_tracer = NULL;
+	given_up = true;
+	while (tracer->frames.count)
+		pop(tracer);
+	if (tracer->forked)
+		return;
+	if (tracer->sender.ring)
+		sender_end_thread(&tracer->sender);
+	pthread_mutex_lock(&tracers.lock);
+	tracer->taken = false;
+	pthread_mutex_unlock(&tracers.lock);
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&tracers.lock);
+}
+
+static void in_parent(void)
+{
+	pthread_mutex_unlock(&tracers.lock);
+}
+
+/* Most children only exec, so the new log waits for the first event. The tracers of other threads
+ * may have been half-way through a change, and are never used again. */
+static void in_child(void)
+{
+	struct tracer *own = pthread_getspecific(tracers.key);
+
+	for (struct tracer *tracer = tracers.all; tracer; tracer = tracer->next)
+		sender_forget_ring(&tracer->sender);
+	if (own) {
+		own->forked = true;
+		own->next = NULL;
+	}
+	tracers.all = own;
+	ready_tracer = NULL;
+	pthread_mutex_unlock(&tracers.lock);
+}
+
+bool tracers_init(void)
+{
+	return pthread_key_create(&tracers.key, end_thread) == 0 &&
+	       pthread_atfork(before_fork, in_parent, in_child) == 0;
+}
