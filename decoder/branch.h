@@ -3,7 +3,8 @@
 
 #include "decoder/place.h"
 
-/* @from is the place after the branch instruction. Probes leave out what they do not know. */
+/* @from is the place after the branch instruction. Probes leave out what they do not know,
+ * and @to is NULL where there is no code to read. */
 enum branch_kind {
 	BRANCH_CALL,          /* to @to, returning to @from */
 	BRANCH_RETURN,        /* to @to */
@@ -31,9 +32,25 @@ enum branch_kind {
 	BRANCH_EXIT,
 };
 
+/* The @detail of a stop. The branch that left a filter range has STOP_FILTERED as well. */
+enum stop_kind {
+	STOP_INTERRUPT,
+	STOP_SYSCALL,
+	STOP_FAR, /* a far call, jump or return */
+	STOP_FILTERED,
+};
+
 enum gap_kind {
 	GAP_LOST,    /* anything may have happened */
 	GAP_NO_CODE, /* control went into code that cannot be read */
+	GAP_ASIDE,   /* markers or kernel events were lost; the frames are as they were */
+};
+
+/* The @detail of a BRANCH_OPEN. */
+enum open_kind {
+	OPEN_PLAIN,
+	OPEN_KERNEL, /* kernel work; under the emulator, only that for the program's system calls
+			counts */
 };
 
 struct branch {

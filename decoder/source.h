@@ -25,6 +25,13 @@ struct source {
 
 typedef VEC(struct source *) source_list;
 
+static inline void sources_free(source_list *sources)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		sources->items[i]->free(sources->items[i]);
+	vec_free(sources);
+}
+
 struct recording;
 
 /* What a reader needs to add its sources. All of it outlives them. */

@@ -68,7 +68,7 @@ struct pttrace_options {
 enum pttrace_event_kind {
 	PTTRACE_ENTER,
 	PTTRACE_LEAVE,
-	PTTRACE_GAP,     /* something is not known; the function's name is the reason */
+	PTTRACE_GAP,     /* not known for @duration, until @time; the function's name says why */
 	PTTRACE_MARKER,  /* the function's name is the text */
 	PTTRACE_OFF_CPU, /* the thread was switched out for @duration, until @time */
 };
@@ -137,7 +137,7 @@ struct pttrace_batch {
 	size_t count;
 };
 
-/* Names come from the traced program: they can hold any byte but NUL. */
+/* Names come from the traced program: they can hold any byte but NUL. They last until the close. */
 struct pttrace_function {
 	const char *name;
 	const char *module; /* file name without folders; "" for gaps and markers */

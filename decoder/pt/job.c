@@ -1,0 +1,210 @@
+/* Reads a job's bytes, finds its PSBs, and walks the segments between them. */
+#include "decoder/pt/job.h"
+
+#include "decoder/input/psb.h"
+#include "decoder/pt/walk.h"
+#include "support/error.h"
+
+#include <string.h>
+
+/* Room for a whole PSB+ with the padding and timing packets that can come inside it. */
+enum {
+	HEADER_MOST = 512,
+	READ_STEP = 32 << 10
+};
+
+/* Real code gives at most a return, a call and a jump for each of a byte's six bits. */
+enum {
+	BRANCHES_PER_BYTE = 32,
+	BRANCHES_BASE = 16 << 10
+};
+
+struct worker {
+	struct decoding *decoding;
+	VEC(uint8_t) bytes; /* from the job's start */
+	struct cached_target targets[TARGET_CACHE_SIZE];
+};
+
+struct worker *worker_new(struct decoding *decoding)
+{
+	struct worker *worker = calloc(1, sizeof(*worker));
+
+	if (worker)
+		worker->decoding = decoding;
+	return worker;
+}
+
+void worker_free(struct worker *worker)
+{
+	if (!worker)
+		return;
+	vec_free(&worker->bytes);
+	free(worker);
+}
+
+/* Reads on until the buffer holds @wanted bytes, or all of the span. */
+static int fill(struct job *job, struct worker *worker, uint64_t wanted)
+{
+	size_t have = worker->bytes.count;
+
+	if (wanted > job->span_end - job->from)
+		wanted = job->span_end - job->from;
+	if (wanted <= have)
+		return 0;
+	if (!vec_reserve(&worker->bytes, wanted + INPUT_SLACK))
+		return error_nomem(&job->error);
+	worker->bytes.count = wanted;
+	memset(worker->bytes.items + wanted, 0, INPUT_SLACK);
+	return recording_read_aux(worker->decoding->recording, job->stream, job->from + have,
+				  worker->bytes.items + have, wanted - have, &job->error);
+}
+
+/* Sets @found to the first PSB in the buffer at or after @from, or to the buffer's size. */
+static int find_psb(struct job *job, const struct worker *worker, size_t from, size_t *found)
+{
+	const uint8_t *bytes = worker->bytes.items;
+	struct pt_packet_decoder *packets;
+	uint64_t offset;
+
+	*found = worker->bytes.count;
+	if (from + PSB_SIZE > worker->bytes.count)
+		return 0;
+	packets = decoding_packets(worker->decoding, bytes + from, bytes + worker->bytes.count);
+	if (!packets)
+		return error_nomem(&job->error);
+	if (pt_pkt_sync_forward(packets) >= 0 && pt_pkt_get_sync_offset(packets, &offset) >= 0)
+		*found = from + offset;
+	pt_pkt_free_decoder(packets);
+	return 0;
+}
+
+static bool has_all(const struct job *job, const struct worker *worker)
+{
+	return job->from + worker->bytes.count == job->span_end;
+}
+
+/* The same, but reads on until that PSB+ is whole, or the buffer holds @most bytes. */
+static int read_to_psb(struct job *job, struct worker *worker, size_t from, size_t most,
+		       size_t *found)
+{
+	for (size_t ahead = READ_STEP;; ahead *= 2) {
+		if (fill(job, worker, from + ahead < most ? from + ahead : most) ||
+		    find_psb(job, worker, from, found))
+			return -1;
+		if (*found + HEADER_MOST <= worker->bytes.count || has_all(job, worker))
+			return 0;
+		if (*found < worker->bytes.count)
+			most = *found + HEADER_MOST > most ? *found + HEADER_MOST : most;
+		else if (worker->bytes.count >= most)
+			return 0;
+	}
+}
+
+static int start_walk(struct walk *walk, struct job *job, struct worker *worker)
+{
+	const uint8_t *bytes = worker->bytes.items;
+
+	*walk = (struct walk){
+		.link = LINK_NOWHERE,
+		.state = WALK_OFF,
+		.targets = worker->targets,
+		.begin = bytes,
+		.last_byte = bytes + worker->bytes.count,
+		.begin_position = job->from,
+		.branch_budget = BRANCHES_BASE + worker->bytes.count * BRANCHES_PER_BYTE,
+		.decoding = worker->decoding,
+		.job = job,
+	};
+	if (!vec_reserve(&job->branches, (size_t)OUTPUT_STEP + OUTPUT_SLACK))
+		return error_nomem(&job->error);
+	walk->out = job->branches.items;
+	walk->limit = walk->out + OUTPUT_STEP;
+	walk->packets = decoding_packets(worker->decoding, walk->begin, walk->last_byte);
+	return walk->packets ? 0 : error_nomem(&job->error);
+}
+
+static int walk_segments(struct walk *walk, struct worker *worker, size_t first, size_t last)
+{
+	struct job *job = walk->job;
+
+	for (size_t at = first, next; at < last && !walk->failed; at = next) {
+		if (find_psb(job, worker, at + PSB_SIZE, &next))
+			return -1;
+		walk->at = walk->begin + at;
+		walk->end = walk->begin + (next < last ? next : last);
+		read_header(walk, false);
+		if (at == first)
+			job->begins_on = walk->state == WALK_ON;
+		walk_segment(walk);
+	}
+	/* Direct calls after the last packet show only in where the next PSB says it is. */
+	if (last < worker->bytes.count && walk->state == WALK_ON) {
+		walk->at = walk->begin + last;
+		walk->end = walk->last_byte;
+		read_header(walk, true);
+		job->ends_on = walk->state == WALK_ON;
+	} else if (last == worker->bytes.count && !has_all(job, worker)) {
+		lose_position(walk, "more than 16 MiB of trace without a sync point");
+	}
+	return walk->failed ? error_nomem(&job->error) : 0;
+}
+
+/* Sets @first to the job's first PSB, or to its size if it has none. */
+static int find_start(struct job *job, struct worker *worker, size_t *first)
+{
+	size_t size = job->to - job->from;
+
+	worker->bytes.count = job->branches.count = job->runs.count = 0;
+	job->calls = job->returns = 0;
+	job->begins_on = job->ends_on = false;
+	if (read_to_psb(job, worker, 0, size + HEADER_MOST, first))
+		return -1;
+	job->has_trace = *first < size;
+	return 0;
+}
+
+static int decode(struct job *job, struct worker *worker)
+{
+	size_t size = job->to - job->from, first, last;
+	struct walk walk;
+	int result;
+
+	if (find_start(job, worker, &first))
+		return -1;
+	if (!job->has_trace)
+		return 0;
+	if (read_to_psb(job, worker, size, size + SEGMENT_MOST, &last) ||
+	    start_walk(&walk, job, worker))
+		return -1;
+	result = walk_segments(&walk, worker, first, last);
+	pt_pkt_free_decoder(walk.packets);
+	job->branches.count = walk.out - job->branches.items;
+	job->calls = walk.calls;
+	job->returns = walk.returns;
+	return result;
+}
+
+void job_run(struct job *job, struct worker *worker)
+{
+	job->result = decode(job, worker);
+}
+
+int job_peek_time(struct job *job, struct worker *worker, uint64_t *time)
+{
+	struct walk walk;
+	size_t first;
+
+	*time = 0;
+	if (find_start(job, worker, &first))
+		return -1;
+	if (!job->has_trace)
+		return 0;
+	if (start_walk(&walk, job, worker))
+		return -1;
+	walk.at = walk.begin + first;
+	walk.end = walk.last_byte;
+	read_header(&walk, true);
+	pt_pkt_free_decoder(walk.packets);
+	*time = walk.clock.ns;
+	return 0;
+}

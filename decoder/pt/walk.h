@@ -1,0 +1,126 @@
+/* The walk of the graph along one job's packets. walk.c has the loop for the common packets,
+ * packets.c reads the rest, and position.c acts on those that move, stop or lose the position. */
+#pragma once
+
+#include "decoder/pt/clock.h"
+#include "decoder/pt/job.h"
+
+enum {
+	TARGET_CACHE_SIZE = 4096
+};
+
+/* Between two checks of the output's size. So many branches from one packet are an endless loop. */
+enum {
+	OUTPUT_STEP = 4096
+};
+
+/* The loop may write this many branches past @limit. */
+enum {
+	OUTPUT_SLACK = 64
+};
+
+/* Bytes that can be read past the end of the trace. */
+enum {
+	INPUT_SLACK = 16
+};
+
+struct cached_target {
+	uint64_t address;
+	uint64_t context; /* as in struct walk; 0 in a free entry */
+	link_t link;
+	const place_t *place;
+};
+
+enum walk_state {
+	WALK_ON,     /* at @link */
+	WALK_LEFT,   /* a FUP said that control left for a place that the next packet gives */
+	WALK_OFF,    /* tracing is disabled */
+	WALK_KERNEL, /* in kernel code, which is skipped */
+	WALK_LOST,   /* in a gap */
+};
+
+struct walk {
+	const uint8_t *at, *end; /* what is left of the segment */
+	link_t link;             /* LINK_NOWHERE unless the state is WALK_ON */
+	uint64_t now;            /* the time of the last packet that the walk used */
+	uint64_t last_ip;
+	struct branch *out, *limit;
+	uint64_t calls, returns;
+	struct clock clock;
+
+	/* The processor's stack for return compression; larger, so that the index wraps itself. */
+	uint8_t top;
+	const struct node *callers[256];
+
+	enum walk_state state;
+	enum x86_mode mode;
+	const place_t *left_at; /* in WALK_LEFT */
+	bool aborting;          /* a transaction */
+	bool in_transaction;
+	bool fup_stands_alone; /* the next FUP belongs to an earlier packet, and has no TIP */
+	bool failed;           /* memory ran out */
+
+	struct cpu_turn turn;
+	struct space_view view;
+	uint64_t context; /* the view's id and the mode */
+	struct cached_target *targets;
+
+	const uint8_t *begin, *last_byte; /* of the buffer */
+	uint64_t begin_position;          /* in the stream */
+	const uint8_t *at_last_limit;
+	size_t branch_budget;
+	struct pt_packet_decoder *packets;
+	struct decoding *decoding;
+	struct job *job;
+};
+
+static inline struct cached_target *target_slot(const struct walk *walk, uint64_t address)
+{
+	return &walk->targets[(address ^ address >> 12) % TARGET_CACHE_SIZE];
+}
+
+/* Applies an IP packet's payload to the last IP. @code is not 0, 5 or 7. */
+static inline uint64_t expand_ip(uint64_t last_ip, unsigned code, uint64_t payload)
+{
+	static const uint64_t masks[8] = {
+		0, 0xffff, 0xffffffff, 0xffffffffffff, 0xffffffffffff, 0, UINT64_MAX, 0
+	};
+	uint64_t ip = (last_ip & ~masks[code]) | (payload & masks[code]);
+
+	return code == pt_ipc_sext_48 ? (uint64_t)((int64_t)(ip << 16) >> 16) : ip;
+}
+
+/* walk.c: uses up the segment. */
+void walk_segment(struct walk *walk);
+
+/* packets.c */
+
+/* Reads the PSB+ at @at. With @only_arrive, the walk just goes on to the place that it gives. */
+void read_header(struct walk *walk, bool only_arrive);
+/* Reads any one packet. For a TNT packet, returns its bits from the top, with a 1 after them. */
+uint64_t read_packet(struct walk *walk);
+/* Reads on to a TIP that was deferred past the current TNT packet, and follows it. */
+void read_deferred_tip(struct walk *walk);
+/* Whether the next packet about the flow is a TIP.PGE. */
+bool enable_is_next(struct walk *walk);
+
+/* position.c. An address of NO_IP stands for a suppressed one. */
+#define NO_IP ((uint64_t)1 << 63)
+#define MISMATCH "the trace does not fit the code"
+
+void on_tip(struct walk *walk, uint64_t ip);
+void on_enable(struct walk *walk, uint64_t ip);
+void on_disable(struct walk *walk, uint64_t ip);
+void on_fup(struct walk *walk, uint64_t ip);
+/* The trace says where it is, with no branch to get there. */
+void on_status(struct walk *walk, uint64_t ip);
+/* Takes the unread links and direct branches before the next node that needs trace. */
+void walk_direct(struct walk *walk);
+/* A TNT bit has no node to go to. */
+void on_stray_bit(struct walk *walk);
+void lose_position(struct walk *walk, const char *reason);
+void make_room(struct walk *walk);
+void set_mode(struct walk *walk, enum x86_mode mode);
+void forget_callers(struct walk *walk);
+/* Whether there is code at @ip. */
+bool is_code(struct walk *walk, uint64_t ip);
