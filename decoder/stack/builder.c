@@ -1,0 +1,431 @@
+/* Takes the merged batches thread by thread. Plain calls and returns, nearly all there are, go
+ * through one tight loop; every other branch goes to the part that thread.h names. */
+#include "decoder/stack/contexts.h"
+#include "support/error.h"
+
+#include <string.h>
+
+/* Few enough to stay in the cache until the view has read them. */
+enum {
+	EVENTS_WANTED = 512
+};
+
+struct builder *builder_new(const struct recording *recording, struct places *places,
+			    struct merge *merge)
+{
+	struct builder *builder = calloc(1, sizeof(*builder));
+
+	if (!builder || !vec_reserve(&builder->events, (size_t)EVENTS_WANTED * 2)) {
+		free(builder);
+		return NULL;
+	}
+	builder->recording = recording;
+	builder->places = places;
+	builder->merge = merge;
+	builder->is_emulated = recording->engine && !strcmp(recording->engine, "emulate");
+	return builder;
+}
+
+static void thread_free(struct thread *thread)
+{
+	vec_free(&thread->frames);
+	vec_free(&thread->transaction);
+	free(thread);
+}
+
+void builder_free(struct builder *builder)
+{
+	void *item;
+
+	if (!builder)
+		return;
+	for (size_t at = 0; (item = map_next(&builder->threads, &at));)
+		thread_free(item);
+	for (size_t at = 0; (item = map_next(&builder->contexts, &at));)
+		contexts_free(item);
+	map_free(&builder->threads);
+	map_free(&builder->contexts);
+	map_free(&builder->aliases);
+	vec_free(&builder->events);
+	vec_free(&builder->unfinished);
+	vec_free(&builder->inner);
+	vec_free(&builder->candidates);
+	vec_free(&builder->chain);
+	arena_free(&builder->arena);
+	free(builder);
+}
+
+const struct builder_totals *builder_totals(const struct builder *builder)
+{
+	return &builder->totals;
+}
+
+static struct thread *thread_for(struct builder *builder, int32_t pid, int32_t tid)
+{
+	struct thread *thread = map_get(&builder->threads, (uint32_t)tid);
+
+	if (thread)
+		return thread;
+	thread = calloc(1, sizeof(*thread));
+	if (!thread)
+		return NULL;
+	*thread = (struct thread){ .builder = builder, .pid = pid, .tid = tid };
+	if (vec_push(&thread->frames, (struct frame){ .flags = FRAME_BOTTOM | FRAME_SILENT }) &&
+	    map_put(&builder->threads, (uint32_t)tid, thread))
+		return thread;
+	thread_free(thread);
+	return NULL;
+}
+
+static void forget_contexts(struct builder *builder, int32_t pid)
+{
+	contexts_free(map_remove(&builder->contexts, (uint32_t)pid));
+}
+
+static void on_fork(const struct thread *parent, int32_t pid)
+{
+	struct builder *builder = parent->builder;
+	struct contexts *contexts = NULL;
+	struct thread *child;
+	size_t count = parent->frames.count;
+
+	if (map_get(&builder->threads, (uint32_t)pid))
+		return;
+	while (parent->frames.items[count - 1].flags & FRAME_KERNEL)
+		count--;
+	forget_contexts(builder, pid);
+	child = thread_for(builder, pid, pid);
+	if (!child || !vec_reserve(&child->frames, count) ||
+	    !contexts_copy(&contexts, map_get(&builder->contexts, (uint32_t)parent->pid)) ||
+	    (contexts && !map_put(&builder->contexts, (uint32_t)pid, contexts))) {
+		contexts_free(contexts);
+		builder->failed = true;
+		return;
+	}
+	memcpy(child->frames.items, parent->frames.items, count * sizeof(struct frame));
+	child->frames.count = count;
+	child->now = parent->now;
+	child->stopped_at = parent->stopped_at;
+	child->stop_kind = parent->stop_kind;
+	child->is_stopped = parent->is_stopped;
+	child->in_gap = parent->in_gap;
+	child->gap_kind = parent->gap_kind;
+	child->is_placed = parent->is_placed;
+	child->has_inherited = true;
+}
+
+static void show_inherited(struct thread *thread)
+{
+	size_t count = thread->frames.count;
+
+	thread->has_inherited = false;
+	thread->frames.count = 1;
+	reopen_frames(thread, thread->frames.items + 1, count - 1, PTTRACE_INHERITED);
+}
+
+static void close_all(struct thread *thread)
+{
+	bool was_lost = thread->in_gap && thread->gap_kind == GAP_LOST;
+
+	show_gap(thread);
+	close_frames(thread, 1, was_lost ? PTTRACE_LOST_IN_GAP : PTTRACE_NEVER_RETURNED);
+	thread->is_placed = thread->in_gap = false;
+	thread->stopped_at = NULL;
+	thread->stop_kind = STOP_INTERRUPT;
+	thread->closed_early = 0;
+}
+
+static void on_open(struct thread *thread, const struct branch *branch)
+{
+	struct frame frame = frame_at(thread, branch->to);
+
+	frame.site = branch->from;
+	frame.sp = 0;
+	frame.notes = branch->notes;
+	frame.flags = FRAME_NAMED | (branch->detail == OPEN_KERNEL ? FRAME_KERNEL : 0);
+	if (branch->detail == OPEN_KERNEL && thread->builder->is_emulated &&
+	    (!thread->is_stopped || top_of(thread)->flags & FRAME_HIDES))
+		frame.flags |= FRAME_SILENT | FRAME_HIDES;
+	thread->closed_early = 0;
+	open_frame(thread, frame);
+}
+
+static void on_close(struct thread *thread, const struct branch *branch)
+{
+	const struct frame *frames = thread->frames.items;
+	size_t i = thread->frames.count - 1;
+
+	while (frames[i].flags & FRAME_NAMED && branch->to &&
+	       frames[i].function != branch->to->function)
+		i--;
+	if (frames[i].flags & FRAME_NAMED) {
+		close_frames(thread, i + 1, thread->in_gap ? PTTRACE_LOST_IN_GAP : PTTRACE_UNWOUND);
+		close_frames(thread, i, branch->notes);
+	} else if (thread->closed_early) {
+		thread->closed_early--;
+	} else if (branch->to) {
+		on_open(thread,
+			&(struct branch){ .to = branch->to, .notes = PTTRACE_ENTERED_EARLIER });
+		close_frames(thread, thread->frames.count - 1, branch->notes);
+	}
+}
+
+/* The kernel's clock and the trace's can disagree a little on when a system call ended. */
+static void close_named(struct thread *thread)
+{
+	while (top_of(thread)->flags & FRAME_NAMED) {
+		close_frames(thread, thread->frames.count - 1, 0);
+		thread->closed_early++;
+	}
+}
+
+static void apply_flow(struct thread *thread, const struct branch *branch)
+{
+	close_named(thread);
+	thread->is_stopped = false;
+	if (thread->in_gap || !thread->is_placed) {
+		if (branch->kind == BRANCH_RESUME) {
+			recover(thread, branch->to);
+			return;
+		}
+		recover_for_probe(thread, branch);
+	}
+	switch (branch->kind) {
+	case BRANCH_CALL:
+	case BRANCH_CALL_IMPORT:
+		on_call(thread, branch);
+		break;
+	case BRANCH_RETURN:
+		on_return(thread, branch);
+		break;
+	case BRANCH_RESUME:
+		on_resume(thread, branch->to);
+		break;
+	case BRANCH_SIGNAL:
+		on_signal(thread, branch->to, NULL);
+		break;
+	case BRANCH_TRANSACTION:
+		on_transaction(thread);
+		break;
+	case BRANCH_ABORT:
+		on_abort(thread, branch->to);
+		break;
+	default:
+		on_jump(thread, branch);
+		break;
+	}
+}
+
+/* Yields an event that changes no frame. */
+static void show_point(struct thread *thread, struct pttrace_event event)
+{
+	show_gap(thread);
+	event.time = thread->now;
+	emit_event(thread, event);
+}
+
+static void apply(struct thread *thread, const struct branch *branch)
+{
+	switch (branch->kind) {
+	case BRANCH_STOP:
+		close_named(thread);
+		on_stop(thread, branch);
+		break;
+	case BRANCH_GAP:
+		on_gap(thread, branch);
+		break;
+	case BRANCH_OPEN:
+		show_gap(thread);
+		on_open(thread, branch);
+		break;
+	case BRANCH_CLOSE:
+		show_gap(thread);
+		on_close(thread, branch);
+		break;
+	case BRANCH_MARKER:
+		show_point(thread, (struct pttrace_event){ .value = branch->value,
+							   .function = branch->to->function_id,
+							   .kind = PTTRACE_MARKER,
+							   .marker = branch->detail });
+		break;
+	case BRANCH_OFF_CPU:
+		if (thread->shown && !thread->in_gap)
+			show_point(thread, (struct pttrace_event){ .value = branch->value,
+								   .kind = PTTRACE_OFF_CPU });
+		break;
+	case BRANCH_FORK:
+		on_fork(thread, (int32_t)branch->value);
+		break;
+	case BRANCH_EXEC:
+		close_all(thread);
+		forget_contexts(thread->builder, thread->pid);
+		break;
+	case BRANCH_EXIT:
+		close_all(thread);
+		thread->has_exited = true;
+		break;
+	default:
+		apply_flow(thread, branch);
+		break;
+	}
+}
+
+/* Takes plain calls and returns off the batch, until there is another branch or no more room. */
+static inline __attribute__((always_inline)) void
+take_plain(struct thread *thread, struct branch_batch *batch, bool has_sp)
+{
+	struct builder *builder = thread->builder;
+	size_t room = EVENTS_WANTED - builder->events.count, taken = 0;
+	size_t most = batch->count < room ? batch->count : room;
+	struct pttrace_event *events = builder->events.items + builder->events.count;
+	size_t capacity =
+		thread->frames.capacity < DEPTH_MOST ? thread->frames.capacity : DEPTH_MOST;
+	struct frame *top = top_of(thread), *last = thread->frames.items + capacity - 1;
+	uint32_t depth = thread->depth;
+
+	for (; taken < most; taken++) {
+		const struct branch *branch = &batch->branches[taken];
+		uint64_t time = branch->time, sp = has_sp ? batch->stack_pointers[taken] : 0;
+		const place_t *to = branch->to;
+
+		if (branch->kind == BRANCH_CALL && to && to->flags == PLACE_ENTRY && top < last &&
+		    (!has_sp || (sp < top->sp && !(top->flags & FRAME_SWITCHER)))) {
+			*++top =
+				(struct frame){ time,         branch->from, branch->from,
+						to->function, .sp = sp,     .id = to->function_id };
+			events[taken] =
+				(struct pttrace_event){ time, .site = branch->from,
+							.function = top->id, .depth = depth++,
+							.kind = PTTRACE_ENTER };
+		} else if (branch->kind == BRANCH_RETURN && !top->flags &&
+			   (has_sp ? sp == top->sp && (!to || to == top->ret) : to == top->ret)) {
+			events[taken] = (struct pttrace_event){ time,         { time - top->start },
+								top->site,    top->id,
+								--depth,      top->notes,
+								PTTRACE_LEAVE };
+			top--;
+		} else {
+			break;
+		}
+	}
+	if (taken)
+		thread->now = batch->branches[taken - 1].time;
+	thread->depth = depth;
+	thread->frames.count = top + 1 - thread->frames.items;
+	builder->events.count += taken;
+	batch_drop(batch, taken);
+}
+
+static bool is_plain(const struct thread *thread, const struct branch_batch *batch)
+{
+	return thread->is_placed && !thread->in_gap && batch->branches->time >= thread->now &&
+	       !(top_of(thread)->flags & (FRAME_HIDES | FRAME_NAMED));
+}
+
+static void feed(struct thread *thread, struct branch_batch *batch)
+{
+	struct builder *builder = thread->builder;
+
+	if (thread->has_inherited)
+		show_inherited(thread);
+	while (batch->count && builder->events.count < EVENTS_WANTED && !thread->has_exited &&
+	       !builder->failed) {
+		struct branch branch;
+
+		if (is_plain(thread, batch)) {
+			if (batch->stack_pointers)
+				take_plain(thread, batch, true);
+			else
+				take_plain(thread, batch, false);
+			if (!batch->count || builder->events.count == EVENTS_WANTED)
+				break;
+		}
+		/* A copy, since looking ahead can move the batch. */
+		branch = *batch->branches;
+		thread->sp = batch->stack_pointers ? *batch->stack_pointers : 0;
+		if (branch.time > thread->now)
+			thread->now = branch.time;
+		batch_drop(batch, 1);
+		apply(thread, &branch);
+	}
+}
+
+/* Hands out the events so far, which are this thread's. */
+static void deliver(struct thread *thread, struct pttrace_batch *batch)
+{
+	struct builder *builder = thread->builder;
+
+	if (builder->events.count && !thread->shown) {
+		thread->shown = arena_alloc(&builder->arena, sizeof(*thread->shown));
+		if (thread->shown)
+			*thread->shown = (struct pttrace_thread){
+				builder->totals.threads++, thread->pid, thread->tid,
+				recording_thread_name(builder->recording, thread->tid)
+			};
+		builder->failed |= !thread->shown;
+	}
+	if (thread->shown && thread->now > builder->totals.end_time)
+		builder->totals.end_time = thread->now;
+	*batch = (struct pttrace_batch){ thread->shown, builder->events.items,
+					 builder->events.count };
+	if (thread->has_exited)
+		thread_free(map_remove(&builder->threads, (uint32_t)thread->tid));
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+	int32_t first = (*(struct thread *const *)a)->tid,
+		second = (*(struct thread *const *)b)->tid;
+
+	return (first < second) - (first > second);
+}
+
+static void begin_ending(struct builder *builder)
+{
+	struct thread *thread;
+
+	builder->is_ending = true;
+	for (size_t at = 0; (thread = map_next(&builder->threads, &at));)
+		builder->failed |=
+			!thread->has_inherited && !vec_push(&builder->unfinished, thread);
+	if (builder->unfinished.count)
+		qsort(builder->unfinished.items, builder->unfinished.count, sizeof(thread),
+		      compare_tids);
+}
+
+static void end_thread(struct thread *thread, struct pttrace_batch *batch)
+{
+	if (thread->builder->totals.end_time > thread->now)
+		thread->now = thread->builder->totals.end_time;
+	close_all(thread);
+	deliver(thread, batch);
+}
+
+int builder_next(struct builder *builder, struct pttrace_batch *batch, struct pttrace_error *error)
+{
+	struct branch_batch *current = merge_current(builder->merge);
+
+	builder->events.count = 0;
+	while (!builder->events.count && !builder->failed) {
+		if (current->count) {
+			struct thread *thread = thread_for(builder, current->pid, current->tid);
+
+			if (!thread)
+				return error_nomem(error);
+			feed(thread, current);
+			deliver(thread, batch);
+		} else if (!builder->is_ending) {
+			int result = merge_advance(builder->merge, error);
+
+			if (result < 0)
+				return -1;
+			if (!result)
+				begin_ending(builder);
+		} else if (builder->unfinished.count) {
+			end_thread(builder->unfinished.items[--builder->unfinished.count], batch);
+		} else {
+			return 0;
+		}
+	}
+	return builder->failed ? error_nomem(error) : 1;
+}

@@ -1,0 +1,334 @@
+/* A PLT stub or thunk gets a silent frame, which is replaced when control reaches a real function.
+ */
+#include "decoder/stack/thread.h"
+
+#include <string.h>
+
+/* A call to a function that switches stacks stays this close to its caller's frame. */
+enum {
+	SWITCHER_FRAME_MOST = 512
+};
+
+struct alias {
+	const struct function *target, *shown;
+};
+
+/* Reads four bytes of code at @offset from a place. */
+static bool read_code(const place_t *place, int offset, uint32_t *word)
+{
+	uint64_t address = place->address + offset;
+	struct code code;
+
+	if (!module_code(place->function->module, address, &code) ||
+	    code.end - address < sizeof(*word))
+		return false;
+	memcpy(word, code.bytes + (address - code.start), sizeof(*word));
+	return true;
+}
+
+static const char *import_name(const place_t *after)
+{
+	uint32_t displacement;
+
+	if (!read_code(after, -4, &displacement))
+		return NULL;
+	return module_import(after->function->module, after->address + (int32_t)displacement);
+}
+
+bool drops_return_address(const place_t *target)
+{
+	enum {
+		REX_W = 0x48,
+		LEA = 0x8d,
+		ADD = 0x83
+	};
+	uint32_t word;
+
+	if (!read_code(target, 0, &word))
+		return false;
+	if ((word & 0xff) == REX_W)
+		word >>= 8;
+	return (word & 0xff) == LEA || (word & 0xff) == ADD;
+}
+
+/* @target, which may be NULL, under the name by which the branch before @import reached it. */
+static const struct function *imported(struct builder *builder, const place_t *import,
+				       const struct function *target)
+{
+	struct symbolizer *symbolizer = builder->recording->symbolizer;
+	struct alias *alias = map_get(&builder->aliases, (uintptr_t)import);
+	const char *name;
+
+	if (alias && alias->target == target)
+		return alias->shown;
+	name = import_name(import);
+	if (!name)
+		return target;
+	if (!alias)
+		alias = arena_alloc(&builder->arena, sizeof(*alias));
+	if (alias && map_put(&builder->aliases, (uintptr_t)import, alias)) {
+		alias->target = target;
+		alias->shown = target ? symbolizer_alias(symbolizer, target, name)
+				      : symbolizer_named(symbolizer, name, "", NULL, 0);
+		if (alias->shown)
+			return alias->shown;
+	}
+	builder->failed = true;
+	return target;
+}
+
+/* A call shows where a function begins, even in code with no symbols or unwind information. */
+static const struct function *function_entered(const place_t *to)
+{
+	const struct function *function = NULL;
+
+	if (to && to->flags & FUNCTION_UNBOUNDED)
+		function = module_function_from(to->function->module, to->address);
+	return function || !to ? function : to->function;
+}
+
+static void note_setjmp(struct thread *thread)
+{
+	size_t base = top_base(thread);
+	struct frame *owner = &thread->frames.items[base ? base - 1 : 0];
+	const place_t *target = top_of(thread)->ret;
+
+	if (!target || owner->flags & (FRAME_BOTTOM | FRAME_STUB))
+		return;
+	if (owner->jump_target && owner->jump_target != target)
+		owner->flags |= FRAME_SETJMPS;
+	owner->jump_target = target;
+}
+
+/* Opens @frame for the function at @to. It stays silent if that has neither code nor a name. */
+static void enter(struct thread *thread, struct frame frame, const place_t *to,
+		  const place_t *import)
+{
+	const struct function *shown = function_entered(to);
+
+	if (import)
+		shown = imported(thread->builder, import, shown);
+	frame.function = to ? to->function : shown;
+	frame.id = shown ? shown->id : 0;
+	if (!shown)
+		frame.flags |= FRAME_SILENT;
+	else if (shown->flags & FUNCTION_SWITCHES_STACK)
+		frame.flags |= FRAME_SWITCHER;
+	open_frame(thread, frame);
+	if (shown && shown->flags & FUNCTION_SETJMP)
+		note_setjmp(thread);
+}
+
+void enter_unseen(struct thread *thread, const place_t *to)
+{
+	enter(thread, (struct frame){ .start = thread->now, .sp = thread->sp }, to, NULL);
+}
+
+static void open_stub(struct thread *thread, struct frame frame, const place_t *to,
+		      const place_t *import)
+{
+	frame.function = to->function;
+	frame.import = import;
+	frame.flags |= FRAME_STUB | FRAME_SILENT;
+	open_frame(thread, frame);
+}
+
+/* With a stack pointer, a call can show that frames were left, or that this is another stack. */
+static void check_stack(struct thread *thread)
+{
+	const struct frame *top = top_of(thread);
+
+	if (top->flags & FRAME_SWITCHER && top->sp &&
+	    top->sp - thread->sp - 1 > SWITCHER_FRAME_MOST)
+		land(thread, NULL, false);
+	else
+		unwind_below(thread, thread->sp + 1);
+}
+
+void on_call(struct thread *thread, const struct branch *branch)
+{
+	const place_t *from = branch->from, *to = branch->to;
+	const place_t *import = branch->kind == BRANCH_CALL_IMPORT ? from : NULL;
+	struct frame frame = { .start = thread->now, .ret = from, .site = from, .sp = thread->sp };
+
+	if (thread->sp)
+		check_stack(thread);
+	if (is_local_call(branch)) {
+		frame.function = to->function;
+		frame.local_target = to;
+		frame.flags = FRAME_LOCAL | FRAME_SILENT;
+		open_frame(thread, frame);
+	} else if (to && is_stub(to) && branch->detail != STOP_FILTERED) {
+		open_stub(thread, frame, to, import);
+	} else {
+		enter(thread, frame, to, import);
+	}
+}
+
+/* A frame that takes the place of the top one and returns where it would. */
+static struct frame successor(const struct thread *thread, const place_t *site)
+{
+	const struct frame *top = top_of(thread);
+
+	return (struct frame){
+		.start = thread->now,
+		.ret = top->ret,
+		.site = site,
+		.sp = top->sp ? top->sp : thread->sp,
+		.notes = PTTRACE_TAIL_CALL,
+		.flags = top->flags & FRAME_BOTTOM ? 0 : FRAME_TAIL,
+	};
+}
+
+/* A function that is in the chain already starts again at its level, which bounds the depth. */
+static void tail_call(struct thread *thread, const place_t *site, const place_t *to,
+		      const place_t *import)
+{
+	struct frame frame = successor(thread, site);
+
+	for (size_t i = thread->frames.count - 1; i && to; i--) {
+		const struct frame *earlier = &thread->frames.items[i];
+
+		if (earlier->function == to->function) {
+			frame.flags = earlier->flags & (FRAME_TAIL | FRAME_SIGNAL);
+			close_frames(thread, i, 0);
+			break;
+		}
+		if (!(earlier->flags & FRAME_TAIL))
+			break;
+	}
+	enter(thread, frame, to, import);
+}
+
+static void jump(struct thread *thread, const place_t *site, const place_t *to,
+		 const place_t *import, bool is_direct)
+{
+	const struct frame *top = top_of(thread);
+
+	if (to && is_stub(to)) {
+		open_stub(thread, successor(thread, site), to, import);
+	} else if (import) {
+		tail_call(thread, site, to, import);
+	} else if (!to || is_running_at(thread, to)) {
+		return;
+	} else if (to->flags & PLACE_ENTRY && (is_direct || !(top->flags & FRAME_SWITCHER))) {
+		tail_call(thread, site, to, NULL);
+	} else if (!is_direct) {
+		land(thread, to, false);
+	}
+}
+
+static bool binds_lazily(const struct frame *stub, const place_t *to)
+{
+	return to && to->flags & FUNCTION_PLT && stub->function->flags & FUNCTION_PLT &&
+	       to->function->module == stub->function->module;
+}
+
+static void leave_stub(struct thread *thread, const place_t *to, const place_t *import,
+		       bool filtered)
+{
+	struct frame *stub = top_of(thread), frame;
+
+	if (!stub->import)
+		stub->import = import;
+	if (binds_lazily(stub, to))
+		stub->flags |= FRAME_LAZY;
+	if (to && !filtered && is_stub(to)) {
+		stub->function = to->function;
+		return;
+	}
+	if (stub->flags & FRAME_LAZY && to && !filtered) {
+		/* The loader finds the callee, and then jumps to it. */
+		stub->flags = (stub->flags & ~FRAME_LAZY) | FRAME_HIDES;
+		return;
+	}
+	if (stub->flags & FRAME_LAZY)
+		to = NULL;
+	frame = *stub;
+	thread->frames.count--;
+	if (frame.flags & FRAME_TAIL)
+		jump(thread, frame.site, to, frame.import, false);
+	else
+		enter(thread, (struct frame){ frame.start, frame.ret, frame.site, .sp = frame.sp },
+		      to, frame.import);
+}
+
+static void pass_on(struct thread *thread, const struct branch *branch)
+{
+	const place_t *import = branch->kind == BRANCH_JUMP_IMPORT ? branch->from : NULL;
+
+	if (top_of(thread)->flags & FRAME_STUB)
+		leave_stub(thread, branch->to, import, branch->detail == STOP_FILTERED);
+	else
+		jump(thread, branch->from, branch->to, import, branch->kind == BRANCH_JUMP);
+}
+
+void on_jump(struct thread *thread, const struct branch *branch)
+{
+	if (thread->sp && branch->kind != BRANCH_JUMP_INDIRECT)
+		unwind_below(thread, thread->sp);
+	pass_on(thread, branch);
+	/* Called from untraced code and now back in it: no packet will show the return. */
+	if (branch->detail == STOP_FILTERED && !top_of(thread)->ret)
+		close_frames(thread, top_base(thread), PTTRACE_UNCERTAIN);
+}
+
+/* Whether a return to @to, which may be NULL, is that of the innermost call. */
+static bool is_expected(const struct thread *thread, const place_t *to)
+{
+	const struct frame *top = top_of(thread);
+
+	if (top->flags & (FRAME_BOTTOM | FRAME_RESTORER))
+		return false;
+	if (thread->sp && top->sp)
+		return thread->sp == top->sp && (!to || !top->ret || to == top->ret);
+	if (top->flags & FRAME_SWITCHER)
+		return false;
+	return !to || !top->ret || to == top->ret;
+}
+
+static void leave_handler(struct thread *thread, size_t base, const place_t *to)
+{
+	const place_t *interrupted = thread->frames.items[base].ret;
+
+	close_frames(thread, base, 0);
+	if (thread->sp || (to && to == interrupted))
+		return;
+	if (to && to == top_of(thread)->ret) /* it was no handler: the kernel moved the thread */
+		close_frames(thread, top_base(thread), 0);
+	else
+		open_frame(thread, (struct frame){ .ret = interrupted,
+						   .function = to ? to->function : NULL,
+						   .flags = FRAME_RESTORER | FRAME_SILENT });
+}
+
+void on_return(struct thread *thread, const struct branch *branch)
+{
+	const place_t *to = branch->to;
+	const struct frame *top = top_of(thread);
+	bool in_thunk = top->flags & FRAME_LOCAL && to != top->ret;
+	bool is_jump = in_thunk && !drops_return_address(top->local_target);
+	size_t base;
+
+	if (in_thunk)
+		thread->frames.count--;
+	top = top_of(thread);
+	base = top_base(thread);
+	if (is_jump) {
+		pass_on(thread, &(struct branch){ .to = to,
+						  .kind = BRANCH_JUMP_INDIRECT,
+						  .detail = branch->detail });
+	} else if (thread->frames.items[base].flags & FRAME_SIGNAL &&
+		   !(top->flags & FRAME_SWITCHER) && (!thread->sp || thread->sp == top->sp)) {
+		leave_handler(thread, base, to);
+	} else if (is_expected(thread, to)) {
+		bool knew_caller = top->ret;
+
+		close_frames(thread, base, 0);
+		if (!knew_caller && to && !thread->sp && branch->detail != STOP_FILTERED &&
+		    !is_running_at(thread, to))
+			land(thread, to, true);
+	} else if (branch->detail != STOP_FILTERED && (to || thread->sp)) {
+		land(thread, to, true);
+	}
+}

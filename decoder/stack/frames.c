@@ -1,0 +1,95 @@
+#include "decoder/stack/thread.h"
+
+void emit_event(struct thread *thread, struct pttrace_event event)
+{
+	struct frame *top = top_of(thread);
+
+	/* A stub's enter event is still to come, and must not be earlier than this one. */
+	if (top->flags & FRAME_STUB)
+		top->start = thread->now;
+	event.depth = thread->depth;
+	if (!vec_push(&thread->builder->events, event))
+		thread->builder->failed = true;
+}
+
+struct frame frame_at(struct thread *thread, const place_t *place)
+{
+	const struct function *function = place->function;
+
+	return (struct frame){
+		.start = thread->now,
+		.function = function,
+		.sp = thread->sp,
+		.id = function->id,
+		.flags = function->flags & FUNCTION_SWITCHES_STACK ? FRAME_SWITCHER : 0,
+	};
+}
+
+static void cut_off(struct thread *thread, struct frame *frame)
+{
+	struct branch gap = { .to = place_printf(thread->builder->places,
+						 "the stack is deeper than %d frames",
+						 DEPTH_MOST) };
+
+	if (!gap.to) {
+		thread->builder->failed = true;
+		return;
+	}
+	on_gap(thread, &gap);
+	show_gap(thread);
+	close_frames(thread, 1, PTTRACE_LOST_IN_GAP);
+	thread->in_gap = false;
+	frame->flags &= ~FRAME_TAIL;
+}
+
+void open_frame(struct thread *thread, struct frame frame)
+{
+	if (thread->frames.count > DEPTH_MOST)
+		cut_off(thread, &frame);
+	if (top_of(thread)->flags & FRAME_HIDES && !(frame.flags & (FRAME_SIGNAL | FRAME_NAMED)))
+		frame.flags |= FRAME_HIDES | FRAME_SILENT;
+	if (!vec_push(&thread->frames, frame)) {
+		thread->builder->failed = true;
+		return;
+	}
+	if (frame.flags & FRAME_SILENT)
+		return;
+	emit_event(thread,
+		   (struct pttrace_event){ frame.start, .site = frame.site, .function = frame.id,
+					   .notes = frame.notes, .kind = PTTRACE_ENTER });
+	thread->depth++;
+}
+
+void reopen_frames(struct thread *thread, const struct frame *frames, size_t count, unsigned note)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct frame frame = frames[i];
+
+		frame.start = thread->now;
+		frame.notes = note;
+		open_frame(thread, frame);
+	}
+}
+
+void close_frames(struct thread *thread, size_t count, unsigned notes)
+{
+	while (thread->frames.count > count && thread->frames.count > 1) {
+		const struct frame *frame = &thread->frames.items[--thread->frames.count];
+
+		if (frame->flags & FRAME_SILENT)
+			continue;
+		thread->depth--;
+		emit_event(thread, (struct pttrace_event){ thread->now,
+							   { thread->now - frame->start },
+							   frame->site,
+							   frame->id,
+							   .notes = frame->notes | notes,
+							   .kind = PTTRACE_LEAVE });
+	}
+}
+
+bool same_frames(const struct frame *a, const struct frame *b)
+{
+	return a->id == b->id && a->ret == b->ret && a->site == b->site && a->sp == b->sp &&
+	       a->flags == b->flags && a->jump_target == b->jump_target;
+}

@@ -1,0 +1,226 @@
+/* After a gap or at the start of a trace, the returns that follow name the callers. Frames from
+ * before the gap stay open as far as they agree with those. */
+#include "decoder/stack/scout.h"
+
+/* So many frames of one function are tried as the place where old and new stack meet. */
+enum {
+	ANCHORS_MOST = 64
+};
+
+void on_gap(struct thread *thread, const struct branch *branch)
+{
+	if (!thread->gap_reason) {
+		thread->gap_reason = branch->to;
+		thread->gap_start = thread->now;
+	}
+	for (struct frame *frame = top_of(thread);
+	     !(frame->flags & FRAME_BOTTOM) && !(frame->notes & PTTRACE_SPANS_GAP); frame--)
+		frame->notes |= PTTRACE_SPANS_GAP;
+	while (top_of(thread)->flags & FRAME_STUB && branch->detail != GAP_ASIDE)
+		thread->frames.count--;
+	if (branch->detail == GAP_ASIDE) {
+		show_gap(thread);
+		return;
+	}
+	if (!thread->in_gap || branch->detail == GAP_LOST)
+		thread->gap_kind = branch->detail;
+	thread->in_gap = true;
+	thread->transaction.count = 0;
+}
+
+void show_gap(struct thread *thread)
+{
+	struct builder_totals *totals = &thread->builder->totals;
+	uint64_t duration = thread->now - thread->gap_start;
+
+	if (!thread->gap_reason)
+		return;
+	emit_event(thread, (struct pttrace_event){ thread->now,
+						   { duration },
+						   .function = thread->gap_reason->function_id,
+						   .kind = PTTRACE_GAP });
+	thread->gap_reason = NULL;
+	totals->gaps++;
+	totals->gap_time += duration;
+}
+
+/* Lists @first, then the place that each later return out of an open frame goes to. */
+static void trace_chain(struct thread *thread, struct outer_return first,
+			const struct branch *at_hand)
+{
+	struct builder *builder = thread->builder;
+	struct scout scout = scout_start(thread);
+	struct outer_return found = first;
+	bool kept;
+
+	builder->chain.count = 0;
+	kept = vec_push(&builder->chain, first);
+	if (at_hand && at_hand->kind == BRANCH_RETURN) {
+		found = (struct outer_return){ at_hand->to, scout.returned_sp = thread->sp };
+		kept = kept && vec_push(&builder->chain, found);
+	} else if (at_hand) {
+		kept = kept &&
+		       vec_push(&builder->inner,
+				(struct inner_call){ at_hand->from, at_hand->to, thread->sp });
+	}
+	while (kept && found.to && scout_next(&scout, &found))
+		kept = vec_push(&builder->chain, found);
+	builder->failed |= !kept;
+}
+
+/* How far old frames agree with the chain, going inwards from the frame that holds its link @link.
+ */
+struct agreement {
+	size_t count; /* of old frames to keep */
+	size_t link;  /* the innermost link that they hold */
+};
+
+static struct agreement agree(const struct thread *thread, size_t index, size_t link)
+{
+	const struct outer_return *chain = thread->builder->chain.items;
+	const struct frame *frames = thread->frames.items;
+	size_t count = thread->frames.count;
+
+	while (link && index + 1 < count && frames[index + 1].ret == chain[link].to &&
+	       !(frames[index + 1].flags & FRAME_TAIL)) {
+		size_t next = index + 1;
+
+		while (frames[next].function != chain[link - 1].to->function && next + 1 < count &&
+		       frames[next + 1].flags & FRAME_TAIL)
+			next++;
+		if (frames[next].function != chain[link - 1].to->function)
+			break;
+		index = next;
+		link--;
+	}
+	return (struct agreement){ index + 1, link };
+}
+
+/* The best agreement that starts at @link; its count is 0 if there is none. */
+static struct agreement anchor_at(const struct thread *thread, size_t link, bool is_outermost)
+{
+	const struct function *function = thread->builder->chain.items[link].to->function;
+	const struct frame *frames = thread->frames.items;
+	struct agreement best = { 0 };
+	unsigned tried = 0;
+
+	/* Further in, only the old stack's first frame can be the anchor: its callers were unknown.
+	 */
+	size_t i = is_outermost ? thread->frames.count - 1
+				: thread->frames.count > 1 && !frames[1].ret;
+
+	for (; i && tried < ANCHORS_MOST; i--) {
+		struct agreement found;
+
+		if (frames[i].function != function)
+			continue;
+		tried++;
+		found = agree(thread, i, link);
+		if (!best.count || found.link < best.link)
+			best = found;
+	}
+	return best;
+}
+
+/* Opens the frames of the links below @end, outermost first. */
+static void open_chain(struct thread *thread, size_t end)
+{
+	const struct outer_return *chain = thread->builder->chain.items;
+
+	while (end--) {
+		struct frame frame = frame_at(thread, chain[end].to);
+		bool returns = end + 1 < thread->builder->chain.count;
+
+		frame.site = frame.ret = returns ? chain[end + 1].to : NULL;
+		frame.sp = returns ? chain[end + 1].sp : 0;
+		frame.notes = PTTRACE_ENTERED_EARLIER;
+		if (is_stub(chain[end].to))
+			frame.flags = FRAME_STUB | FRAME_SILENT;
+		open_frame(thread, frame);
+	}
+}
+
+/* The links that lie in known code. */
+static size_t known_links(const struct builder *builder)
+{
+	size_t count = builder->chain.count;
+
+	return count && !builder->chain.items[count - 1].to ? count - 1 : count;
+}
+
+static void rebuild(struct thread *thread, bool keep_callers)
+{
+	size_t links = known_links(thread->builder);
+	struct agreement found = { 0 };
+
+	for (size_t link = links; link-- && !found.count;)
+		found = anchor_at(thread, link, link == links - 1);
+	if (found.count || !keep_callers)
+		close_frames(thread, found.count, PTTRACE_LOST_IN_GAP);
+	open_chain(thread, found.count ? found.link : links);
+}
+
+static bool is_program_start(const place_t *place)
+{
+	return place->flags & PLACE_ENTRY ||
+	       (may_be_entry(place) && place->function->module->flags & MODULE_LOADER);
+}
+
+void recover(struct thread *thread, const place_t *place)
+{
+	bool after_no_code = thread->in_gap && thread->gap_kind == GAP_NO_CODE;
+	bool is_start = !thread->in_gap && !thread->is_placed;
+
+	show_gap(thread);
+	thread->in_gap = false;
+	thread->is_placed = true;
+	if (after_no_code && place == top_of(thread)->ret) {
+		close_frames(thread, top_base(thread), 0);
+	} else if (is_start && is_program_start(place)) {
+		enter_unseen(thread, place);
+	} else {
+		trace_chain(thread, (struct outer_return){ place }, NULL);
+		if (after_no_code && place->flags & PLACE_ENTRY &&
+		    known_links(thread->builder) == 1)
+			enter_unseen(thread, place); /* called from the code that is missing */
+		else
+			rebuild(thread, after_no_code);
+	}
+}
+
+void recover_for_probe(struct thread *thread, const struct branch *branch)
+{
+	bool is_call = branch->kind == BRANCH_CALL || branch->kind == BRANCH_CALL_IMPORT;
+	size_t count = thread->frames.count, links;
+	const struct outer_return *chain;
+
+	show_gap(thread);
+	thread->in_gap = false;
+	thread->is_placed = true;
+	while (count > 1 && thread->frames.items[count - 1].sp < thread->sp + is_call)
+		count--;
+	close_frames(thread, count, PTTRACE_LOST_IN_GAP);
+	if (!branch->from || !(is_call || branch->kind == BRANCH_RETURN))
+		return;
+	trace_chain(thread, (struct outer_return){ branch->from }, branch);
+	chain = thread->builder->chain.items;
+	links = known_links(thread->builder);
+	/* No probe will show the return of a library function that has not returned by now. */
+	if (links && links == thread->builder->chain.count &&
+	    chain[links - 1].to->function->module->flags & MODULE_SYSTEM)
+		links--;
+	/* Of the old frames, those that the chain passes are gone unless they are the chain's own.
+	 */
+	for (size_t link = 0; link < links; link++) {
+		uint64_t sp = link + 1 < thread->builder->chain.count ? chain[link + 1].sp : 0;
+
+		while (thread->frames.count > 1 && top_of(thread)->sp && top_of(thread)->sp < sp)
+			close_frames(thread, thread->frames.count - 1, PTTRACE_LOST_IN_GAP);
+		if (top_of(thread)->function == chain[link].to->function &&
+		    (!sp || top_of(thread)->sp == sp))
+			links = link;
+		else if (sp && top_of(thread)->sp == sp)
+			close_frames(thread, top_base(thread), PTTRACE_LOST_IN_GAP);
+	}
+	open_chain(thread, links);
+}

@@ -1,0 +1,195 @@
+/* A thread's stack of frames, and the parts of the builder that change it:
+ *   frames.c    opens and closes frames
+ *   calls.c     calls, returns and tail calls, through PLT stubs and thunks
+ *   kernel.c    stops and resumptions: system calls, signals, filter ranges, transactions
+ *   landing.c   longjmp, exceptions and switches of stacks
+ *   recovery.c  gaps, and traces that begin mid-stack */
+#pragma once
+
+#include "decoder/stack/builder.h"
+
+enum frame_flag {
+	FRAME_TAIL = 1 << 0,   /* returns together with the frame below */
+	FRAME_SILENT = 1 << 1, /* has no events */
+	FRAME_STUB = 1 << 2, /* a PLT stub or thunk; it will become the function that it leads to */
+	FRAME_LAZY = 1 << 3, /* a stub on its way to the loader */
+	FRAME_HIDES = 1 << 4,    /* its children are silent: the loader is binding a symbol */
+	FRAME_LOCAL = 1 << 5,    /* a call within a function, as in a retpoline */
+	FRAME_SIGNAL = 1 << 6,   /* @ret is the place that was interrupted */
+	FRAME_RESTORER = 1 << 7, /* on the way from a handler back to @ret */
+	FRAME_NAMED = 1 << 8,    /* from BRANCH_OPEN */
+	FRAME_KERNEL = 1 << 9,
+	FRAME_SWITCHER = 1 << 10, /* its function switches stacks */
+	FRAME_SETJMPS = 1 << 11,  /* it called setjmp from more than one site */
+	FRAME_BOTTOM = 1 << 12,   /* frames[0], which stands for no frame */
+};
+
+struct frame {
+	uint64_t start;
+	const place_t *ret;  /* NULL where not known */
+	const place_t *site; /* of the call or tail call */
+	const struct function *function;
+	union {
+		const place_t *jump_target;  /* where its call of setjmp returns */
+		const place_t *import;       /* in a stub: the jump through a GOT slot */
+		const place_t *local_target; /* of a local call */
+	};
+	uint64_t sp; /* where the return address lies; 0 where not known */
+	uint32_t id; /* of the function as shown, which can be an alias */
+	uint16_t notes;
+	uint16_t flags;
+};
+
+typedef VEC(struct frame) frame_list;
+
+struct thread {
+	struct builder *builder;
+	struct pttrace_thread *shown; /* NULL until it has events */
+	int32_t pid, tid;
+	frame_list frames; /* never empty */
+	uint32_t depth;    /* how many of them are not silent */
+	uint64_t now;
+	uint64_t sp;        /* of the branch at hand */
+	bool is_placed;     /* it is known which function runs */
+	bool has_inherited; /* its frames are its parent's, and have no events yet */
+	bool has_exited;
+	unsigned closed_early; /* named frames whose BRANCH_CLOSE is still to come */
+
+	bool is_stopped;
+	const place_t *stopped_at;
+	enum stop_kind stop_kind;
+
+	bool in_gap;
+	enum gap_kind gap_kind;
+	const place_t *gap_reason; /* until the gap's event is out */
+	uint64_t gap_start;
+
+	/* The innermost frames when the transaction began, and how many lay below them. */
+	frame_list transaction;
+	size_t transaction_base;
+};
+
+/* A call that the scout has seen begin. */
+struct inner_call {
+	const place_t *ret, *to;
+	uint64_t sp;
+	bool is_local, is_signal;
+};
+
+/* A stack that execution may have gone on with. */
+struct candidate {
+	const struct frame *frames;
+	size_t count; /* up to and with the frame that it landed in */
+	struct context *context;
+	size_t left, matches; /* for scout_choose() */
+};
+
+/* A return out of a frame that was open when the scout set out. */
+struct outer_return {
+	const place_t *to;
+	uint64_t sp;
+};
+
+struct builder {
+	const struct recording *recording;
+	struct places *places;
+	struct merge *merge;
+	struct builder_totals totals;
+	struct arena arena;
+	bool is_emulated;
+	bool failed; /* memory ran out */
+
+	struct map threads;  /* by tid */
+	struct map contexts; /* by pid */
+	struct map aliases;  /* by the place of the import */
+	VEC(struct pttrace_event) events;
+
+	/* At the end of the trace: the threads still to close, the next one last. */
+	bool is_ending;
+	VEC(struct thread *) unfinished;
+
+	/* Scratch space. */
+	VEC(struct inner_call) inner;
+	VEC(struct candidate) candidates;
+	VEC(struct outer_return) chain;
+};
+
+static inline struct frame *top_of(const struct thread *thread)
+{
+	return &thread->frames.items[thread->frames.count - 1];
+}
+
+/* The frame that was called, of the chain of tail calls that ends in frames[@index]. */
+static inline size_t chain_base(const struct frame *frames, size_t index)
+{
+	while (frames[index].flags & FRAME_TAIL)
+		index--;
+	return index;
+}
+
+static inline size_t top_base(const struct thread *thread)
+{
+	return chain_base(thread->frames.items, thread->frames.count - 1);
+}
+
+/* Whether a function can begin here. */
+static inline bool may_be_entry(const place_t *place)
+{
+	return place->flags & (PLACE_ENTRY | FUNCTION_UNBOUNDED);
+}
+
+static inline bool is_stub(const place_t *place)
+{
+	return place->flags & (FUNCTION_PLT | FUNCTION_THUNK);
+}
+
+static inline bool is_local_call(const struct branch *call)
+{
+	return call->to && call->from && call->to->function == call->from->function &&
+	       !may_be_entry(call->to) && !(call->to->flags & FUNCTION_PLT);
+}
+
+/* frames.c */
+void emit_event(struct thread *thread, struct pttrace_event event);
+/* A frame that begins now, in the function around @place. */
+struct frame frame_at(struct thread *thread, const place_t *place);
+void open_frame(struct thread *thread, struct frame frame);
+/* Opens copies of @frames, with @note in place of how they began. */
+void reopen_frames(struct thread *thread, const struct frame *frames, size_t count, unsigned note);
+/* Closes frames until @count are left. */
+void close_frames(struct thread *thread, size_t count, unsigned notes);
+bool same_frames(const struct frame *a, const struct frame *b);
+
+/* calls.c */
+void on_call(struct thread *thread, const struct branch *branch);
+void on_return(struct thread *thread, const struct branch *branch);
+void on_jump(struct thread *thread, const struct branch *branch);
+/* Whether the code at the target of a thunk's local call discards that call's return address, so
+ * that its ret is a return. Otherwise it overwrites the address, and its ret is a jump. */
+bool drops_return_address(const place_t *target);
+/* Opens a frame for a function whose call was not seen. */
+void enter_unseen(struct thread *thread, const place_t *to);
+
+/* kernel.c */
+void on_stop(struct thread *thread, const struct branch *branch);
+void on_resume(struct thread *thread, const place_t *to);
+void on_signal(struct thread *thread, const place_t *handler, const place_t *interrupted);
+void on_transaction(struct thread *thread);
+void on_abort(struct thread *thread, const place_t *to);
+
+/* landing.c */
+/* Control reached @to, which may be NULL, in a way that the innermost frame does not explain. */
+void land(struct thread *thread, const place_t *to, bool by_return);
+/* Whether the thread's innermost function could be running at @place, with the current sp. */
+bool is_running_at(const struct thread *thread, const place_t *place);
+/* Closes the frames that a probe's stack pointer shows to be gone: those below @sp. */
+void unwind_below(struct thread *thread, uint64_t sp);
+
+/* recovery.c */
+void on_gap(struct thread *thread, const struct branch *branch);
+/* Yields the gap's event, if that is still to do. */
+void show_gap(struct thread *thread);
+/* Finds the frames in which execution goes on at @place, after a gap or with none known. */
+void recover(struct thread *thread, const place_t *place);
+/* The same for a probe hit, before it is applied. */
+void recover_for_probe(struct thread *thread, const struct branch *branch);
