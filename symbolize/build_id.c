@@ -2,9 +2,11 @@
 
 #include "symbolize/files.h"
 
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct build_id build_id_from(const void *bytes, size_t size)
 {
@@ -38,6 +40,17 @@ bool build_id_cache_root(char root[PATH_MAX])
 	if (chosen && *chosen)
 		return path_printf(root, "%s", chosen);
 	return home && *home && path_printf(root, "%s/.debug", home);
+}
+
+bool build_id_sudo_cache_root(char root[PATH_MAX])
+{
+	const char *uid = geteuid() == 0 ? getenv("SUDO_UID") : NULL;
+	struct passwd entry, *user = NULL;
+	char strings[4096];
+
+	if (uid)
+		getpwuid_r(strtoul(uid, NULL, 10), &entry, strings, sizeof(strings), &user);
+	return user && path_printf(root, "%s/.debug", user->pw_dir);
 }
 
 bool build_id_path(char path[PATH_MAX], const char *root, const struct build_id *id,

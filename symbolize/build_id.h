@@ -20,6 +20,9 @@ struct build_id_text build_id_text(const struct build_id *id);
 /* $PERF_BUILDID_DIR, or ~/.debug. False if there is neither. */
 bool build_id_cache_root(char root[PATH_MAX]);
 
+/* ~/.debug of the user who ran sudo. False if this process is not root by way of sudo. */
+bool build_id_sudo_cache_root(char root[PATH_MAX]);
+
 /* "@root/.build-id/xx/rest@suffix". In perf's cache @suffix is "/elf", "/debug" or "/vdso", and
  * in /usr/lib/debug it is ".debug". False if the path is too long or there is no id. */
 bool build_id_path(char path[PATH_MAX], const char *root, const struct build_id *id,

@@ -1,15 +1,10 @@
 /* Compilers move a function's unlikely code elsewhere, under a name such as parse.cold. */
-#include "symbolize/internal.h"
+#include "symbolize/layout.h"
 #include "symbolize/traits.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
-
-struct named_symbol {
-	const struct symbol *symbol;
-	struct named_symbol *next; /* of the same hash */
-};
 
 static bool ends_with(const char *name, size_t length, const char *suffix)
 {
@@ -34,22 +29,6 @@ static size_t owner_length(const char *name)
 	return 0;
 }
 
-static bool index_names(struct layout *layout)
-{
-	for (size_t i = 0; i < layout->symbols.count; i++) {
-		const struct symbol *symbol = &layout->symbols.items[i];
-		uint64_t hash = hash_text(0, symbol->name, symbol_length(symbol));
-		struct named_symbol *entry = arena_alloc(&layout->arena, sizeof(*entry));
-
-		if (!entry)
-			return false;
-		*entry = (struct named_symbol){ symbol, map_get(&layout->symbols_by_name, hash) };
-		if (!map_put(&layout->symbols_by_name, hash, entry))
-			return false;
-	}
-	return true;
-}
-
 static bool jumps_into(const struct elf_file *file, const struct symbol *from,
 		       const struct stretch *part)
 {
@@ -67,21 +46,17 @@ enum evidence {
 };
 
 /* Static functions can share a name. Returns the enum evidence for the likeliest, or 0. */
-static int find_owner(const struct layout *layout, const struct elf_file *file,
+static int find_owner(struct layout *layout, const struct elf_file *file,
 		      const struct stretch *part, const struct symbol *name, uint64_t *owner)
 {
-	size_t length = owner_length(name->name);
-	const struct named_symbol *entry =
-		map_get(&layout->symbols_by_name, hash_text(0, name->name, length));
+	const struct namesake *entry =
+		layout_namesakes(layout, name->name, owner_length(name->name));
 	int best = 0;
 
 	for (; entry; entry = entry->next) {
 		const struct symbol *symbol = entry->symbol;
 		int evidence;
 
-		if (symbol_length(symbol) != length ||
-		    memcmp(symbol->name, name->name, length) != 0)
-			continue;
 		evidence = SAME_NAME | (symbol->source ? 0 : IN_SCOPE) |
 			   (symbol->source == name->source ? SAME_SOURCE : 0) |
 			   (jumps_into(file, symbol, part) ? JUMPS_THERE : 0);
@@ -98,12 +73,11 @@ enum part_kind layout_part_kind(struct layout *layout, const struct elf_file *fi
 {
 	const struct symbol *name =
 		aliases_best(symbols_at(&layout->symbols, stretch->entry), false);
-	int evidence = 0;
+	int evidence;
 
 	if (!name || !owner_length(name->name))
 		return PART_WHOLE;
-	if (layout->symbols_by_name.count || index_names(layout))
-		evidence = find_owner(layout, file, stretch, name, owner);
+	evidence = find_owner(layout, file, stretch, name, owner);
 	/* LLVM's parse.cold.1 is called like any function, and so is Go's main.cold. */
 	if ((layout->is_go || !ends_with(name->name, strlen(name->name), ".cold")) &&
 	    !(evidence & JUMPS_THERE) &&

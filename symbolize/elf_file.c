@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
+#include <zlib.h>
 
 static const char out_of_memory[] = "out of memory";
 
@@ -89,9 +90,15 @@ static const char *close_on_problem(struct elf_file *file, const char *problem)
 
 const char *elf_file_read(struct elf_file *file, int fd, const char *path)
 {
+	const char *problem;
+
 	need_libelf();
-	*file = (struct elf_file){ elf_begin(fd, ELF_C_READ_MMAP, NULL), strdup(path) };
-	return close_on_problem(file, file->path ? read_headers(file) : out_of_memory);
+	*file = (struct elf_file){ elf_begin(fd, ELF_C_READ_MMAP, NULL),
+				   path ? strdup(path) : NULL };
+	problem = path && !file->path ? out_of_memory : read_headers(file);
+	if (!problem)
+		elf_cntl(file->elf, ELF_C_FDDONE);
+	return close_on_problem(file, problem);
 }
 
 const char *elf_file_open(struct elf_file *file, const char *path)
@@ -103,8 +110,6 @@ const char *elf_file_open(struct elf_file *file, const char *path)
 	if (fd < 0)
 		return problem;
 	problem = elf_file_read(file, fd, path);
-	if (!problem)
-		elf_cntl(file->elf, ELF_C_FDDONE);
 	close(fd);
 	return problem;
 }
@@ -128,6 +133,16 @@ void elf_file_close(struct elf_file *file)
 	free(file->path);
 	vec_free(&file->segments);
 	*file = (struct elf_file){ 0 };
+}
+
+struct build_id elf_file_identity(const struct elf_file *file)
+{
+	uint64_t sum[2] = { 0, file->size };
+
+	if (file->build_id.size)
+		return file->build_id;
+	sum[0] = crc32_z(0, file->bytes, file->size) << 32 | adler32_z(1, file->bytes, file->size);
+	return build_id_from(sum, sizeof(sum));
 }
 
 struct region elf_file_region_at(const struct elf_file *file, uint64_t address)

@@ -21,7 +21,7 @@ struct region {
 /* All zeros is a closed one. */
 struct elf_file {
 	Elf *elf;
-	char *path; /* NULL for an image in memory */
+	char *path; /* NULL for the vdso, and for a member of an archive */
 	const uint8_t *bytes;
 	size_t size;
 
@@ -39,10 +39,14 @@ struct elf_file {
 const char *elf_file_open(struct elf_file *file, const char *path);
 const char *elf_file_open_vdso(struct elf_file *file); /* of this process */
 
-/* The same for an open descriptor, which stays the caller's. libelf remembers it. */
+/* The same for an open descriptor, which stays the caller's. @path may be NULL. */
 const char *elf_file_read(struct elf_file *file, int fd, const char *path);
 
 void elf_file_close(struct elf_file *file);
+
+/* The file's build-id. For a file without one, this is a checksum of its contents, which a
+ * recording can carry in its place. */
+struct build_id elf_file_identity(const struct elf_file *file);
 
 /* The program interpreter; NULL if there is none. */
 const char *elf_file_interpreter(const struct elf_file *file);

@@ -56,12 +56,13 @@ static const struct function *make_whole(struct module_state *module, const stru
 		return make(module, stretch->entry, FUNCTION_PLT, plt->name);
 	if (!aliases.count && starts_in_frame(module, stretch->entry))
 		flags |= FUNCTION_FRAGMENT;
+	flags |= startup_flags(module, stretch->entry);
 	flags |= flags_of_function(aliases, module_region(module, stretch->start, stretch->end),
 				   module->file.is_32_bit);
 	return make(module, stretch->entry, flags, function_name(module, aliases));
 }
 
-static const struct function *function_of(struct module_state *module, struct stretch *stretch)
+const struct function *module_function_of(struct module_state *module, struct stretch *stretch)
 {
 	struct layout *layout = &module->layout;
 	struct stretch *first, *whole;
@@ -76,7 +77,7 @@ static const struct function *function_of(struct module_state *module, struct st
 		whole = kind == PART_COLD ? layout_stretch_at(layout, owner) : NULL;
 		if (whole && whole->start == owner && whole->entry == owner &&
 		    layout_part_kind(layout, &module->file, whole, &further) == PART_WHOLE)
-			first->function = function_of(module, whole);
+			first->function = module_function_of(module, whole);
 		else
 			first->function = make_whole(module, first,
 						     kind == PART_WHOLE ? 0 : FUNCTION_FRAGMENT);
@@ -117,7 +118,8 @@ static bool add_part(struct module_state *module, hole_parts *parts, uint64_t st
 
 	if (start == end)
 		return true;
-	part.function = make(module, start, flags, NULL);
+	part.function =
+		make(module, start, flags | startup_flags_in_hole(module, start, end), NULL);
 	return part.function && vec_push(parts, part);
 }
 
@@ -160,7 +162,7 @@ static struct extent extent_at(struct module_state *module, uint64_t address)
 	const hole_parts *parts;
 
 	if (stretch)
-		return (struct extent){ function_of(module, stretch), stretch->start,
+		return (struct extent){ module_function_of(module, stretch), stretch->start,
 					stretch->end };
 	parts = parts_of_hole(module, hole_around(module, address));
 	if (!parts)
@@ -185,8 +187,11 @@ const struct function *module_function_from(struct module *module, uint64_t addr
 	struct module_state *state = module_lock(module);
 	const struct function *function = map_get(&state->hole_functions, address);
 
-	if (!function) {
-		function = make(state, address, 0, NULL);
+	if (!function && module_layout(state)) {
+		uint32_t flags = startup_flags(state, address) |
+				 startup_flags_in_hole(state, address, address + 1);
+
+		function = make(state, address, flags, NULL);
 		if (function && !map_put(&state->hole_functions, address, (void *)function))
 			function = NULL;
 	}

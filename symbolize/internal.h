@@ -4,6 +4,7 @@
 #include "support/arena.h"
 #include "support/map.h"
 #include "symbolize/layout.h"
+#include "symbolize/packed.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -24,12 +25,19 @@ struct function_state {
 
 struct symbolizer {
 	struct symbolizer_options options;
+	struct packed_files packed;
 	pthread_mutex_t lock; /* for the rest; taken after a module's, never before */
 	struct arena arena;
 	VEC(struct module_state *) modules;
 	struct map modules_by_hash, named_by_hash, jit_maps;
 	struct function_state *functions[FUNCTION_CHUNKS];
 	_Atomic uint32_t function_count;
+};
+
+struct startup {
+	VEC(uint64_t) constructors; /* and destructors; sorted */
+	struct region init, fini;
+	uint64_t glue_destructor, glue_constructor; /* those of crtbegin.o; 0 if not found */
 };
 
 /* Each part is read when it is first needed. */
@@ -49,12 +57,14 @@ struct module_state {
 	struct arena arena;
 	struct elf_file debug_file;
 	bool searched_disk, asked_server;
-	bool has_layout, has_imports, has_late_symbols;
+	bool has_layout, has_slots, has_late_symbols;
 	struct layout layout;
+	struct startup startup;
 	struct map holes;          /* by start */
 	struct map hole_functions; /* by entry */
-	struct map imports;        /* by slot */
-	symbol_list late_symbols;  /* from a debug file that the layout did not wait for */
+	struct map slots;          /* that relocations fill, by address */
+	VEC(struct region) pointer_tables;
+	symbol_list late_symbols; /* from a debug file that the layout did not wait for */
 	struct debug_info *debug_info;
 };
 
@@ -68,7 +78,8 @@ static inline struct module_state *state_of(struct module *module)
 /* @symbol is NULL, or lasts as long as the symbolizer. */
 struct function_state *function_new(struct module_state *module, uint64_t entry, uint32_t flags,
 				    const char *symbol);
-uint64_t hash_text(uint64_t seed, const char *text, size_t length);
+/* Needs the lock of the function's module. */
+const char *function_shown_name(const struct function *function);
 
 /* module.c */
 
@@ -85,6 +96,26 @@ struct region module_region(const struct module_state *module, uint64_t start, u
 /* NULL if memory ran out. */
 struct layout *module_layout(struct module_state *module);
 
+struct call_sites module_call_sites(const struct module_state *module,
+				    const struct unwind_range *range);
+
+/* imports.c */
+
+/* As it is in the file; 0 if it is not there. */
+uint64_t module_word_at(const struct module_state *module, uint64_t address);
+
+/* See module_pointer(); 0 where that gives false. */
+uint64_t module_slot_target(struct module_state *module, uint64_t slot);
+
+/* startup.c */
+
+/* False if memory ran out. */
+bool startup_read(struct module_state *module);
+
+/* The flags of a function that begins at @entry, and of code that the layout does not know. */
+uint32_t startup_flags(const struct module_state *module, uint64_t entry);
+uint32_t startup_flags_in_hole(const struct module_state *module, uint64_t start, uint64_t end);
+
 /* locate.c */
 
 /* Opens .file. Returns NULL, or why that cannot be done. */
@@ -94,6 +125,9 @@ const char *locate_code(struct module_state *module);
 const struct elf_file *locate_debug_file(struct module_state *module, bool ask_server);
 
 /* functions.c */
+
+/* NULL if memory ran out. */
+const struct function *module_function_of(struct module_state *module, struct stretch *stretch);
 
 /* The name that @aliases give to their code, in the module's memory; NULL if there is none. */
 const char *module_name_of(struct module_state *module, struct aliases aliases, bool ifunc);

@@ -23,18 +23,27 @@ struct jit_symbol {
 
 typedef VEC(struct jit_symbol) jit_map;
 
+static int open_packed(const struct packed_files *packed, const char *path)
+{
+	char name[PATH_MAX];
+	int fd = packed_name_of_path(name, path) ? packed_file(packed, name) : -1;
+
+	return fd < 0 || lseek(fd, 0, SEEK_SET) < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
 int jit_map_open(const struct symbolizer *symbolizer, int32_t pid, char path[PATH_MAX])
 {
-	const struct symbolizer_options *options = &symbolizer->options;
-	const char *root = options->symfs ? options->symfs : "", *problem;
+	const char *root = symbolizer->options.symfs, *problem;
+	char full[PATH_MAX];
 	struct stat status;
 	int fd = -1;
 
+	path_printf(path, "/tmp/perf-%d.map", pid);
 	/* An archive comes from elsewhere, so a local process with that id is another one. */
-	if (options->build_id_dir ? path_printf(path, "%s/" PACKED_FILES "/tmp/perf-%d.map",
-						options->build_id_dir, pid)
-				  : path_printf(path, "%s/tmp/perf-%d.map", root, pid))
-		fd = open_regular(path, O_NOFOLLOW, &problem);
+	if (symbolizer->packed.count)
+		return open_packed(&symbolizer->packed, path);
+	if (path_printf(full, "%s%s", root ? root : "", path))
+		fd = open_regular(full, O_NOFOLLOW, &problem);
 	if (fd < 0)
 		return -1;
 	/* Anyone can write to /tmp, and a second name can be a link to a private file. */

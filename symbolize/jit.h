@@ -5,7 +5,8 @@
 
 #include <limits.h>
 
-/* Opens the process's map file and gives its @path. Returns -1 if there is none to trust. */
+/* Opens the process's map file and gives its @path on the recording machine.
+ * Returns -1 if there is none to trust. */
 int jit_map_open(const struct symbolizer *symbolizer, int32_t pid, char path[PATH_MAX]);
 
 /* The name that the file last gives to @address; NULL if none. */

@@ -2,6 +2,7 @@
 
 #include "symbolize/ranges.h"
 
+#include <libiberty/hashtab.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -175,4 +176,43 @@ enum unwind_start layout_start_state(const struct layout *layout, uint64_t entry
 	if (!range || range->start != entry)
 		return UNWIND_CALLED;
 	return unwind_details(&layout->unwind, range).start;
+}
+
+/* The key that @name has in the index, or the free one that it would get. */
+static uint64_t key_of_name(const struct map *index, const char *name, size_t length)
+{
+	uint64_t key = iterative_hash(name, length, 0);
+	const struct namesake *entry;
+
+	while ((entry = map_get(index, key)) && (symbol_length(entry->symbol) != length ||
+						 memcmp(entry->symbol->name, name, length) != 0))
+		key += 1ULL << 32;
+	return key;
+}
+
+static bool index_names(struct layout *layout)
+{
+	struct map *index = &layout->symbols_by_name;
+
+	for (size_t i = 0; i < layout->symbols.count; i++) {
+		const struct symbol *symbol = &layout->symbols.items[i];
+		uint64_t key = key_of_name(index, symbol->name, symbol_length(symbol));
+		struct namesake *entry = arena_alloc(&layout->arena, sizeof(*entry));
+
+		if (!entry)
+			return false;
+		*entry = (struct namesake){ symbol, map_get(index, key) };
+		if (!map_put(index, key, entry))
+			return false;
+	}
+	return true;
+}
+
+const struct namesake *layout_namesakes(struct layout *layout, const char *name, size_t length)
+{
+	struct map *index = &layout->symbols_by_name;
+
+	if (!index->count && !index_names(layout))
+		map_free(index);
+	return map_get(index, key_of_name(index, name, length));
 }

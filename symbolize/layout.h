@@ -24,7 +24,7 @@ struct layout {
 	VEC(struct plt_section) plts;
 	VEC(struct stretch) stretches; /* sorted, and without overlap */
 	bool is_go;
-	struct map symbols_by_name; /* see cold.c */
+	struct map symbols_by_name; /* made when first needed */
 	struct arena arena;
 };
 
@@ -38,6 +38,14 @@ const struct plt_section *layout_plt_at(const struct layout *layout, uint64_t ad
 
 /* How the code at @entry begins; UNWIND_CALLED where the unwind table does not say. */
 enum unwind_start layout_start_state(const struct layout *layout, uint64_t entry);
+
+struct namesake {
+	const struct symbol *symbol;
+	const struct namesake *next;
+};
+
+/* The symbols whose name is the first @length bytes of @name; NULL if there are none. */
+const struct namesake *layout_namesakes(struct layout *layout, const char *name, size_t length);
 
 enum part_kind {
 	PART_WHOLE,

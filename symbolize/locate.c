@@ -11,7 +11,7 @@
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
 struct search {
-	const struct symbolizer_options *options;
+	const struct symbolizer *symbolizer;
 	struct elf_file *file;     /* receives the result */
 	const struct build_id *id; /* wanted, if it has a size */
 	const char *(*check)(const struct search *search);
@@ -19,9 +19,16 @@ struct search {
 	const char *problem; /* the first that says more than "no such file" */
 };
 
+static bool has_wanted_id(const struct search *search)
+{
+	struct build_id id = search->id->size ? elf_file_identity(search->file) : *search->id;
+
+	return build_id_equal(search->id, &id);
+}
+
 static bool accept(struct search *search, const char *problem)
 {
-	if (!problem && search->id->size && !build_id_equal(search->id, &search->file->build_id))
+	if (!problem && !has_wanted_id(search))
 		problem = "its build-id differs from the recorded one";
 	if (!problem)
 		problem = search->check(search);
@@ -38,36 +45,39 @@ static bool try_file(struct search *search, const char *path)
 	return accept(search, elf_file_open(search->file, path));
 }
 
+static bool try_packed(struct search *search, const char *name)
+{
+	int fd = packed_file(&search->symbolizer->packed, name);
+
+	return fd >= 0 && accept(search, elf_file_read(search->file, fd, NULL));
+}
+
 /* @path is as on the recording machine. */
 static bool try_recorded_path(struct search *search, const char *path)
 {
-	const struct symbolizer_options *options = search->options;
+	const char *symfs = search->symbolizer->options.symfs;
 	char full[PATH_MAX];
 
-	if (options->build_id_dir &&
-	    path_printf(full, "%s/" PACKED_FILES "/%s", options->build_id_dir, path) &&
-	    try_file(search, full))
+	if (packed_name_of_path(full, path) && try_packed(search, full))
 		return true;
-	if (!options->symfs)
+	if (!symfs)
 		return try_file(search, path);
-	return path_printf(full, "%s/%s", options->symfs, path) && try_file(search, full);
+	return path_printf(full, "%s/%s", symfs, path) && try_file(search, full);
 }
 
+/* A NULL @root is the archive. */
 static bool try_cache(struct search *search, const char *root, const char *suffix)
 {
-	static const uint8_t sizes[] = { BUILD_ID_MOST, 16, 8 };
+	/* Older versions of perf pad ids with zeros, in recordings and in the cache. */
+	const uint8_t sizes[] = { search->id->size, BUILD_ID_MOST, 16, 8 };
 	char path[PATH_MAX];
 
-	if (!root || !search->id->size)
-		return false;
-	if (build_id_path(path, root, search->id, suffix) && try_file(search, path))
-		return true;
-	/* Older versions of perf pad ids with zeros, in recordings and in the cache. */
-	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+	for (size_t i = 0; search->id->size && i < COUNT_OF(sizes); i++) {
 		struct build_id id = build_id_from(search->id->bytes, sizes[i]);
 
-		if (id.size != search->id->size && build_id_equal(&id, search->id) &&
-		    build_id_path(path, root, &id, suffix) && try_file(search, path))
+		if ((i == 0 || id.size != sizes[0]) && build_id_equal(&id, search->id) &&
+		    build_id_path(path, root ? root : ".", &id, suffix) &&
+		    (root ? try_file(search, path) : try_packed(search, path)))
 			return true;
 	}
 	return false;
@@ -77,7 +87,9 @@ static bool try_perf_cache(struct search *search, const char *suffix)
 {
 	char root[PATH_MAX];
 
-	return build_id_cache_root(root) && try_cache(search, root, suffix);
+	return search->id->size &&
+	       ((build_id_cache_root(root) && try_cache(search, root, suffix)) ||
+		(build_id_sudo_cache_root(root) && try_cache(search, root, suffix)));
 }
 
 static const char *check_code(const struct search *search)
@@ -101,9 +113,8 @@ static const char *take_as_plain_code(struct elf_file *file, uint64_t offset, ui
 
 static bool find_vdso(struct search *search)
 {
-	return try_cache(search, search->options->build_id_dir, "/vdso") ||
-	       try_perf_cache(search, "/vdso") ||
-	       ((search->id->size || !search->options->symfs) &&
+	return try_cache(search, NULL, "/vdso") || try_perf_cache(search, "/vdso") ||
+	       ((search->id->size || !search->symbolizer->options.symfs) &&
 		accept(search, elf_file_open_vdso(search->file)));
 }
 
@@ -116,14 +127,14 @@ static bool find_code(struct search *search, const struct module_state *module)
 		search->problem = "the file was deleted";
 		return false;
 	}
-	return try_cache(search, search->options->build_id_dir, "/elf") ||
-	       try_recorded_path(search, module->file_path) || try_perf_cache(search, "/elf");
+	return try_cache(search, NULL, "/elf") || try_recorded_path(search, module->file_path) ||
+	       try_perf_cache(search, "/elf");
 }
 
 const char *locate_code(struct module_state *module)
 {
-	struct search search = { &module->symbolizer->options, &module->file,
-				 &module->module.build_id, check_code, .problem = no_such_file };
+	struct search search = { module->symbolizer, &module->file, &module->module.build_id,
+				 check_code, .problem = no_such_file };
 	const char *problem;
 
 	if (module->is_raw) {
@@ -175,17 +186,17 @@ static bool try_debug_folders(struct search *search)
 {
 	char path[PATH_MAX];
 
-	return try_cache(search, search->options->build_id_dir, "/debug") ||
+	return try_cache(search, NULL, "/debug") ||
 	       (build_id_path(path, SYSTEM_DEBUG_DIR, search->id, ".debug") &&
 		(try_recorded_path(search, path) ||
-		 (search->options->symfs && try_file(search, path)))) ||
+		 (search->symbolizer->options.symfs && try_file(search, path)))) ||
 	       try_perf_cache(search, "/debug");
 }
 
 const struct elf_file *locate_debug_file(struct module_state *module, bool ask_server)
 {
-	struct search search = { &module->symbolizer->options, &module->debug_file,
-				 &module->file.build_id, check_debug_file };
+	struct search search = { module->symbolizer, &module->debug_file, &module->file.build_id,
+				 check_debug_file };
 
 	(void)ask_server;
 	if (!module->file.is_elf)

@@ -32,7 +32,9 @@ void module_state_free(struct module_state *module)
 	layout_free(&module->layout);
 	map_free(&module->holes);
 	map_free(&module->hole_functions);
-	map_free(&module->imports);
+	map_free(&module->slots);
+	vec_free(&module->pointer_tables);
+	vec_free(&module->startup.constructors);
 	vec_free(&module->late_symbols);
 	elf_file_close(&module->debug_file);
 	elf_file_close(&module->file);
@@ -126,17 +128,17 @@ struct layout *module_layout(struct module_state *module)
 	struct layout *layout = &module->layout;
 
 	if (!module->has_layout)
-		module->has_layout =
-			!module->file.is_elf || (read_symbols(module, &layout->symbols) &&
-						 layout_build(layout, &module->file));
+		module->has_layout = !module->file.is_elf ||
+				     (read_symbols(module, &layout->symbols) &&
+				      layout_build(layout, &module->file) && startup_read(module));
 	if (module->has_layout)
 		return layout;
 	layout_free(layout);
 	return NULL;
 }
 
-static struct call_sites call_sites_of(const struct module_state *module,
-				       const struct unwind_range *range)
+struct call_sites module_call_sites(const struct module_state *module,
+				    const struct unwind_range *range)
 {
 	uint64_t address = unwind_details(&module->layout.unwind, range).exception_table;
 	struct region table = { 0 };
@@ -154,7 +156,7 @@ static uint64_t landing_pad_of(const struct module_state *module, uint64_t call)
 
 	if (!range)
 		return 0;
-	for (sites = call_sites_of(module, range); call_sites_next(&sites, &site);)
+	for (sites = module_call_sites(module, range); call_sites_next(&sites, &site);)
 		if (site.start <= call && call < site.end)
 			return site.landing_pad;
 	return 0;

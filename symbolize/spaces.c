@@ -29,6 +29,7 @@ struct hidden_piece {
 struct history {
 	struct mapping mapping;
 	const struct history *earlier;
+	size_t index;
 };
 
 /* A process's memory from one exec to the next. */
@@ -277,7 +278,8 @@ static bool remember(struct spaces *spaces, struct space *space, const struct ma
 
 	if (!entry)
 		return false;
-	*entry = (struct history){ *mapping, space->history };
+	*entry = (struct history){ *mapping, space->history,
+				   space->history ? space->history->index + 1 : 0 };
 	space->history = entry;
 	return map_put(&space->image->last_of_module, mapping->module->id, &entry->mapping);
 }
@@ -412,6 +414,15 @@ const struct mapping *space_find_offset(const struct space_view *view, const str
 			return found;
 	}
 	return NULL;
+}
+
+const struct mapping *space_mapping(const struct space_view *view, size_t index)
+{
+	const struct history *entry = view->space ? view->space->history : NULL;
+
+	while (entry && entry->index != index)
+		entry = entry->earlier;
+	return entry ? &entry->mapping : NULL;
 }
 
 const struct module *space_executable(const struct space_view *view)

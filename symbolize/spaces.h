@@ -41,6 +41,9 @@ const struct mapping *space_find(const struct space_view *view, uint64_t address
 const struct mapping *space_find_offset(const struct space_view *view, const struct module *module,
 					uint64_t offset);
 
+/* The mappings up to the end of the view, whole and oldest first; NULL after the last. */
+const struct mapping *space_mapping(const struct space_view *view, size_t index);
+
 /* The module of the program that the process runs, or NULL. */
 const struct module *space_executable(const struct space_view *view);
 

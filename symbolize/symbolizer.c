@@ -13,11 +13,6 @@
 #define FIRST_CHUNK_BITS 8
 #define DELETED " (deleted)"
 
-uint64_t hash_text(uint64_t seed, const char *text, size_t length)
-{
-	return iterative_hash(text, length, seed);
-}
-
 static const char *keep(struct symbolizer *symbolizer, const char *text)
 {
 	return arena_strndup(&symbolizer->arena, text, SIZE_MAX);
@@ -35,9 +30,7 @@ struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
 		return symbolizer;
 	own = &symbolizer->options;
 	own->demangle = options->demangle;
-	if ((options->symfs && !(own->symfs = keep(symbolizer, options->symfs))) ||
-	    (options->build_id_dir &&
-	     !(own->build_id_dir = keep(symbolizer, options->build_id_dir)))) {
+	if (options->symfs && !(own->symfs = keep(symbolizer, options->symfs))) {
 		symbolizer_free(symbolizer);
 		return NULL;
 	}
@@ -56,9 +49,15 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	map_free(&symbolizer->modules_by_hash);
 	map_free(&symbolizer->named_by_hash);
 	jit_maps_free(symbolizer);
+	packed_files_free(&symbolizer->packed);
 	arena_free(&symbolizer->arena);
 	pthread_mutex_destroy(&symbolizer->lock);
 	free(symbolizer);
+}
+
+bool symbolizer_add_file(struct symbolizer *symbolizer, const char *name, int fd)
+{
+	return packed_files_add(&symbolizer->packed, name, fd);
 }
 
 static bool matches_any(const char *text, const char *const *patterns)
@@ -116,8 +115,7 @@ static struct module_state *intern_module(struct symbolizer *symbolizer, const c
 	struct build_id id = given && !build_id_equal(given, &none)
 				     ? build_id_from(given->bytes, given->size)
 				     : none;
-	uint64_t hash = hash_text(hash_text(0, (const char *)id.bytes, sizeof(id.bytes)), path,
-				  strlen(path));
+	uint64_t hash = iterative_hash(path, strlen(path), iterative_hash_object(id.bytes, 0));
 	struct module_state *first = map_get(&symbolizer->modules_by_hash, hash), *module;
 
 	for (module = first; module; module = module->next)
@@ -213,7 +211,7 @@ static struct function_state *intern_named(struct module_state *module, const ch
 					   const char *file, uint32_t line)
 {
 	struct symbolizer *symbolizer = module->symbolizer;
-	uint64_t hash = hash_text(module->module.id * 65599U + line, name, strlen(name));
+	uint64_t hash = iterative_hash(name, strlen(name), module->module.id * 65599U + line);
 	struct function_state *first = map_get(&symbolizer->named_by_hash, hash), *state;
 
 	for (state = first; state; state = state->next)
@@ -248,7 +246,7 @@ const struct function *symbolizer_named(struct symbolizer *symbolizer, const cha
 	return state ? &state->function : NULL;
 }
 
-/* Both need the module's lock. */
+/* Needs the module's lock. */
 static const char *show_symbol(struct module_state *module, const char *symbol)
 {
 	char *name = demangle(symbol, module->symbolizer->options.demangle);
@@ -260,8 +258,10 @@ static const char *show_symbol(struct module_state *module, const char *symbol)
 	return shown ? shown : symbol;
 }
 
-static const char *show(struct module_state *module, struct function_state *state)
+const char *function_shown_name(const struct function *function)
 {
+	struct function_state *state = (struct function_state *)function;
+	struct module_state *module = state_of(function->module);
 	const char *symbol = state->symbol;
 
 	if (state->shown)
@@ -288,7 +288,7 @@ struct pttrace_function symbolizer_describe(struct symbolizer *symbolizer, uint3
 	if (!name) {
 		struct module_state *module = module_lock(state->function.module);
 
-		name = show(module, state);
+		name = function_shown_name(&state->function);
 		module_unlock(module);
 	}
 	return (struct pttrace_function){ name, state->function.module->name, state->file,
@@ -310,7 +310,7 @@ static struct function_state *alias_of(struct module_state *module, struct funct
 		return NULL;
 	shown = show_symbol(module, import);
 	for (alias = original; alias; alias = alias->next_alias)
-		if (alias->symbol && strcmp(show(module, alias), shown) == 0)
+		if (alias->symbol && strcmp(function_shown_name(&alias->function), shown) == 0)
 			return alias;
 	alias = function_new(module, original->function.entry,
 			     original->function.flags | flags_of_name(import, strlen(import)),

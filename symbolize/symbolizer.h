@@ -59,12 +59,8 @@ struct source_frame {
 	uint32_t line;
 };
 
-/* In .build_id_dir, the folder that holds files under their recorded paths. */
-#define PACKED_FILES "files"
-
 struct symbolizer_options {
 	const char *symfs;
-	const char *build_id_dir; /* searched before perf's cache; laid out like it */
 	enum pttrace_demangle demangle;
 };
 
@@ -73,6 +69,10 @@ struct symbolizer;
 /* Here and below, a NULL result with no other stated meaning says that memory ran out. */
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
 void symbolizer_free(struct symbolizer *symbolizer);
+
+/* Adds the member @name of an archive, before any module is used. The symbolizer closes @fd, also
+ * if memory ran out, which gives false. Such files are searched before those of this machine. */
+bool symbolizer_add_file(struct symbolizer *symbolizer, const char *name, int fd);
 
 /* The one module with this path and build-id (which may be NULL). Its code comes from the path or
  * from a build-id cache, and never from a file with another build-id. */
@@ -119,7 +119,7 @@ bool module_code(struct module *module, uint64_t address, struct code *code);
  * functions is one FUNCTION_UNBOUNDED function for each hole. */
 struct extent module_function_at(struct module *module, uint64_t address);
 
-/* A function without flags that begins at @address in such a hole, named module+0xOFFSET. */
+/* A function that begins at @address in such a hole, named module+0xOFFSET. */
 const struct function *module_function_from(struct module *module, uint64_t address);
 
 /* The symbol whose address the loader stores in the GOT slot at @slot; NULL if none. */

@@ -130,8 +130,7 @@ size_t symbol_length(const struct symbol *symbol)
 	return strcspn(symbol->name, "@");
 }
 
-/* Lower is better. */
-static uint64_t rank_of(const struct symbol *symbol)
+uint64_t symbol_rank(const struct symbol *symbol)
 {
 	size_t length = symbol_length(symbol);
 	bool is_old = symbol->traits & SYMBOL_OLD_VERSION ||
@@ -156,7 +155,7 @@ const struct symbol *aliases_best(struct aliases aliases, bool ifunc)
 
 		if (((symbol->traits & SYMBOL_IFUNC) != 0) != ifunc)
 			continue;
-		rank = rank_of(symbol);
+		rank = symbol_rank(symbol);
 		if (!best || rank < best_rank ||
 		    (rank == best_rank && strcmp(symbol->name, best->name) < 0)) {
 			best = symbol;

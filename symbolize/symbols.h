@@ -44,3 +44,6 @@ const struct symbol *aliases_best(struct aliases aliases, bool ifunc);
 
 /* Of the name without its version. */
 size_t symbol_length(const struct symbol *symbol);
+
+/* Lower for a name that is more public. */
+uint64_t symbol_rank(const struct symbol *symbol);

@@ -24,6 +24,10 @@ static const struct {
 	{ "jump_fcontext", FUNCTION_SWITCHES_STACK },
 	{ "ontop_fcontext", FUNCTION_SWITCHES_STACK },
 	{ "gogo", FUNCTION_SWITCHES_STACK },
+	{ "frame_dummy", FUNCTION_CRT },
+	{ "register_tm_clones", FUNCTION_CRT },
+	{ "deregister_tm_clones", FUNCTION_CRT },
+	{ "__do_global_dtors_aux", FUNCTION_CRT },
 };
 
 /* These load a stack pointer too, but one of the same stack. */
@@ -82,53 +86,79 @@ struct region find_thunk(struct region code)
 	return (struct region){ 0 };
 }
 
-/* Whether @code starts with a mov to the stack pointer from memory outside the current frame. */
-static bool loads_stack_pointer(const uint8_t *code, size_t size, bool is_32_bit)
+enum stack_move {
+	LOADS_FROM_MEMORY = 1 << 0, /* outside the current frame */
+	STORES_TO_MEMORY = 1 << 1,  /* the same */
+	LOADS_FROM_ARGUMENT = 1 << 2,
+};
+
+/* How the mov at the start of @code moves the stack pointer; 0 for anything else. */
+static int stack_move_at(const uint8_t *code, size_t size, bool is_32_bit)
 {
 	enum {
+		DX = 2,
 		SP = 4,
 		BP = 5,
+		SI = 6,
+		DI = 7
+	};
+	enum {
 		REX_W = 0x48,
 		REX_R = 4,
-		REX_B = 1
+		REX_B = 1,
+		STORE = 0x89,
+		LOAD = 0x8b
 	};
-	uint8_t rex = 0, mode, base;
+	uint8_t rex, mode, reg, base;
 
 	if (size < 4)
-		return false;
-	if (!is_32_bit) {
-		rex = *code++;
-		if ((rex & (0xf8 | REX_R)) != REX_W)
-			return false;
-	}
+		return 0;
+	rex = is_32_bit ? REX_W : *code++;
+	if ((rex & 0xf8) != REX_W || (code[0] != LOAD && code[0] != STORE))
+		return 0;
 	mode = code[1] >> 6;
-	if (code[0] != 0x8b || mode == 3 || (code[1] >> 3 & 7) != SP)
-		return false;
-	base = (code[1] & 7) == SP ? code[2] & 7 : code[1] & 7;
-	return rex & REX_B || (base == BP ? mode == 0 : base != SP);
+	reg = (code[1] >> 3 & 7) | (rex & REX_R) << 1;
+	base = ((mode != 3 && (code[1] & 7) == SP ? code[2] : code[1]) & 7) | (rex & REX_B) << 3;
+	if (mode == 3) {
+		uint8_t to = code[0] == LOAD ? reg : base, from = code[0] == LOAD ? base : reg;
+
+		return to == SP && !is_32_bit && (from == DX || from == SI || from == DI)
+			       ? LOADS_FROM_ARGUMENT
+			       : 0;
+	}
+	/* In mode 0, the frame pointer's number stands for a fixed address. */
+	if (reg != SP || base == SP || (base == BP && mode != 0))
+		return 0;
+	return code[0] == LOAD ? LOADS_FROM_MEMORY : STORES_TO_MEMORY;
+}
+
+static bool is_switch(int moves)
+{
+	return moves & LOADS_FROM_MEMORY ||
+	       (moves & STORES_TO_MEMORY && moves & LOADS_FROM_ARGUMENT);
 }
 
 static bool switches_stack(struct region code, bool is_32_bit)
 {
+	enum x86_mode mode = is_32_bit ? X86_32 : X86_64;
 	struct x86_instruction insn;
 	struct x86_decoder *decoder;
-	size_t at = 0;
-	bool found = false;
+	int moves = 0;
 
 	if (code.size > SWITCH_MOST)
 		return false;
 	/* Few functions have such bytes at all, and only those are decoded. */
-	while (at < code.size && !loads_stack_pointer(code.bytes + at, code.size - at, is_32_bit))
-		at++;
-	decoder = at < code.size ? x86_decoder_new() : NULL;
+	for (size_t at = 0; at < code.size; at++)
+		moves |= stack_move_at(code.bytes + at, code.size - at, is_32_bit);
+	decoder = is_switch(moves) ? x86_decoder_new() : NULL;
 	if (!decoder)
 		return false;
-	for (at = 0; !found && x86_decode(decoder, is_32_bit ? X86_32 : X86_64, code.bytes + at,
-					  code.size - at, &insn);
+	moves = 0;
+	for (size_t at = 0; x86_decode(decoder, mode, code.bytes + at, code.size - at, &insn);
 	     at += insn.size)
-		found = loads_stack_pointer(code.bytes + at, code.size - at, is_32_bit);
+		moves |= stack_move_at(code.bytes + at, code.size - at, is_32_bit);
 	x86_decoder_free(decoder);
-	return found;
+	return is_switch(moves);
 }
 
 uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_bit)

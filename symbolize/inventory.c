@@ -1,0 +1,114 @@
+#include "symbolize/inventory.h"
+
+#include "symbolize/demangle.h"
+#include "symbolize/internal.h"
+#include "symbolize/ranges.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+const struct elf_file *module_file(struct module *module)
+{
+	module_problem(module);
+	return &state_of(module)->file;
+}
+
+static bool symbol_matches(const struct module_state *module, const struct symbol *symbol,
+			   const char *glob)
+{
+	char *raw = strndup(symbol->name, symbol_length(symbol));
+	char *shown = raw ? demangle(raw, module->symbolizer->options.demangle) : NULL;
+	bool matches = shown && (fnmatch(glob, raw, 0) == 0 || fnmatch(glob, shown, 0) == 0);
+
+	free(raw);
+	free(shown);
+	return matches;
+}
+
+static bool function_matches(struct module_state *module, const struct function *function,
+			     const char *glob)
+{
+	struct aliases aliases = symbols_at(&module->layout.symbols, function->entry);
+
+	if (fnmatch(glob, function_shown_name(function), 0) == 0)
+		return true;
+	for (size_t i = 0; aliases.count > 1 && i < aliases.count; i++)
+		if (!(aliases.items[i].traits & SYMBOL_IFUNC) &&
+		    symbol_matches(module, &aliases.items[i], glob))
+			return true;
+	return aliases.count == 1 && !(aliases.items[0].traits & SYMBOL_IFUNC) &&
+	       fnmatch(glob, aliases.items[0].name, 0) == 0;
+}
+
+bool module_extents_matching(struct module *module, const char *glob, extent_list *extents)
+{
+	struct module_state *state = module_lock(module);
+	struct layout *layout = module_layout(state);
+	bool listed = layout;
+
+	for (size_t i = 0; listed && i < layout->stretches.count; i++) {
+		struct stretch *stretch = &layout->stretches.items[i];
+		struct extent extent = { module_function_of(state, stretch), stretch->start,
+					 stretch->end };
+
+		if (!extent.function)
+			listed = false;
+		else if (!glob || function_matches(state, extent.function, glob))
+			listed = vec_push(extents, extent);
+	}
+	module_unlock(state);
+	return listed;
+}
+
+bool module_extents(struct module *module, extent_list *extents)
+{
+	return module_extents_matching(module, NULL, extents);
+}
+
+static bool add_landing_pads(const struct module_state *module, address_list *pads)
+{
+	const struct unwind_table *table = &module->layout.unwind;
+	struct call_site site;
+
+	for (size_t i = 0; i < table->ranges.count; i++) {
+		struct call_sites sites = module_call_sites(module, &table->ranges.items[i]);
+
+		while (call_sites_next(&sites, &site))
+			if (site.landing_pad && !vec_push(pads, site.landing_pad))
+				return false;
+	}
+	return true;
+}
+
+bool module_landing_pads(struct module *module, address_list *pads)
+{
+	struct module_state *state = module_lock(module);
+	bool listed =
+		module_layout(state) && add_landing_pads(state, pads) && vec_sort_by_address(pads);
+	size_t kept = 0;
+
+	module_unlock(state);
+	for (size_t i = 0; i < pads->count; i++)
+		if (!kept || pads->items[i] != pads->items[kept - 1])
+			pads->items[kept++] = pads->items[i];
+	pads->count = kept;
+	return listed;
+}
+
+struct definition module_definition(struct module *module, const char *symbol)
+{
+	struct module_state *state = module_lock(module);
+	struct layout *layout = module_layout(state);
+	const struct symbol *best = NULL;
+	const struct namesake *entry =
+		layout ? layout_namesakes(layout, symbol, strlen(symbol)) : NULL;
+
+	for (; entry; entry = entry->next)
+		if (!best || symbol_rank(entry->symbol) < symbol_rank(best))
+			best = entry->symbol;
+	module_unlock(state);
+	if (!best)
+		return (struct definition){ 0 };
+	return (struct definition){ best->start, !(best->traits & SYMBOL_LOCAL),
+				    best->traits & SYMBOL_IFUNC };
+}
