@@ -1,0 +1,12 @@
+/* What is known of the functions of the C and C++ libraries by their names. */
+#pragma once
+
+#include <stdbool.h>
+
+bool import_never_returns(const char *name);
+
+/* Or comes back on another thread, so that its return can come with no call before it. */
+bool import_returns_twice(const char *name);
+
+/* Whether it may run the program's own code, by a callback or by a signal. */
+bool import_calls_back(const char *name, const char *library);

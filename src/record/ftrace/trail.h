@@ -1,0 +1,52 @@
+/* Turns one thread's probe hits into the branches of an event log. */
+#pragma once
+
+#include "decoder/log/writer.h"
+#include "src/record/ftrace/site.h"
+
+struct hit {
+	const struct site *site;
+	uint64_t time, ip, sp;
+	uint64_t return_address; /* at an entry, a return or a jump */
+	uint64_t return_code;    /* at an entry: the first bytes there */
+	uint64_t value;          /* the flags, or an indirect branch's target */
+};
+
+/* A tail jump into a library, whose return no probe will see. */
+struct unwatched {
+	uint64_t sp, return_address;
+	uint64_t callback_sp; /* of the callback that is running, or 0 */
+	bool calls_back;
+};
+
+/* Set the first three members, and zero the rest. */
+struct trail {
+	struct log_writer log;
+	const placement_list *placements;
+	bool sparse; /* most functions have no probes, so the next hit may be long in coming */
+
+	struct map away; /* frames that control has left unseen, by stack pointer */
+	struct map names;
+	VEC(struct unwatched) unwatched;
+	uint64_t time, ip;                 /* of the last hit */
+	uint64_t returned_sp, returned_to; /* if the last branch was a return */
+	uint64_t retry_ip, retry_sp;
+	uint64_t calls;
+	bool out_of_memory;
+};
+
+void trail_hit(struct trail *trail, const struct hit *hit);
+
+void trail_gap(struct trail *trail, uint64_t time, const char *reason);
+
+/* The instruction at @ip faulted. If a handler lets it run again, its probe fires again. */
+void trail_fault(struct trail *trail, uint64_t ip, uint64_t sp);
+
+/* The thread ends of its own accord, so whatever was to return has done so. */
+void trail_end(struct trail *trail, uint64_t time);
+
+/* A forked child returns from the calls that its parent had open. */
+void trail_inherit(struct trail *child, const struct trail *parent);
+
+/* Forgets all open calls, as at exec, and frees their memory. */
+void trail_reset(struct trail *trail);
