@@ -99,8 +99,10 @@ struct recording {
 	VEC(struct pttrace_fact) facts;
 	VEC(const char *) warnings;
 	bool timed, has_switches;
-	bool is_text;        /* ftrace text, with nothing below filled in */
+	bool is_text;        /* ftrace text, with nothing from @pt on filled in */
 	uint64_t start_time; /* of the first timed record; 0 where there is none */
+
+	const struct ftrace_text *text; /* for decoder/ftrace/ */
 
 	struct pt_setup pt;
 	VEC(struct address_filter) filters;

@@ -1,5 +1,6 @@
 #include "decoder/tasks.h"
 
+#include "decoder/ftrace/source.h"
 #include "decoder/limits.h"
 #include "support/error.h"
 
@@ -235,6 +236,8 @@ const char *recording_thread_name(const struct recording *recording, int32_t tid
 {
 	const struct thread *thread = find_thread(recording->tasks, tid);
 
+	if (recording->is_text)
+		return ftrace_text_thread_name(recording, tid);
 	return thread ? thread->name : "";
 }
 

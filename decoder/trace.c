@@ -1,5 +1,6 @@
 /* The public iterator: joins the recording, its sources, the stack builder and the filter. */
 #include "decoder/filter/filter.h"
+#include "decoder/ftrace/source.h"
 #include "decoder/log/source.h"
 #include "decoder/pt/source.h"
 #include "decoder/stack/builder.h"
@@ -91,6 +92,8 @@ static int add_sources(struct pttrace *trace, source_list *sources, struct pttra
 	const struct source_context context = { trace->recording, &trace->options, trace->places,
 						&trace->pass.totals, sources };
 
+	if (trace->recording->is_text)
+		return ftrace_text_add_sources(&context, error);
 	if (add_pt_sources(trace, &context, error) || log_add_sources(&context, error))
 		return -1;
 	return task_add_source(&context, error);

@@ -1,4 +1,5 @@
 /* Tells the forms of input apart by their content. */
+#include "decoder/ftrace/source.h"
 #include "decoder/input/psb.h"
 #include "decoder/input/raw.h"
 #include "decoder/input/spool.h"
@@ -32,6 +33,7 @@ static int read_any(struct recording *recording, const struct pttrace_options *o
 		    struct pttrace_error *error)
 {
 	struct start start;
+	int found;
 
 	if (read_start(recording, &start, error) < 0)
 		return -1;
@@ -44,11 +46,13 @@ static int read_any(struct recording *recording, const struct pttrace_options *o
 				recording->path);
 		return perfdata_read(recording, error);
 	}
+	found = raw_has_code_options(options) ? 0 : ftrace_text_open(recording, error);
+	if (found)
+		return found < 0 ? -1 : 0;
 	if (raw_has_code_options(options) || !is_text(&start))
 		return raw_read(recording, options, error);
-	recording->engine = "ftrace";
-	recording->is_text = recording->timed = true;
-	return 0;
+	return error_set(error, PTTRACE_EFORMAT,
+			 "%s is not a recording: it is text, but not ftrace's", recording->path);
 }
 
 static int fill(struct recording *recording, const char *path,
