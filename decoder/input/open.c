@@ -3,6 +3,7 @@
 #include "decoder/input/psb.h"
 #include "decoder/input/raw.h"
 #include "decoder/input/spool.h"
+#include "decoder/input/unpack.h"
 #include "decoder/perfdata/reader.h"
 #include "support/error.h"
 
@@ -36,6 +37,9 @@ static int read_any(struct recording *recording, const struct pttrace_options *o
 	int found;
 
 	if (read_start(recording, &start, error) < 0)
+		return -1;
+	if (!perfdata_recognize(start.bytes, start.size) &&
+	    (unpack(recording, error) < 0 || read_start(recording, &start, error) < 0))
 		return -1;
 	if (perfdata_recognize(start.bytes, start.size)) {
 		if (raw_has_code_options(options))

@@ -6,52 +6,35 @@
 #include "decoder/input/spool.h"
 #include "decoder/limits.h"
 #include "support/error.h"
+#include "symbolize/elf_file.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <gelf.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
-
-/* A file named by --elf or --raw. */
-struct code_file {
-	const char *path;
-	uint64_t size;
-	VEC(GElf_Phdr) segments; /* the loaded ones; none unless it is ELF */
-};
 
 bool raw_has_code_options(const struct pttrace_options *options)
 {
 	return (options->elf && *options->elf) || (options->raw && *options->raw) || options->maps;
 }
 
-static bool read_segments(struct code_file *file, int fd)
+/* Returns the file's full path, or NULL. */
+static const char *open_code_file(struct recording *recording, const char *path,
+				  struct elf_file *file, struct pttrace_error *error)
 {
-	Elf *elf = elf_version(EV_CURRENT) != EV_NONE ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-	GElf_Phdr segment;
-	bool done = true;
-
-	for (int i = 0; done && gelf_getphdr(elf, i, &segment); i++)
-		done = segment.p_type != PT_LOAD || vec_push(&file->segments, segment);
-	elf_end(elf);
-	return done;
-}
-
-static int open_code_file(struct recording *recording, const char *path, struct code_file *file,
-			  struct pttrace_error *error)
-{
-	int fd = open_seekable(path, &file->size, error);
+	const char *problem = elf_file_open(file, path), *kept;
 	char full[PATH_MAX];
-	bool done;
 
-	if (fd < 0)
-		return -1;
-	file->path = arena_printf(&recording->arena, "%s", realpath(path, full) ? full : path);
-	done = file->path && read_segments(file, fd);
-	close(fd);
-	return done ? 0 : error_nomem(error);
+	if (problem) {
+		error_set(error, PTTRACE_EIO, "cannot open %s: %s", path, problem);
+		return NULL;
+	}
+	kept = arena_printf(&recording->arena, "%s", realpath(path, full) ? full : path);
+	if (!kept)
+		error_nomem(error);
+	return kept;
 }
 
 static int add_mapping(struct recording *recording, struct mapping mapping,
@@ -65,9 +48,9 @@ static int add_mapping(struct recording *recording, struct mapping mapping,
 	return spaces_map(recording->spaces, 0, 0, &mapping) ? 0 : error_nomem(error);
 }
 
-static bool is_code(const GElf_Phdr *segment)
+static bool is_code(const struct segment *segment)
 {
-	return segment->p_flags & PF_X && segment->p_filesz;
+	return segment->executable && segment->size;
 }
 
 /* Takes ":NUMBER" off the end of @text, or ":NUMBER-NUMBER" too if @second is not NULL. */
@@ -94,27 +77,29 @@ static bool take_suffix(char *text, uint64_t *first, uint64_t *second)
 }
 
 /* As for ptxed, the base is where the lowest segment goes. */
-static int add_elf(struct recording *recording, char *option, struct code_file *file,
+static int add_elf(struct recording *recording, char *option, struct elf_file *file,
 		   struct pttrace_error *error)
 {
 	uint64_t base = 0, lowest = UINT64_MAX;
 	bool has_code = false;
+	const char *path;
 
 	take_suffix(option, &base, NULL);
-	if (open_code_file(recording, option, file, error) < 0)
+	path = open_code_file(recording, option, file, error);
+	if (!path)
 		return -1;
 	for (size_t i = 0; i < file->segments.count; i++)
-		if (file->segments.items[i].p_vaddr < lowest)
-			lowest = file->segments.items[i].p_vaddr;
+		if (file->segments.items[i].address < lowest)
+			lowest = file->segments.items[i].address;
 	for (size_t i = 0; i < file->segments.count; i++) {
-		const GElf_Phdr *segment = &file->segments.items[i];
-		uint64_t start = segment->p_vaddr + (base ? base - lowest : 0);
-		struct mapping mapping = { start, start + segment->p_filesz, segment->p_offset };
+		const struct segment *segment = &file->segments.items[i];
+		uint64_t start = segment->address + (base ? base - lowest : 0);
+		struct mapping mapping = { start, start + segment->size, segment->offset };
 
 		if (!is_code(segment))
 			continue;
 		has_code = true;
-		mapping.module = symbolizer_module(recording->symbolizer, file->path, NULL);
+		mapping.module = symbolizer_module(recording->symbolizer, path, NULL);
 		if (add_mapping(recording, mapping, error) < 0)
 			return -1;
 	}
@@ -126,11 +111,12 @@ static int add_elf(struct recording *recording, char *option, struct code_file *
 }
 
 /* A range that holds code of an ELF file gets its symbols. */
-static int add_raw(struct recording *recording, char *option, struct code_file *file,
+static int add_raw(struct recording *recording, char *option, struct elf_file *file,
 		   struct pttrace_error *error)
 {
 	uint64_t base, from = 0, to = UINT64_MAX;
 	struct mapping mapping;
+	const char *path;
 
 	if (!take_suffix(option, &base, NULL))
 		return error_set(
@@ -138,29 +124,30 @@ static int add_raw(struct recording *recording, char *option, struct code_file *
 			"--raw %s: expected FILE[:FROM[-TO]]:BASE, such as code.bin:0x401000",
 			option);
 	take_suffix(option, &from, &to);
-	if (open_code_file(recording, option, file, error) < 0)
+	path = open_code_file(recording, option, file, error);
+	if (!path)
 		return -1;
 	to = to < file->size ? to : file->size;
 	if (from >= to)
 		return error_set(error, PTTRACE_EINVAL,
-				 "--raw %s: the range holds none of the file's %" PRIu64 " bytes",
-				 option, file->size);
+				 "--raw %s: the range holds none of the file's %zu bytes", option,
+				 file->size);
 	mapping = (struct mapping){ base, base + (to - from), from };
 	for (size_t i = 0; i < file->segments.count && !mapping.module; i++) {
-		const GElf_Phdr *segment = &file->segments.items[i];
+		const struct segment *segment = &file->segments.items[i];
 
-		if (is_code(segment) && segment->p_offset < to &&
-		    segment->p_offset + segment->p_filesz > from)
-			mapping.module = symbolizer_module(recording->symbolizer, file->path, NULL);
+		if (is_code(segment) && segment->offset < to &&
+		    segment->offset + segment->size > from)
+			mapping.module = symbolizer_module(recording->symbolizer, path, NULL);
 	}
 	if (!mapping.module)
 		mapping.module =
-			symbolizer_raw_module(recording->symbolizer, file->path, from, to - from);
+			symbolizer_raw_module(recording->symbolizer, path, from, to - from);
 	return add_mapping(recording, mapping, error);
 }
 
 static int add_each(struct recording *recording, const char *const *options,
-		    int (*add)(struct recording *, char *, struct code_file *,
+		    int (*add)(struct recording *, char *, struct elf_file *,
 			       struct pttrace_error *),
 		    struct pttrace_error *error)
 {
@@ -168,10 +155,10 @@ static int add_each(struct recording *recording, const char *const *options,
 
 	for (; result == 0 && options && *options; options++) {
 		char *option = arena_printf(&recording->arena, "%s", *options);
-		struct code_file file = { 0 };
+		struct elf_file file = { 0 };
 
 		result = option ? add(recording, option, &file, error) : error_nomem(error);
-		vec_free(&file.segments);
+		elf_file_close(&file);
 	}
 	return result;
 }
