@@ -2,22 +2,24 @@
  * the two together decide whether a frame is shown. */
 #include "decoder/filter/scope.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 enum role {
 	ROLE_UNKNOWN,
 	ROLE_PROGRAM,
-	ROLE_MAIN,     /* or a constructor or destructor: the program's, whoever calls it */
-	ROLE_UNFOLDED, /* in a library that --module names */
+	ROLE_MAIN,      /* or a constructor or destructor: the program's, whoever calls it */
+	ROLE_UNFOLDED,  /* in a library that --module names */
+	ROLE_OPEN_LIBC, /* the same for the C library, whose start-up stays hidden */
 	ROLE_SYSTEM,
 	ROLE_LOADER,
 	ROLE_CRT,
 	ROLE_ENTRY, /* _start */
-	/* These tell a C library that is not folded, as in a static program, from the program. */
-	ROLE_LIBC_START, /* calls main, constructors and much of its own */
-	ROLE_CLONE,      /* where a new thread begins */
-	ROLE_DISPATCHER, /* calls functions that the program handed over */
-	ROLE_LIBC,       /* what else a dispatcher calls */
+	/* In a static program, only names tell the C library's start-up from the program. */
+	ROLE_START,  /* calls main, constructors and much of its own */
+	ROLE_CLONE,  /* where a new thread begins */
+	ROLE_RUNNER, /* calls functions that the program handed over */
+	ROLE_HELPER, /* what else a runner calls */
 	ROLE_COUNT
 };
 
@@ -26,8 +28,8 @@ enum setting {
 	IN_PROGRAM,
 	IN_SYSTEM,
 	IN_LOADER,
-	IN_LIBC_START,
-	IN_DISPATCHER,
+	IN_START,
+	IN_RUNNER,
 	SETTING_COUNT,
 
 	SETTING_MASK = 0x7,
@@ -41,18 +43,19 @@ enum setting {
 /* What becomes of a frame: the setting of its children, and whether it is shown. */
 static const uint8_t verdicts[ROLE_COUNT][SETTING_COUNT] = {
 	/* clang-format off */
-	/*                    OUTSIDE        IN_PROGRAM IN_SYSTEM  IN_LOADER  IN_LIBC_START  IN_DISPATCHER */
-	[ROLE_PROGRAM]    = { PROGRAM,       PROGRAM,   PROGRAM,   PROGRAM,   IN_LIBC_START, PROGRAM },
-	[ROLE_MAIN]       = { PROGRAM,       PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,       PROGRAM },
-	[ROLE_UNFOLDED]   = { PROGRAM,       PROGRAM,   PROGRAM,   IN_LOADER, IN_LIBC_START, PROGRAM },
-	[ROLE_SYSTEM]     = { OUTSIDE,       FOLDED,    IN_SYSTEM, IN_LOADER, OUTSIDE,       OUTSIDE },
-	[ROLE_LOADER]     = { IN_LOADER,     FOLDED,    IN_SYSTEM, IN_LOADER, IN_LOADER,     IN_LOADER },
-	[ROLE_CRT]        = { IN_LOADER,     IN_LOADER, IN_LOADER, IN_LOADER, IN_LIBC_START, IN_LIBC_START },
-	[ROLE_ENTRY]      = { OUTSIDE,       PROGRAM,   PROGRAM,   OUTSIDE,   IN_LIBC_START, PROGRAM },
-	[ROLE_LIBC_START] = { IN_LIBC_START, PROGRAM,   PROGRAM,   IN_LIBC_START, IN_LIBC_START, IN_LIBC_START },
-	[ROLE_CLONE]      = { IN_DISPATCHER, PROGRAM,   PROGRAM,   IN_LOADER, IN_LIBC_START, PROGRAM },
-	[ROLE_DISPATCHER] = { PROGRAM,       PROGRAM,   PROGRAM,   IN_LOADER, IN_DISPATCHER, IN_DISPATCHER },
-	[ROLE_LIBC]       = { PROGRAM,       PROGRAM,   PROGRAM,   IN_LOADER, IN_LIBC_START, IN_LIBC_START },
+	/*                     OUTSIDE    IN_PROGRAM IN_SYSTEM  IN_LOADER  IN_START   IN_RUNNER */
+	[ROLE_PROGRAM]   = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  PROGRAM },
+	[ROLE_MAIN]      = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM },
+	[ROLE_UNFOLDED]  = { PROGRAM,   PROGRAM,   PROGRAM,   IN_LOADER, PROGRAM,   PROGRAM },
+	[ROLE_OPEN_LIBC] = { OUTSIDE,   PROGRAM,   PROGRAM,   IN_LOADER, OUTSIDE,   OUTSIDE },
+	[ROLE_SYSTEM]    = { OUTSIDE,   FOLDED,    IN_SYSTEM, IN_LOADER, OUTSIDE,   OUTSIDE },
+	[ROLE_LOADER]    = { IN_LOADER, FOLDED,    IN_SYSTEM, IN_LOADER, IN_LOADER, IN_LOADER },
+	[ROLE_CRT]       = { IN_LOADER, IN_LOADER, IN_LOADER, IN_LOADER, IN_START,  IN_START },
+	[ROLE_ENTRY]     = { OUTSIDE,   PROGRAM,   PROGRAM,   OUTSIDE,   IN_START,  PROGRAM },
+	[ROLE_START]     = { IN_START,  PROGRAM,   PROGRAM,   IN_START,  IN_START,  IN_START },
+	[ROLE_CLONE]     = { IN_RUNNER, PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  PROGRAM },
+	[ROLE_RUNNER]    = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_RUNNER, IN_RUNNER },
+	[ROLE_HELPER]    = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  IN_START },
 	/* clang-format on */
 };
 
@@ -61,27 +64,27 @@ static const struct {
 	enum role role;
 } known_names[] = {
 	{ "main", ROLE_MAIN },
-	{ "_start_c", ROLE_LIBC_START },
-	{ "__libc_start_main", ROLE_LIBC_START },
-	{ "__libc_start_main_impl", ROLE_LIBC_START },
+	{ "_start_c", ROLE_START },
+	{ "__libc_start_main", ROLE_START },
+	{ "__libc_start_main_impl", ROLE_START },
 	{ "clone", ROLE_CLONE },
 	{ "clone3", ROLE_CLONE },
 	{ "__clone", ROLE_CLONE },
 	{ "__clone3", ROLE_CLONE },
-	{ "start_thread", ROLE_DISPATCHER },
-	{ "__libc_start_call_main", ROLE_DISPATCHER },
-	{ "__run_exit_handlers", ROLE_DISPATCHER },
-	{ "__call_tls_dtors", ROLE_DISPATCHER },
-	{ "__nptl_deallocate_tsd", ROLE_DISPATCHER },
-	{ "call_fini", ROLE_LIBC },
-	{ "exit", ROLE_LIBC },
-	{ "_exit", ROLE_LIBC },
-	{ "_Exit", ROLE_LIBC },
-	{ "_setjmp", ROLE_LIBC },
-	{ "_IO_cleanup", ROLE_LIBC },
-	{ "free", ROLE_LIBC },
-	{ "getpagesize", ROLE_LIBC },
-	{ "madvise", ROLE_LIBC },
+	{ "start_thread", ROLE_RUNNER },
+	{ "__libc_start_call_main", ROLE_RUNNER },
+	{ "__run_exit_handlers", ROLE_RUNNER },
+	{ "__call_tls_dtors", ROLE_RUNNER },
+	{ "__nptl_deallocate_tsd", ROLE_RUNNER },
+	{ "call_fini", ROLE_HELPER },
+	{ "exit", ROLE_HELPER },
+	{ "_exit", ROLE_HELPER },
+	{ "_Exit", ROLE_HELPER },
+	{ "_setjmp", ROLE_HELPER },
+	{ "_IO_cleanup", ROLE_HELPER },
+	{ "free", ROLE_HELPER },
+	{ "getpagesize", ROLE_HELPER },
+	{ "madvise", ROLE_HELPER },
 };
 
 struct scope {
@@ -98,12 +101,12 @@ struct scope_thread {
 	bool has_entry;
 };
 
-static enum role role_by_name(const char *name, enum role otherwise)
+static enum role role_by_name(const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(known_names); i++)
 		if (strcmp(name, known_names[i].name) == 0)
 			return known_names[i].role;
-	return strncmp(name, "__", 2) == 0 && !strstr(name, "::") ? ROLE_LIBC : otherwise;
+	return strncmp(name, "__", 2) == 0 && !strstr(name, "::") ? ROLE_HELPER : ROLE_PROGRAM;
 }
 
 static bool is_executable(const struct recording *recording, const struct module *module,
@@ -115,31 +118,36 @@ static bool is_executable(const struct recording *recording, const struct module
 	return module == space_executable(&view);
 }
 
+static enum role unfolded_role(const struct function *function)
+{
+	if (fnmatch("lib@(c|pthread)[.-]*", function->module->name, FNM_EXTMATCH) == 0)
+		return ROLE_OPEN_LIBC;
+	if (function->flags & FUNCTION_CRT)
+		return ROLE_CRT;
+	return function->flags & FUNCTION_CONSTRUCTOR ? ROLE_MAIN : ROLE_UNFOLDED;
+}
+
 static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64_t time)
 {
 	const struct recording *recording = scope->stage.context->recording;
 	const struct function *function = symbolizer_function(recording->symbolizer, id);
 	const struct module *module = function->module;
 	bool named = patterns_match_module(&scope->modules, module);
-	enum role role = ROLE_PROGRAM;
 
 	named |= patterns_match_module(&scope->only_modules, module);
 	if (function->flags & FUNCTION_NO_CODE)
 		return ROLE_MAIN;
 	if (module->flags & MODULE_LOADER)
 		return named ? ROLE_MAIN : ROLE_LOADER;
-	if (module->flags & MODULE_SYSTEM && !is_executable(recording, module, pid, time)) {
-		if (!named)
-			return ROLE_SYSTEM;
-		role = ROLE_UNFOLDED;
-	}
+	if (module->flags & MODULE_SYSTEM && !is_executable(recording, module, pid, time))
+		return named ? unfolded_role(function) : ROLE_SYSTEM;
 	if (function->flags & FUNCTION_CRT)
 		return ROLE_CRT;
 	if (function->flags & FUNCTION_PROGRAM_ENTRY)
 		return ROLE_ENTRY;
 	if (function->flags & FUNCTION_CONSTRUCTOR)
 		return ROLE_MAIN;
-	return role_by_name(symbolizer_describe(recording->symbolizer, id).name, role);
+	return role_by_name(symbolizer_describe(recording->symbolizer, id).name);
 }
 
 /* ROLE_UNKNOWN if memory ran out. */
@@ -161,8 +169,8 @@ static uint8_t judge_noted(enum role role, uint8_t parent, uint16_t notes)
 	if (notes & PTTRACE_SIGNAL)
 		return verdicts[role][IN_PROGRAM];
 	/* A frame found after a gap may lack the callers that would have put it in scope. */
-	if (setting == IN_LIBC_START && notes & PTTRACE_NOT_A_CALL)
-		setting = IN_DISPATCHER;
+	if (setting == IN_START && notes & PTTRACE_NOT_A_CALL)
+		setting = IN_RUNNER;
 
 	uint8_t verdict = verdicts[role][setting];
 

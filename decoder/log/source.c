@@ -190,9 +190,9 @@ static bool become_gap(struct log *log, struct branch *branch, uint64_t address)
 static inline bool is_sound(const struct branch *branch, uint8_t tag)
 {
 	static const uint8_t details_most[LOG_CODE_MASK + 1] = {
-		[BRANCH_STOP] = 3,
-		[BRANCH_GAP] = 2,
-		[BRANCH_OPEN] = 1,
+		[BRANCH_STOP] = STOP_FILTERED,
+		[BRANCH_GAP] = GAP_ASIDE,
+		[BRANCH_OPEN] = OPEN_KERNEL,
 		[BRANCH_MARKER] = PTTRACE_MARKER_ASYNC_END,
 	};
 

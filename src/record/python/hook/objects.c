@@ -34,19 +34,25 @@ long number_attribute(PyObject *object, const char *name)
 	return number;
 }
 
-char *text_attribute(PyObject *object, const char *name)
+char *text_of(PyObject *string)
 {
-	PyObject *value = attribute(object, name), *bytes = NULL;
+	/* The first gives a file name its own bytes back; the second cannot fail on a string. */
+	PyObject *bytes = checked(PyUnicode_AsEncodedString(string, "utf-8", "surrogateescape"));
 
-	/* The first gives a file name its own bytes back; the second cannot fail on text. */
-	if (value)
-		bytes = checked(PyUnicode_AsEncodedString(value, "utf-8", "surrogateescape"));
-	if (value && !bytes)
-		bytes = checked(PyUnicode_AsEncodedString(value, "utf-8", "surrogatepass"));
+	if (!bytes)
+		bytes = checked(PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass"));
 
 	char *text = bytes ? strdup(PyBytes_AsString(bytes)) : NULL;
 
 	Py_DecRef(bytes);
+	return text;
+}
+
+char *text_attribute(PyObject *object, const char *name)
+{
+	PyObject *value = attribute(object, name);
+	char *text = value ? text_of(value) : NULL;
+
 	Py_DecRef(value);
 	return text;
 }

@@ -41,7 +41,8 @@ PyObject *attribute(PyObject *object, const char *name);
 /* -1 where there is none. */
 long number_attribute(PyObject *object, const char *name);
 
-/* A copy to free(), or NULL. */
+/* Each gives a copy to free(), or NULL. */
+char *text_of(PyObject *string);
 char *text_attribute(PyObject *object, const char *name);
 
 /* Such as len, time.sleep or list.append. A copy to free(), or NULL. */

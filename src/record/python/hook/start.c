@@ -3,6 +3,8 @@
 #include "src/record/python/hook/events.h"
 #include "src/record/python/hook/tracer.h"
 
+#include <fnmatch.h>
+
 #define MINOR_LEAST 9
 #define MINOR_WITH_MONITORING 12
 
@@ -34,11 +36,23 @@ static void spare_record(void)
 	PyMem_SetAllocator(PYMEM_DOMAIN_RAW, &allocator);
 }
 
-/* The second case is a program that embeds the interpreter. */
-static bool begins_program(const char *event)
+static bool is_compiled_file(PyObject *path)
 {
-	return strncmp(event, "cpython.run_", strlen("cpython.run_")) == 0 ||
-	       (strcmp(event, "exec") == 0 && Py_IsInitialized() && !PyEval_GetFrame());
+	char *text = text_of(path);
+	bool is_compiled = text && fnmatch("*.pyc", text, 0) == 0;
+
+	free(text);
+	return is_compiled;
+}
+
+/* Source from a file, from -c or from an embedding program begins with an exec in no frame. */
+static bool begins_program(const char *event, PyObject *arguments)
+{
+	if (strcmp(event, "exec") == 0)
+		return Py_IsInitialized() && !PyEval_GetFrame();
+	if (strcmp(event, "cpython.run_file") == 0)
+		return is_compiled_file(PyTuple_GetItem(arguments, 0));
+	return strcmp(event, "cpython.run_module") == 0 || strcmp(event, "cpython.run_stdin") == 0;
 }
 
 static void start(void)
@@ -53,7 +67,6 @@ static void start(void)
 
 static int on_audit(const char *event, PyObject *arguments, void *context)
 {
-	(void)arguments;
 	(void)context;
 	if (strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) {
 		spare_record();
@@ -61,7 +74,7 @@ static int on_audit(const char *event, PyObject *arguments, void *context)
 		return 0;
 	} else if (started && interpreter.minor < MINOR_WITH_MONITORING) {
 		profile_audit(event);
-	} else if (!started && begins_program(event)) {
+	} else if (!started && begins_program(event, arguments)) {
 		started = true;
 		start();
 	}

@@ -51,7 +51,8 @@ void tracer_lose_track(const char *reason)
 
 	log_branch(writer, &(struct log_branch){ .time = now(),
 						 .to = log_name(writer, reason, NULL, NULL, 0),
-						 .kind = BRANCH_GAP });
+						 .kind = BRANCH_GAP,
+						 .detail = GAP_ASIDE });
 	while (tracer->frames.count)
 		close_frame(tracer, PTTRACE_LOST_IN_GAP);
 	ready_tracer = NULL;
