@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#pragma weak record_command
 #pragma weak doctor_command
 #pragma weak archive_command
 

@@ -6,9 +6,6 @@
 
 #include <stdlib.h>
 
-#pragma weak record_argp
-#pragma weak record_run
-
 struct run {
 	struct record_args record;
 	struct viewing viewing;

@@ -1,0 +1,138 @@
+/* The views on recordings of a real program, against what it says of itself. */
+#include "tests/views/parse.h"
+
+#include "support/vec.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MS INT64_C(1000000)
+
+static int build_program(void **state)
+{
+	if (enter_scratch(state))
+		return -1;
+	return run("cc -O0 -g -o naps " FIXTURES "/views/naps.c").status;
+}
+
+static const char *record(const char *options, const char *naps)
+{
+	struct outcome outcome;
+
+	if (run("command -v qemu-x86_64").status)
+		skip_because("qemu-user is not installed");
+	outcome = try_view("record --engine emulate %s -- ./naps %s", options, naps);
+	assert_int_equal(outcome.status, 3);
+	return outcome.out;
+}
+
+static void counts_and_times_are_the_programs_own(void **state)
+{
+	const char *own = record("", "50 5100 200");
+	json_t *rows = report_rows(""), *nap = find_object(rows, "function", "nap");
+
+	(void)state;
+	assert_int_equal(integer_in(find_object(rows, "function", "fib"), "calls"),
+			 value_of(own, "fib calls"));
+	assert_int_equal(integer_in(nap, "calls"), 3);
+	assert_in_range(integer_in(nap, "min_ns"), 50 * MS, value_of(own, "nap 50"));
+	assert_in_range(integer_in(nap, "p50_ns"), 198 * MS, value_of(own, "nap 200") * 101 / 100);
+	assert_in_range(integer_in(nap, "max_ns"), 5100 * MS, value_of(own, "nap 5100"));
+	assert_contains(view("slowest -n 1 -F nap"), "1. nap: 5.");
+	assert_contains(view("tree -t 5s -f duration"), " s |     nanosleep();\n");
+	assert_contains(view("report"), "# engine: emulate (");
+}
+
+static void call_sites_can_have_lines(void **state)
+{
+	long line = strtol(run_ok("grep -n '\tnap(' " FIXTURES "/views/naps.c"), NULL, 10);
+
+	(void)state;
+	record("", "1");
+	assert_contains(view("tree --srcline"), text("nap() { /* naps.c:%ld */\n", line));
+	assert_contains(view("events -F nap"), "\tnap\tnaps\tmain+0x");
+	assert_contains(view("events -F nap --srcline"), text("/naps.c:%ld\n", line));
+	assert_contains(view("export --format chrome -F nap --srcline"),
+			text("/naps.c:%ld\"}", line));
+	assert_contains(perfetto_text("-F nap --srcline"),
+			text("/naps.c:%ld\" name: \"site\"", line));
+}
+
+static void output_is_the_same_for_any_number_of_jobs(void **state)
+{
+	static const char *const views[] = {
+		"tree",
+		"events",
+		"graph",
+		"report",
+		"slowest",
+		"export --format folded",
+		"export --format chrome",
+		"export --format perfetto",
+		"export --format html",
+	};
+
+	(void)state;
+	record("", "1");
+	for (size_t i = 0; i < COUNT_OF(views); i++)
+		assert_string_equal(view("%s --all -j 1 | cksum", views[i]),
+				    view("%s --all -j 4 | cksum", views[i]));
+}
+
+static void a_trace_without_timing_shows_only_counts(void **state)
+{
+	uint64_t calls = value_of(record("--timing none", ""), "fib calls");
+	json_t *fib = find_object(report_rows(""), "function", "fib");
+
+	(void)state;
+	assert_int_equal(integer_in(fib, "calls"), calls);
+	assert_true(json_is_null(json_object_get(fib, "total_ns")));
+	assert_contains(view("report"), "# engine: emulate (no timing)\n# CALLS  FUNCTION");
+	assert_contains(view("tree -D 1"), "#    TID    FUNCTION\n [");
+	assert_contains(view("graph -D 1"), "#     CALLS   FUNCTION\n          1 | main\n");
+	assert_contains(view("export --format folded"), "\nmain;fib;fib 2\n");
+	assert_contains(view("events --format json -D 1"), "{\"time_ns\":null,");
+	assert_contains(view("info"), "timed: no\n");
+	assert_contains(try_view("slowest").err, "no timing");
+	assert_contains(try_view("export --format chrome").err, "no timing");
+}
+
+static void one_command_records_and_prints(void **state)
+{
+	struct outcome outcome;
+
+	(void)state;
+	record("", "");
+	outcome = try_view("--engine emulate -o run.data -f none -N fib -D 2 -- ./naps 1");
+	assert_int_equal(outcome.status, 3);
+	assert_contains(outcome.out, "fib calls: ");
+	assert_contains(outcome.out, "main() {\n  printf();\n  strtol();\n  now();\n  nap();\n");
+	assert_contains(view("info run.data"), "engine: emulate\n");
+	assert_int_equal(try_view("--engine emulate -- ./absent").status, 127);
+}
+
+static void a_missing_program_is_named_with_its_build_id(void **state)
+{
+	const char *id = run_ok("readelf -n naps | sed -n 's/.*Build ID: //p' | tr -d '\\n'");
+
+	(void)state;
+	record("", "");
+	run_ok("mv naps moved && rm -rf .debug");
+	assert_contains(try_view("report").err, text("/naps (build-id %s)", id));
+	assert_contains(view("info"), text("/naps (build-id %s)", id));
+	run_ok("mv moved naps");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(counts_and_times_are_the_programs_own),
+		cmocka_unit_test(call_sites_can_have_lines),
+		cmocka_unit_test(output_is_the_same_for_any_number_of_jobs),
+		cmocka_unit_test(a_trace_without_timing_shows_only_counts),
+		cmocka_unit_test(one_command_records_and_prints),
+		cmocka_unit_test(a_missing_program_is_named_with_its_build_id),
+	};
+
+	return cmocka_run_group_tests(tests, build_program, leave_scratch);
+}
