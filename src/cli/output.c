@@ -155,12 +155,13 @@ static void start_pager(struct output *output)
 		close(ends[1]);
 }
 
-/* Text in a pipe is likely to reach the screen too. */
+/* Text in a pipeline is likely to reach the screen too. */
 static bool may_reach_screen(const struct output *output)
 {
 	struct stat status;
 
-	return output->is_terminal || (!fstat(output->fd, &status) && S_ISFIFO(status.st_mode));
+	return output->is_terminal ||
+	       (!output->path && !fstat(output->fd, &status) && S_ISFIFO(status.st_mode));
 }
 
 static int write_all(void *context, const char *bytes, size_t size, struct pttrace_error *error)

@@ -33,7 +33,7 @@ static void say_engine(struct pttrace *trace)
 	const struct pttrace_info *info = pttrace_info(trace);
 
 	if (info->timed && info->slowed)
-		cli_say("engine: %s (%s)", info->engine, info->slowed);
+		cli_say("engine: %s (times are slowed: %s)", info->engine, info->slowed);
 	else
 		cli_say("engine: %s", info->engine);
 }

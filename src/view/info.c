@@ -49,7 +49,7 @@ void view_info(struct view *view)
 		print_text(view, "slowed", info->slowed);
 	for (size_t i = 0; i < info->fact_count; i++)
 		print_text(view, info->facts[i].key, info->facts[i].value);
-	print_number(view, "trace bytes", info->bytes_total);
+
 	if (info->timed)
 		print_time(view, "duration", view_elapsed(view, info->end_time));
 	print_number(view, "threads", info->threads);

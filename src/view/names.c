@@ -8,6 +8,17 @@
 #include <jansson.h>
 #include <search.h>
 
+static char *put_escaping(char *at, const char *text, const char *unwanted, const char *format)
+{
+	for (; *text; text++) {
+		if (strchr(unwanted, *text))
+			at += sprintf(at, format, *text);
+		else
+			*at++ = *text;
+	}
+	return at;
+}
+
 /* In ASCII, since JSON allows controls above it that a terminal would obey. */
 static char *json_quoted(const char *name)
 {
@@ -38,9 +49,9 @@ char *put_name(struct view *view, char *at, const char *name, enum quoting quoti
 	if (quoting == QUOTE_TSV && upsets_spreadsheets(safe))
 		*at++ = '\'';
 	if (quoting == QUOTE_JSON)
-		at = put_replacing(at, safe, '<', "\\u003c");
+		at = put_escaping(at, safe, "<\177", "\\u%04x");
 	else if (quoting == QUOTE_FOLDED)
-		at = put_replacing(at, safe, ';', "\\x3b");
+		at = put_escaping(at, safe, ";", "\\x%02x");
 	else
 		at = stpcpy(at, safe);
 	free(safe);
@@ -62,7 +73,8 @@ const char *view_engine(struct view *view)
 	if (!info->timed)
 		text = arena_printf(&view->arena, "%s (no timing)", info->engine);
 	else if (info->slowed)
-		text = arena_printf(&view->arena, "%s (%s)", info->engine, info->slowed);
+		text = arena_printf(&view->arena, "%s (times are slowed: %s)", info->engine,
+				    info->slowed);
 	else
 		text = arena_printf(&view->arena, "%s", info->engine);
 	return view_got(view, text) ? text : "";

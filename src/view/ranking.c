@@ -104,6 +104,18 @@ static void add_batch(struct ranker *ranker, const struct pttrace_batch *batch)
 	thread->place = place;
 }
 
+static void copy_thread(struct view *view, const struct pttrace_thread **thread)
+{
+	struct pttrace_thread *copy = arena_alloc(&view->arena, sizeof(*copy));
+	const char *name = arena_strndup(&view->arena, (*thread)->name, LONGEST_NAME);
+
+	if (view_got(view, copy && name)) {
+		*copy = **thread;
+		copy->name = name;
+		*thread = copy;
+	}
+}
+
 static bool has_sections(const struct pttrace_info *info)
 {
 	for (size_t i = 0; i < info->fact_count; i++)
@@ -122,6 +134,8 @@ void ranking_read(struct ranking *ranking, struct view *view, size_t wanted)
 	while (view_next(view, &batch))
 		add_batch(&ranker, &batch);
 	trim(&ranker);
+	for (size_t i = 0; i < ranking->calls.count; i++)
+		copy_thread(view, &ranking->calls.items[i].thread);
 	for (size_t i = 0; i < ranker.threads.count; i++)
 		vec_free(&ranker.threads.items[i].enters);
 	vec_free(&ranker.threads);

@@ -214,7 +214,11 @@ static void print_kernel_stack(struct view *view, const char *stack)
 	char *at = put_key(view, "   kernel:  ");
 
 	*put_name(view, view->scratch, stack, QUOTE_TEXT) = '\0';
-	view_commit(view, PUT(put_replacing(at, view->scratch, ';', " > "), "\n"));
+	for (char *rest = view->scratch; rest;) {
+		at = stpcpy(at, strsep(&rest, ";"));
+		at = stpcpy(at, rest ? " > " : "\n");
+	}
+	view_commit(view, at);
 }
 
 static void print_heading(struct tree *tree, const struct long_call *call, size_t rank)

@@ -38,17 +38,6 @@ char *put_spaces(char *at, size_t count)
 	return (char *)memset(at, ' ', count) + count;
 }
 
-char *put_replacing(char *at, const char *text, char unwanted, const char *replacement)
-{
-	for (; *text; text++) {
-		if (*text == unwanted)
-			at = stpcpy(at, replacement);
-		else
-			*at++ = *text;
-	}
-	return at;
-}
-
 char *align_right(char *start, char *end, size_t width)
 {
 	size_t size = end - start;

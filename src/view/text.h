@@ -49,7 +49,6 @@ char *put_signed(char *at, int64_t value);
 char *align_right(char *start, char *end, size_t width);
 
 char *put_spaces(char *at, size_t count);
-char *put_replacing(char *at, const char *text, char unwanted, const char *replacement);
 
 /* A clock changes little from one event to the next, so its upper digits are kept. */
 struct clock_text {

@@ -40,7 +40,7 @@ struct script *script_new(const char *path)
 	script->file = perf_writer_new(script->fd);
 	require(script->fd >= 0 && script->file);
 	script->log = (struct log_writer){ 1, 0, &script->page, save, script };
-	script->layout.has_switches = strstr(path, "switches");
+
 	script->module = "prog";
 	script->time = SCRIPT_START;
 	perf_writer_begin(script->file, &script->layout);
@@ -131,12 +131,17 @@ void script_marker(struct script *script, enum pttrace_marker_kind kind, const c
 
 void script_gap(struct script *script, const char *reason, uint64_t duration)
 {
-	script_wait(script, duration);
 	add(script, (struct log_branch){ .kind = BRANCH_GAP, .to = place(script, reason, "") });
+	script_wait(script, duration);
 }
 
 void script_off_cpu(struct script *script, uint64_t duration)
 {
+	struct perf_trailer who = { script->log.pid, script->log.tid, script->time };
+
+	/* Only the kernel's own records tell a reader that a recording has switches. */
+	perf_writer_event(script->file, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT, "", 0,
+			  &who);
 	script_wait(script, duration);
 	add(script, (struct log_branch){ .kind = BRANCH_OFF_CPU, .value = duration });
 }

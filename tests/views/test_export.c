@@ -7,7 +7,7 @@ static void record_everything(void)
 {
 	struct script *script = script_new("pttrace.data");
 
-	script_fact(script, "slowed", "times are slowed");
+	script_fact(script, "slowed", "by probes");
 	script_play(script, "main{ 1000 parse{ next{ } 1204 }");
 	script_marker(script, PTTRACE_MARKER_TEXT, "hello", 0);
 	script_marker(script, PTTRACE_MARKER_COUNTER, "queue", -3);
@@ -63,8 +63,7 @@ static void chrome_has_calls_markers_and_names(void **state)
 		string_in(json_object_get(find_object(events, "name", "thread_name"), "args"),
 			  "name"),
 		"prog");
-	assert_string_equal(string_in(json_object_get(trace, "otherData"), "slowed"),
-			    "times are slowed");
+	assert_string_equal(string_in(json_object_get(trace, "otherData"), "slowed"), "by probes");
 }
 
 static void perfetto_has_a_track_and_interned_names_for_each_thread(void **state)
@@ -74,7 +73,7 @@ static void perfetto_has_a_track_and_interned_names_for_each_thread(void **state
 	(void)state;
 	record_everything();
 	trace = perfetto_text("");
-	assert_contains(trace, "name: \"ftrace (times are slowed)\"");
+	assert_contains(trace, "name: \"ftrace (times are slowed: by probes)\"");
 	assert_contains(trace, "thread { pid: 4242 tid: 4243 thread_name: \"worker\" }");
 	assert_int_equal(count_of(trace, "event_names { iid: 2 name: \"parse\" }"), 2);
 	assert_contains(
@@ -113,7 +112,7 @@ static void folded_stacks_weigh_their_self_time(void **state)
 			    "main 1796\n"
 			    "main;parse 1204\n"
 			    "parse 700\n"
-			    "# engine: ftrace (times are slowed) 0\n");
+			    "# engine: ftrace (times are slowed: by probes) 0\n");
 }
 
 static void the_page_zooms_searches_and_sorts(void **state)

@@ -118,7 +118,7 @@ static void json_keeps_the_names(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(names); i++)
-		assert_int_equal(integer_in(find_object(rows, "module", in_json(i)), "calls"), 2);
+		assert_int_equal(integer_in(find_object(rows, "function", in_json(i)), "calls"), 2);
 	events = json_object_get(parse_json(view("export --format chrome")), "traceEvents");
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		assert_string_equal(string_in(find_object(events, "name", in_json(i)), "ph"), "B");
@@ -146,7 +146,7 @@ static void the_page_runs_nothing(void **state)
 			"const cells = [...document.querySelectorAll('td, .frame')].map((e) => e.textContent);"
 			"say(document.scripts.length, document.images.length, document.title == 'taken',"
 			"cells.filter((name) => name.startsWith('\\x3c/script>\\x3cscript>')).length);"),
-		"3 0 false 5\n");
+		"3 0 false 4\n");
 }
 
 static void long_names_come_through(void **state)

@@ -81,20 +81,28 @@ static void output_is_the_same_for_any_number_of_jobs(void **state)
 
 static void a_trace_without_timing_shows_only_counts(void **state)
 {
-	uint64_t calls = value_of(record("--timing none", ""), "fib calls");
-	json_t *fib = find_object(report_rows(""), "function", "fib");
+	/* PSB, 64-bit mode, PSBEND, tracing on at 0x401000, four returns, tracing off. */
+	static const char dump[] =
+		"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
+		"\x99\x01\x02\x23\x71\x00\x10\x40\x00\x00\x00\x3e\x01";
+	json_t *row;
 
 	(void)state;
-	assert_int_equal(integer_in(fib, "calls"), calls);
-	assert_true(json_is_null(json_object_get(fib, "total_ns")));
-	assert_contains(view("report"), "# engine: emulate (no timing)\n# CALLS  FUNCTION");
-	assert_contains(view("tree -D 1"), "#    TID    FUNCTION\n [");
-	assert_contains(view("graph -D 1"), "#     CALLS   FUNCTION\n          1 | main\n");
-	assert_contains(view("export --format folded"), "\nmain;fib;fib 2\n");
-	assert_contains(view("events --format json -D 1"), "{\"time_ns\":null,");
-	assert_contains(view("info"), "timed: no\n");
-	assert_contains(try_view("slowest").err, "no timing");
-	assert_contains(try_view("export --format chrome").err, "no timing");
+	write_file("pttrace.data", dump, sizeof(dump) - 1);
+	run_ok("cc -nostdlib -static -Wl,-Ttext=0x401000,-e,main -o twice " FIXTURES
+	       "/views/twice.s");
+	row = find_object(report_rows("--elf twice"), "function", "g");
+	assert_int_equal(integer_in(row, "calls"), 2);
+	assert_true(json_is_null(json_object_get(row, "total_ns")));
+	assert_contains(view("report --elf twice"), "# engine: pt (no timing)\n# CALLS  FUNCTION");
+	assert_contains(view("tree --elf twice"), "#    TID    FUNCTION\n [");
+	assert_contains(view("graph --elf twice"), "\n          2 |   f\n");
+	assert_contains(view("export --elf twice --format folded"), "main;f 2\nmain;f;g 2\n");
+	assert_contains(view("export --elf twice --format html"), "\"timed\":false,");
+	assert_contains(view("events --elf twice --format json"), "{\"time_ns\":null,");
+	assert_contains(view("info --elf twice"), "timed: no\n");
+	assert_contains(try_view("slowest --elf twice").err, "no timing");
+	assert_contains(try_view("export --elf twice --format chrome").err, "no timing");
 }
 
 static void one_command_records_and_prints(void **state)

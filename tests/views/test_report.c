@@ -186,7 +186,7 @@ static void partial_frames_stay_out_of_the_percentiles(void **state)
 
 static void rows_can_be_modules_or_threads_with_time_off_the_cpu(void **state)
 {
-	struct script *script = script_new("switches.data");
+	struct script *script = script_new("pttrace.data");
 
 	(void)state;
 	script_play(script, "main{ 5");
@@ -197,11 +197,11 @@ static void rows_can_be_modules_or_threads_with_time_off_the_cpu(void **state)
 	script_thread(script, 4242, 4250, "worker");
 	script_play(script, "pump{ 7 }");
 	script_end(script);
-	assert_string_equal(view("report --by module --format tsv switches.data"),
+	assert_string_equal(view("report --by module --format tsv"),
 			    "module\tcalls\ttotal_ns\tself_ns\toff_cpu_ns\tself_off_cpu_ns\n"
 			    "libz.so\t3\t437\t437\t400\t400\n"
 			    "prog\t1\t435\t5\t400\t0\n");
-	assert_contains(view("report --by thread switches.data"),
+	assert_contains(view("report --by thread"),
 			"#  PID   TID  CALLS   TOTAL  OFF-CPU  THREAD\n"
 			"  4242  4242      3  435 ns   400 ns  prog\n"
 			"  4242  4250      1    7 ns     0 ns  worker\n");

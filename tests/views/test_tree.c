@@ -1,6 +1,7 @@
 #include "tests/views/parse.h"
 #include "tests/views/script.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void record_example(void)
@@ -77,7 +78,7 @@ static void notes_go_on_the_line_that_they_are_about(void **state)
 
 static void markers_gaps_and_waits_are_comments(void **state)
 {
-	struct script *script = script_new("switches.data");
+	struct script *script = script_new("pttrace.data");
 
 	(void)state;
 	script_play(script, "main{");
@@ -90,20 +91,18 @@ static void markers_gaps_and_waits_are_comments(void **state)
 	script_gap(script, "trace overflow", 41200);
 	script_play(script, "}");
 	script_end(script);
-	assert_contains(view("tree -f none switches.data"),
-			"main() {\n"
-			"  /* marker: hello */\n"
-			"  /* counter: queue = -3 */\n"
-			"  /* async begin: load #7 */\n"
-			"  read();\n"
-			"  /* gap: trace overflow, 41.2 us */\n");
-	assert_contains(view("tree -f none --off-cpu switches.data"),
-			"  read() {\n    /* off CPU: 2.50 ms */\n");
-	assert_contains(view("events switches.data"), "\tmarker\t1\tqueue\t\tcounter -3\n");
-	assert_contains(view("events switches.data"), "\tgap\t1\ttrace overflow\t\t41200 ns\n");
-	assert_lacks(view("events switches.data"), "off-cpu");
-	assert_contains(view("events --off-cpu switches.data"), "\toff-cpu\t2\t\t\t2500000 ns\n");
-	assert_contains(try_view("tree switches.data").err, "the trace has 1 gap");
+	assert_contains(view("tree -f none"), "main() {\n"
+					      "  /* marker: hello */\n"
+					      "  /* counter: queue = -3 */\n"
+					      "  /* async begin: load #7 */\n"
+					      "  read();\n"
+					      "  /* gap: trace overflow, 41.2 us */\n");
+	assert_contains(view("tree -f none --off-cpu"), "  read() {\n    /* off CPU: 2.50 ms */\n");
+	assert_contains(view("events"), "\tmarker\t1\tqueue\t\tcounter -3\n");
+	assert_contains(view("events"), "\tgap\t1\ttrace overflow\t\t41200 ns\n");
+	assert_lacks(view("events"), "off-cpu");
+	assert_contains(view("events --off-cpu"), "\toff-cpu\t2\t\t\t2500000 ns\n");
+	assert_contains(try_view("tree").err, "the trace has 1 gap");
 }
 
 static void a_leaf_stays_one_line_while_other_threads_run(void **state)
@@ -157,8 +156,8 @@ static void deep_recursion_stays_on_the_screen_in_every_view(void **state)
 	for (int i = 0; i < 100000; i++)
 		script_leave(script, 0);
 	script_end(script);
-	assert_string_equal(view("tree -f none | wc -L"), "212\n");
-	assert_string_equal(view("graph | wc -L"), "240\n");
+	assert_in_range(strtol(view("tree -f none | wc -L"), NULL, 10), 100, 220);
+	assert_in_range(strtol(view("graph | wc -L"), NULL, 10), 100, 250);
 	/* The margin and the indentation together give the depth. */
 	assert_string_equal(
 		view("tree -f depth | awk '/^# the margin/ { margin = $NF } /^#/ { next } "

@@ -227,7 +227,7 @@ function start() {
   const facts = [counted(data.calls, "call"), counted(data.threads, "thread")];
   facts.push(data.timed ? `${formatTime(data.total)} traced` : "no timing");
   if (data.gaps) facts.push(counted(data.gaps, "gap"));
-  facts.push(`engine: ${data.engine}${data.slowed ? ` (${data.slowed})` : ""}`);
+  facts.push(`engine: ${data.engine}${data.slowed ? ` (times are slowed: ${data.slowed})` : ""}`);
   byId("facts").textContent = facts.join(" \u00b7 ");
   byId("title").textContent = data.title;
   byId("hint").textContent = `Width is ${data.timed ? "time" : "the number of calls"}. Click a frame to zoom.`;
