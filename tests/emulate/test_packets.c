@@ -5,7 +5,7 @@
 
 static void need_perf(void)
 {
-	if (run("perf script --itrace=help 2>&1 | grep -q itrace").status)
+	if (run("perf --version").status)
 		skip_because("perf is not installed");
 }
 

@@ -15,7 +15,7 @@ static const char *program_errors(const char *errors)
 /* @before is a command that sets the scene and runs the rest. Returns the traced run. */
 static struct outcome expect_same_after(const char *before, const char *command)
 {
-	struct outcome alone = run("%s %s", before, command);
+	struct outcome alone = run("%s %s; exit", before, command);
 	struct outcome traced =
 		run("%s " PTTRACE " record --engine emulate -- %s", before, command);
 

@@ -49,7 +49,7 @@ static const char *lasting_part(const char *file)
 
 const char *trial_fault(const struct trial *trial)
 {
-	struct outcome alone = run(PATIENCE "%s >alone.txt", trial->command);
+	struct outcome alone = run(PATIENCE "%s >alone.txt; exit", trial->command);
 	struct outcome traced = run(PATIENCE PTTRACE " record --engine %s -- %s >report.txt",
 				    trial->engine, trial->command);
 	struct outcome view = run(PATIENCE PTTRACE " tree -f tid >tree.txt");

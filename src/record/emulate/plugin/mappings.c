@@ -170,11 +170,12 @@ static void report(struct thread *thread, uint64_t start, uint64_t size, uint64_
 					      .flags = MAP_PRIVATE,
 				      } };
 	struct region region = { start, start + record.fixed.size, offset };
-	uint16_t misc = PERF_RECORD_MISC_USER | describe_file(fd, &record, &region);
+	struct perf_event_header header = { PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER };
 
+	header.misc |= describe_file(fd, &record, &region);
 	remember(region);
-	slot_record(thread, PERF_RECORD_MMAP2, misc, &record,
-		    offsetof(struct mmap_record, path) + strlen(record.path) + 1);
+	header.size = sizeof(record.fixed) + strlen(record.path) + 1;
+	slot_record(thread, trace_reserve_time(&thread->trace), header, &record);
 }
 
 void mappings_report_mmap(struct thread *thread, uint64_t start)

@@ -52,8 +52,10 @@ void flow_crash(struct thread *thread);
 /* slot.c. Opening takes the slot @inherited, or a free one if that is -1. */
 void slot_open(struct thread *thread, int inherited);
 void slot_unmap(struct thread *thread);
-void slot_record(struct thread *thread, uint32_t type, uint16_t misc, const void *body,
-		 size_t size);
+
+/* The size in @header is that of @body alone. */
+void slot_record(struct thread *thread, uint64_t time, struct perf_event_header header,
+		 const void *body);
 void slot_record_name(struct thread *thread, bool is_exec);
 
 /* Sleeps briefly. False, at once, if there is no recorder to wait for. */

@@ -112,15 +112,15 @@ static uint64_t put(struct slot *slot, uint64_t position, const void *bytes, siz
 	return position;
 }
 
-void slot_record(struct thread *thread, uint32_t type, uint16_t misc, const void *body, size_t size)
+void slot_record(struct thread *thread, uint64_t time, struct perf_event_header header,
+		 const void *body)
 {
 	struct slot *slot = thread->slot;
-	struct perf_trailer trailer = { slot->pid, slot->tid, trace_reserve_time(&thread->trace) };
-	size_t padding = -size % 8;
-	struct perf_event_header header = { type, misc,
-					    sizeof(header) + size + padding + sizeof(trailer) };
+	struct perf_trailer trailer = { slot->pid, slot->tid, time };
+	size_t size = header.size, padding = -size % 8;
 	uint64_t head = slot->control.data_head;
 
+	header.size = sizeof(header) + size + padding + sizeof(trailer);
 	while (head + header.size - __atomic_load_n(&slot->control.data_tail, __ATOMIC_ACQUIRE) >
 	       DATA_RING_SIZE)
 		if (thread->slot_index < 0 || !wait_for_recorder())
@@ -138,8 +138,10 @@ void slot_record_name(struct thread *thread, bool is_exec)
 		int32_t pid, tid;
 		char name[16];
 	} body = { thread->slot->pid, thread->slot->tid };
+	struct perf_event_header header = { PERF_RECORD_COMM,
+					    is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
+					    sizeof(body) };
 
 	prctl(PR_GET_NAME, body.name);
-	slot_record(thread, PERF_RECORD_COMM, is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0, &body,
-		    sizeof(body));
+	slot_record(thread, trace_reserve_time(&thread->trace), header, &body);
 }

@@ -15,6 +15,7 @@ static struct {
 	pthread_key_t last_act;
 	LIST_HEAD(, thread) threads;
 	int32_t parent_pid, parent_tid; /* of the clone whose turn it is; 0 before the first */
+	uint64_t clone_time; /* when its parent had the stack and the mappings to inherit */
 } tasks;
 
 static _Thread_local uint64_t clone_flags;
@@ -53,10 +54,11 @@ static void open_child(struct thread *thread)
 	struct {
 		int32_t pid, parent_pid, tid, parent_tid;
 		uint64_t time;
-	} body = { getpid(), tasks.parent_pid, gettid(), tasks.parent_tid, monotonic_now() };
+	} body = { getpid(), tasks.parent_pid, gettid(), tasks.parent_tid, tasks.clone_time };
 
 	slot_open(thread, -1);
-	slot_record(thread, PERF_RECORD_FORK, 0, &body, sizeof(body));
+	slot_record(thread, body.time,
+		    (struct perf_event_header){ PERF_RECORD_FORK, 0, sizeof(body) }, &body);
 }
 
 struct thread *thread_begin(unsigned vcpu, struct guest_registers *registers)
@@ -113,6 +115,7 @@ void clone_begin(struct thread *thread, uint64_t flags)
 {
 	take_turn();
 	clone_flags = flags;
+	tasks.clone_time = trace_reserve_time(&thread->trace);
 	tasks.parent_pid = thread->slot->pid;
 	tasks.parent_tid = thread->slot->tid;
 	if (flags & CLONE_VFORK)
