@@ -135,7 +135,10 @@ static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64
 	bool named = patterns_match_module(&scope->modules, module);
 
 	named |= patterns_match_module(&scope->only_modules, module);
-	if (function->flags & FUNCTION_NO_CODE)
+	/* Probes know the functions of system libraries only by name. Python's have a file. */
+	if (function->flags & FUNCTION_NO_CODE &&
+	    (!(module->flags & MODULE_SYSTEM) ||
+	     symbolizer_describe(recording->symbolizer, id).file))
 		return ROLE_MAIN;
 	if (module->flags & MODULE_LOADER)
 		return named ? ROLE_MAIN : ROLE_LOADER;

@@ -138,17 +138,19 @@ static bool is_own(const events *list, long index)
 
 static bool in_scope(const struct pttrace_options *options, const events *list, long index)
 {
-	return options->all || options->modules || is_own(list, index) ||
-	       is_own(list, parent_of(list, index)) || list->items[index].notes & PTTRACE_SIGNAL;
+	if (index < 0)
+		return false;
+	if (options->all || is_own(list, index) || list->items[index].notes & PTTRACE_SIGNAL)
+		return true;
+	return options->modules ? in_scope(options, list, parent_of(list, index))
+				: is_own(list, parent_of(list, index));
 }
 
 static void drop_tail_notes(const struct pttrace_options *options, events *list)
 {
 	for (size_t i = 0; i < list->count && !options->all; i++) {
-		long parent = parent_of(list, i);
-
 		if (list->items[i].kind != PTTRACE_ENTER ||
-		    (parent >= 0 && in_scope(options, list, parent)))
+		    in_scope(options, list, parent_of(list, i)))
 			continue;
 		list->items[i].notes &= ~PTTRACE_TAIL_CALL;
 		list->items[leave_of(list, i)].notes &= ~PTTRACE_TAIL_CALL;
