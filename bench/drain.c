@@ -38,7 +38,8 @@ static void *produce(void *context)
 		struct timespec when = { due / 1000000000, due % 1000000000 };
 
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &when, NULL);
-		if (head + STEP - __atomic_load_n(&control->aux_tail, __ATOMIC_ACQUIRE) > AUX_SIZE) {
+		if (head + STEP - __atomic_load_n(&control->aux_tail, __ATOMIC_ACQUIRE) >
+		    AUX_SIZE) {
 			hardware->lost += STEP;
 			continue;
 		}
@@ -100,7 +101,8 @@ static double run(const char *folder, struct hardware *hardware,
 {
 	int file = open(folder, O_TMPFILE | O_RDWR, 0600), memory = memfd_create("ring", 0);
 	struct perf_writer *writer = perf_writer_new(file);
-	struct drain *drain = drain_new(&(struct drain_setup){ .writer = writer, .read_tsc = read_tsc });
+	struct drain *drain =
+		drain_new(&(struct drain_setup){ .writer = writer, .read_tsc = read_tsc });
 	static const struct perf_pt pt = { .per_cpu = true };
 	struct pttrace_error error;
 	uint64_t start;
@@ -130,7 +132,8 @@ int main(int argc, char **argv)
 	const char *folder = argc > 1 ? argv[1] : "/dev/shm";
 	double wanted = argc > 2 ? strtod(argv[2], NULL) : 500;
 	double seconds = argc > 3 ? strtod(argv[3], NULL) : 2, rate;
-	struct hardware hardware = { .wake = eventfd(0, 0), .bytes_per_ns = wanted / 1e3,
+	struct hardware hardware = { .wake = eventfd(0, 0),
+				     .bytes_per_ns = wanted / 1e3,
 				     .total = (uint64_t)(wanted * seconds * 1e6) };
 
 	check(wanted > 0 && seconds > 0, "run at that rate");

@@ -12,7 +12,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { OPTION_SELF_TEST = 0x7300 };
+enum {
+	OPTION_SELF_TEST = 0x7300
+};
 
 static void print_setting(const char *name)
 {

@@ -20,21 +20,31 @@
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
 
-static char python_program[] = "import threading\n"
-			       "def test_leaf(): pass\n"
-			       "def test_step(): test_leaf(); test_leaf()\n"
-			       "def test_worker():\n"
-			       "    for _ in range(" TEXT(SELF_TEST_STEPS) "): test_step()\n"
-			       "def test_last(): pass\n"
-			       "ts = [threading.Thread(target=test_worker) for _ in range(" TEXT(SELF_TEST_THREADS) ")]\n"
-			       "for t in ts: t.start()\n"
-			       "for t in ts: t.join()\n"
-			       "test_last()\n";
+static char python_program[] =
+	"import threading\n"
+	"def test_leaf(): pass\n"
+	"def test_step(): test_leaf(); test_leaf()\n"
+	"def test_worker():\n"
+	"    for _ in range(" TEXT(
+		SELF_TEST_STEPS) "): test_step()\n"
+				 "def test_last(): pass\n"
+				 "ts = [threading.Thread(target=test_worker) for _ in range(" TEXT(
+					 SELF_TEST_THREADS) ")]\n"
+							    "for t in ts: t.start()\n"
+							    "for t in ts: t.join()\n"
+							    "test_last()\n";
 
 /* Each of the first three is called by the one before. */
-enum { WORKER, STEP, LEAF, LAST, FUNCTIONS };
+enum {
+	WORKER,
+	STEP,
+	LEAF,
+	LAST,
+	FUNCTIONS
+};
 
-static const char *const names[FUNCTIONS] = { "test_worker", "test_step", "test_leaf", "test_last" };
+static const char *const names[FUNCTIONS] = { "test_worker", "test_step", "test_leaf",
+					      "test_last" };
 
 #define SOME UINT64_MAX
 #define ANY (UINT64_MAX - 1)
@@ -107,11 +117,14 @@ static int check_tree(const char *path, const struct trial *trial, struct pttrac
 			return error_set(error, PTTRACE_EIO, "%s is not in the tree", names[i]);
 		if (wanted < ANY && found != wanted)
 			return error_set(error, PTTRACE_EIO,
-					 "%s has %" PRIu64 " calls instead of %" PRIu64, names[i], found, wanted);
+					 "%s has %" PRIu64 " calls instead of %" PRIu64, names[i],
+					 found, wanted);
 	}
 	if (tally.misplaced || tally.gaps)
 		return error_set(error, PTTRACE_EIO,
-				 "%" PRIu64 " calls are under the wrong caller, and there are %" PRIu64 " gaps",
+				 "%" PRIu64
+				 " calls are under the wrong caller, and there are %" PRIu64
+				 " gaps",
 				 tally.misplaced, tally.gaps);
 	return 0;
 }
@@ -128,7 +141,8 @@ static pid_t start_server(char *program)
 		return 0;
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	if (posix_spawn(&server, program, &actions, NULL, (char *[]){ program, "serve", NULL }, environ))
+	if (posix_spawn(&server, program, &actions, NULL, (char *[]){ program, "serve", NULL },
+			environ))
 		server = 0;
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
@@ -170,7 +184,8 @@ static int record_trial(const struct engine *engine, const struct trial *trial, 
 	if (result.signal == SIGINT)
 		raise(SIGINT);
 	if (!failed && result.status)
-		return error_set(error, PTTRACE_EIO, "the program ended with status %d", result.status);
+		return error_set(error, PTTRACE_EIO, "the program ended with status %d",
+				 result.status);
 	return failed;
 }
 
@@ -199,7 +214,8 @@ static bool run_trial(const struct engine *engine, const struct trial *trial, ch
 		printf("%-8s %-10s skipped: %s\n", "", trial->name, error.message);
 		return true;
 	}
-	printf("%-8s %-10s %s%s\n", "", trial->name, passed ? "ok" : "FAILED: ", passed ? "" : error.message);
+	printf("%-8s %-10s %s%s\n", "", trial->name,
+	       passed ? "ok" : "FAILED: ", passed ? "" : error.message);
 	if (!access(path, F_OK))
 		printf("%-8s %-10s the recording is %s\n", "", "", path);
 	return passed;

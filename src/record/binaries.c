@@ -3,9 +3,10 @@
 #include "src/record/cache.h"
 #include "src/record/proc.h"
 #include "src/record/user.h"
+#include "symbolize/build_id.h"
+#include "symbolize/elf_file.h"
+#include "symbolize/files.h"
 
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <search.h>
@@ -70,16 +71,12 @@ static int compare_versions(const void *a, const void *b)
 
 static struct build_id read_build_id(int fd)
 {
+	struct elf_file file = { 0 };
 	struct build_id id = { 0 };
-	Elf *elf = elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-	const void *bytes;
-	ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
 
-	if (size > 0 && size <= BUILD_ID_MOST) {
-		id.size = size;
-		memcpy(id.bytes, bytes, size);
-	}
-	elf_end(elf);
+	if (!elf_file_read(&file, fd, "") && file.is_elf)
+		id = elf_file_identity(&file);
+	elf_file_close(&file);
 	return id;
 }
 
@@ -111,7 +108,7 @@ static bool take_file(struct binaries *binaries, int fd, struct perf_mapping *ma
 	if (fstat(fd, &file) || (!wanted->size && mapping->inode && mapping->inode != file.st_ino))
 		return false;
 	known = get_to_know(binaries, fd, &file);
-	if (!known || (wanted->size && memcmp(wanted, &known->build_id, 1 + wanted->size) != 0))
+	if (!known || (wanted->size && !build_id_equal(wanted, &known->build_id)))
 		return false;
 	mapping->build_id = known->build_id;
 	if (known->build_id.size && !known->saved) {
@@ -122,33 +119,18 @@ static bool take_file(struct binaries *binaries, int fd, struct perf_mapping *ma
 	return true;
 }
 
-/* Opening a device can have effects, and a FIFO can block. */
-static int open_regular(const char *path)
-{
-	int handle = open(path, O_PATH | O_CLOEXEC), fd = -1;
-	struct stat file;
-	char link[32];
-
-	if (handle < 0)
-		return -1;
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
-	if (!fstat(handle, &file) && S_ISREG(file.st_mode))
-		fd = open(link, O_RDONLY | O_CLOEXEC);
-	close(handle);
-	return fd;
-}
-
 static bool take_path(struct binaries *binaries, const char *path, struct perf_mapping *mapping)
 {
 	const struct recorder *recorder = binaries->recorder;
 	/* A launched program can name any file, so it gets no help from root in reading it. */
 	struct record_user reader =
 		recorder->options->pid ? (struct record_user){ 0 } : recorder->user;
+	const char *problem;
 	bool taken;
 	int fd;
 
 	user_borrow_rights(&reader);
-	fd = open_regular(path);
+	fd = open_regular(path, 0, &problem);
 	user_return_rights(&reader);
 	if (fd < 0)
 		return false;

@@ -4,6 +4,8 @@
 
 #include "src/record/user.h"
 #include "support/vec.h"
+#include "symbolize/build_id.h"
+#include "symbolize/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,11 +25,12 @@
 struct entry {
 	int fd;
 	char *path;
-	char id[2 * BUILD_ID_MOST + 1];
+	struct build_id_text id;
 };
 
 struct cache {
 	const struct record_user *user;
+	char root[PATH_MAX]; /* "" if the user has none */
 	pthread_t thread;
 	bool has_thread;
 
@@ -42,8 +45,12 @@ struct cache *cache_new(const struct record_user *user)
 {
 	struct cache *cache = malloc(sizeof(*cache));
 
-	if (cache)
-		*cache = (struct cache){ .user = user, .lock = PTHREAD_MUTEX_INITIALIZER };
+	if (!cache)
+		return NULL;
+	*cache = (struct cache){ .user = user, .lock = PTHREAD_MUTEX_INITIALIZER };
+	if (user->differs ? !user->home || !path_printf(cache->root, "%s/.debug", user->home)
+			  : !build_id_cache_root(cache->root))
+		*cache->root = '\0';
 	return cache;
 }
 
@@ -138,27 +145,25 @@ static int store(int root, const struct entry *entry)
 
 	if (fstat(entry->fd, &file))
 		return -1;
-	snprintf(link, sizeof(link), ".build-id/%.2s/%s", entry->id, entry->id + 2);
+	snprintf(link, sizeof(link), ".build-id/%.2s/%s", entry->id.hex, entry->id.hex + 2);
 	snprintf(name, sizeof(name), "%s/%s", link, kind);
 	/* A stripped file has the build-id of the whole one, which is the better to keep. */
 	if (!fstatat(root, name, &saved, 0))
 		return saved.st_size >= file.st_size ? 0 : place_file(root, name, entry, &file);
 
-	snprintf(name, sizeof(name), "%s/%s/%s", folder, entry->id, kind);
+	snprintf(name, sizeof(name), "%s/%s/%s", folder, entry->id.hex, kind);
 	if (make_parents(root, name) || place_file(root, name, entry, &file) ||
 	    make_parents(root, link))
 		return -1;
-	snprintf(name, sizeof(name), "../../%s/%s", folder, entry->id);
+	snprintf(name, sizeof(name), "../../%s/%s", folder, entry->id.hex);
 	unlinkat(root, link, 0);
 	return symlinkat(name, root, link) && errno != EEXIST ? -1 : 0;
 }
 
 static void save(struct cache *cache, const struct entry *entry)
 {
-	char path[PATH_MAX];
+	const char *path = cache->root;
 	int root;
-
-	snprintf(path, sizeof(path), "%s/.debug", cache->user->home);
 	mkdir(path, 0700);
 	root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	/* A user without a home, such as nobody, has no cache and expects none. */
@@ -208,11 +213,10 @@ void cache_add(struct cache *cache, int fd, const char *path, const struct build
 	struct entry entry;
 	bool queued, was_working;
 
-	if (!cache->user->home || strstr(path, "/../"))
+	if (!*cache->root || strstr(path, "/../"))
 		return;
-	entry = (struct entry){ fcntl(fd, F_DUPFD_CLOEXEC, 0), strdup(path) };
-	for (size_t i = 0; i < build_id->size; i++)
-		snprintf(entry.id + 2 * i, 3, "%02x", build_id->bytes[i]);
+	entry = (struct entry){ fcntl(fd, F_DUPFD_CLOEXEC, 0), strdup(path),
+				build_id_text(build_id) };
 
 	pthread_mutex_lock(&cache->lock);
 	queued = entry.fd >= 0 && entry.path && vec_push(&cache->queue, entry);

@@ -2,6 +2,7 @@
 #include "src/record/engines.h"
 
 #include "src/record/binaries.h"
+#include "src/record/python/hint.h"
 #include "src/record/session.h"
 
 #include <stdio.h>
@@ -205,16 +206,27 @@ static int choose(struct session *session, struct pttrace_error *error)
 			 "no engine can record this (%s); `pttrace doctor` has remedies", causes);
 }
 
+static void mention_python(struct session *session)
+{
+	const char *engine = session->options.engine, *program = session->command.path;
+
+	if (program && (!engine || engine_is_automatic(engine_named(engine))) &&
+	    is_python_program(program))
+		recorder_say(
+			&session->recorder, MESSAGE_NOTE,
+			"this shows the interpreter's C functions; for Python functions, use --engine python");
+}
+
 int engines_start(struct session *session, struct pttrace_error *error)
 {
 	const struct record_options *options = &session->options;
-	const struct engine *engine;
+	const struct engine *engine = engine_named(options->engine ? options->engine : "none");
 
-	if (!options->engine && (options->argv || options->pid))
-		return choose(session, error);
-	engine = engine_named(options->engine ? options->engine : "none");
 	if (!engine)
 		return error_set(error, PTTRACE_EINVAL, "there is no engine '%s'", options->engine);
+	mention_python(session);
+	if (!options->engine && (options->argv || options->pid))
+		return choose(session, error);
 	if (!try_engine(session, engine, error))
 		return 0;
 	if (error->code == PTTRACE_EUNAVAILABLE)

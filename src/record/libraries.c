@@ -2,10 +2,11 @@
 
 #include "src/record/proc.h"
 #include "src/record/user.h"
+#include "symbolize/elf_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <gelf.h>
+
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,25 +17,6 @@ struct listing {
 	struct recorder *recorder;
 	path_list *paths;
 };
-
-int libraries_segments(const char *path, uint32_t type, uint32_t flags, segment_list *segments,
-		       struct pttrace_error *error)
-{
-	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), result = 0;
-	GElf_Phdr header;
-	Elf *elf;
-
-	if (fd < 0)
-		return error_os(error, errno, "cannot read %s", path);
-	elf = elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-	for (int i = 0; !result && gelf_getphdr(elf, i, &header); i++)
-		if (header.p_type == type && (header.p_flags & flags) == flags &&
-		    !vec_push(segments, (struct segment){ header.p_offset, header.p_filesz }))
-			result = error_nomem(error);
-	elf_end(elf);
-	close(fd);
-	return result;
-}
 
 /* What is not a file, such as the vdso or a deleted library, is left out. */
 static int add_path(const struct listing *listing, const char *path, struct pttrace_error *error)
@@ -58,20 +40,13 @@ static int add_mapped(void *listing, const struct perf_mapping *mapping,
 }
 
 /* Leaves @loader empty for a program that has none. */
-static int find_loader(const char *program, char loader[PATH_MAX], struct pttrace_error *error)
+static void find_loader(const char *program, char loader[PATH_MAX])
 {
-	segment_list segments = { 0 };
-	int result = libraries_segments(program, PT_INTERP, 0, &segments, error);
-	int fd = segments.count ? open(program, O_RDONLY | O_CLOEXEC) : -1;
+	struct elf_file file = { 0 };
+	const char *found = elf_file_open(&file, program) ? NULL : elf_file_interpreter(&file);
 
-	memset(loader, 0, PATH_MAX);
-	if (fd >= 0) {
-		if (pread(fd, loader, PATH_MAX - 1, segments.items[0].offset) < 0)
-			result = error_os(error, errno, "cannot read %s", program);
-		close(fd);
-	}
-	vec_free(&segments);
-	return result;
+	snprintf(loader, PATH_MAX, "%s", found ? found : "");
+	elf_file_close(&file);
 }
 
 static _Noreturn void run_loader(const struct recorder *recorder, const char *loader,
@@ -111,8 +86,7 @@ static int ask_loader(const struct listing *listing, const char *program,
 	pid_t child;
 	FILE *list;
 
-	if (find_loader(program, loader, error))
-		return -1;
+	find_loader(program, loader);
 	if (!*loader)
 		return 0;
 	if (pipe2(ends, O_CLOEXEC))

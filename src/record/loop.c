@@ -203,15 +203,9 @@ static void trace(struct session *session)
 
 	while (session->phase == PHASE_STARTING && session->gate >= 0)
 		watch_wait(session, session->recorder.tick_ms);
-	for (;;) {
-		int wait = check_deadlines(session, &deadlines);
+	while (!session->stop_reason) {
+		int wait;
 
-		if (session->stop_reason)
-			return;
-		watch_wait(session, session->wants_snapshot ? 0 : wait);
-		/* After a trigger, the history is being overwritten. */
-		if (session->stop_reason)
-			return;
 		drain_round(session);
 		if (session->wants_snapshot) {
 			session->wants_snapshot = false;
@@ -219,6 +213,9 @@ static void trace(struct session *session)
 			recorder_say(&session->recorder, MESSAGE_NOTE, "saved a snapshot in %s",
 				     session->options.output);
 		}
+		wait = check_deadlines(session, &deadlines);
+		if (!session->stop_reason)
+			watch_wait(session, wait);
 	}
 }
 

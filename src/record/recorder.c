@@ -9,7 +9,6 @@
 #include <sys/epoll.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
-#include <x86intrin.h>
 
 #define TICK_MS 100
 #define KEEP_FREE_MOST (UINT64_C(256) << 20)
@@ -35,7 +34,7 @@ uint64_t recorder_now(const struct recorder *recorder)
 
 	if (!recorder->perf_clock || !pt)
 		return monotonic_now();
-	return pt->time_zero + (uint64_t)((__uint128_t)__rdtsc() * pt->time_mult >> pt->time_shift);
+	return pt->time_zero + (uint64_t)((__uint128_t)tsc_now() * pt->time_mult >> pt->time_shift);
 }
 
 static uint64_t read_tsc(void *context)
@@ -44,7 +43,7 @@ static uint64_t read_tsc(void *context)
 	const struct perf_pt *pt = recorder->pt;
 
 	if (recorder->perf_clock || !pt || !pt->time_mult)
-		return __rdtsc();
+		return tsc_now();
 	return ((__uint128_t)(monotonic_now() - pt->time_zero) << pt->time_shift) / pt->time_mult;
 }
 
@@ -144,7 +143,7 @@ static void write_command(struct session *session)
 	for (char *const *word = session->options.argv; *word; word++)
 		snprintf(line + strlen(line), sizeof(line) - strlen(line), *line ? " %s" : "%s",
 			 *word);
-	perf_writer_fact(session->recorder.writer, "command", "%s", line);
+	perf_writer_fact(session->recorder.writer, "command line", "%s", line);
 }
 
 static int begin_file(struct session *session, struct pttrace_error *error)
@@ -186,6 +185,16 @@ static int find_process(struct session *session, struct pttrace_error *error)
 	return 0;
 }
 
+/* Now, since a short run can be over, and its file gone, before its mappings are drained. */
+static void save_program(struct session *session)
+{
+	char path[PATH_MAX];
+
+	if (session->command.path && realpath(session->command.path, path))
+		binaries_identify(session->binaries, &(struct perf_mapping){ .path = path },
+				  session->child);
+}
+
 static int set_up(struct session *session, struct pttrace_error *error)
 {
 	const struct record_options *options = &session->options;
@@ -200,6 +209,7 @@ static int set_up(struct session *session, struct pttrace_error *error)
 	if (destination_open(&session->output, options->output, &recorder->user, error) ||
 	    engines_start(session, error) || begin_file(session, error))
 		return -1;
+	save_program(session);
 	return job_interruption() ? -1 : 0;
 }
 

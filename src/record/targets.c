@@ -1,8 +1,8 @@
 #include "src/record/targets.h"
 
 #include "src/record/libraries.h"
+#include "symbolize/inventory.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -19,11 +19,6 @@ struct search {
 	path_list files;
 };
 
-static bool matches(const char *glob, const char *name)
-{
-	return !strcmp(glob, name) || !fnmatch(glob, name, 0);
-}
-
 static int add(struct search *search, const char *path, uint64_t offset, uint64_t size,
 	       struct pttrace_error *error)
 {
@@ -32,27 +27,15 @@ static int add(struct search *search, const char *path, uint64_t offset, uint64_
 		       : error_nomem(error);
 }
 
-static int search_segment(struct search *search, const char *glob, const char *path,
-			  struct module *module, struct segment segment,
-			  struct pttrace_error *error)
+static int add_module(struct search *search, const char *path, struct module *module,
+		      struct pttrace_error *error)
 {
-	uint64_t base;
+	const struct elf_file *file = module_file(module);
 
-	if (!module_address(module, segment.offset, &base))
-		return 0;
-	for (uint64_t address = base; address < base + segment.size;) {
-		struct extent extent = module_function_at(module, address);
-		const struct function *function = extent.function;
+	for (size_t i = 0; i < file->segments.count; i++) {
+		const struct segment *segment = &file->segments.items[i];
 
-		if (!function)
-			return error_nomem(error);
-		address = extent.end > address ? extent.end : address + 1;
-		if (function->flags & (FUNCTION_PLT | FUNCTION_UNBOUNDED) ||
-		    (search->entries_only && extent.start != function->entry) ||
-		    !matches(glob, symbolizer_describe(search->symbolizer, function->id).name))
-			continue;
-		if (add(search, path, extent.start - base + segment.offset,
-			extent.end - extent.start, error))
+		if (segment->executable && add(search, path, segment->offset, segment->size, error))
 			return -1;
 	}
 	return 0;
@@ -61,17 +44,23 @@ static int search_segment(struct search *search, const char *glob, const char *p
 static int search_file(struct search *search, const char *glob, const char *path,
 		       struct module *module, struct pttrace_error *error)
 {
-	bool whole = !search->entries_only && (matches(glob, module->name) || !strcmp(glob, path));
-	segment_list segments = { 0 };
-	int result = libraries_segments(path, PT_LOAD, PF_X, &segments, error);
+	extent_list extents = { 0 };
+	int result = 0;
 
-	for (size_t i = 0; !result && i < segments.count; i++) {
-		struct segment segment = segments.items[i];
+	if (!search->entries_only && (!strcmp(glob, path) || !fnmatch(glob, module->name, 0)))
+		return add_module(search, path, module, error);
+	if (!module_extents_matching(module, glob, &extents))
+		result = error_nomem(error);
+	for (size_t i = 0; !result && i < extents.count; i++) {
+		const struct extent *extent = &extents.items[i];
+		uint64_t offset;
 
-		result = whole ? add(search, path, segment.offset, segment.size, error)
-			       : search_segment(search, glob, path, module, segment, error);
+		if (!(extent->function->flags & FUNCTION_PLT) &&
+		    (!search->entries_only || extent->start == extent->function->entry) &&
+		    module_offset(module, extent->start, &offset))
+			result = add(search, path, offset, extent->end - extent->start, error);
 	}
-	vec_free(&segments);
+	vec_free(&extents);
 	return result;
 }
 
@@ -104,6 +93,9 @@ static int search_named_file(struct search *search, const char *glob, const char
 	module = path ? symbolizer_module(search->symbolizer, path, NULL) : NULL;
 	if (!module || !glob)
 		return error_nomem(error);
+	if (module_problem(module))
+		return error_set(error, PTTRACE_EINVAL, "%s: cannot use %s: %s", search->option,
+				 file, module_problem(module));
 	return search_file(search, glob == file ? path : glob, path, module, error);
 }
 

@@ -22,3 +22,8 @@ uint64_t monotonic_now(void)
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }
+
+uint64_t tsc_now(void)
+{
+	return __builtin_ia32_rdtsc();
+}
