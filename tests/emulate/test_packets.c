@@ -16,7 +16,7 @@ static void expect_same_counts(const char *options, const char *command)
 	need_perf();
 	run_ok(RECORD "%s -- %s >/dev/null", options, command);
 	counts = run_ok(
-		"perf script -i pttrace.data --itrace=cre -F flags | awk '{ seen[$1]++ } END "
+		"perf script -i pttrace.data --itrace=cre -F flags,ip | awk '{ seen[$1]++ } END "
 		"{ for (kind in seen) print kind \": \" seen[kind] }'");
 	assert_lacks(counts, "instruction"); /* as in "instruction trace error" */
 	assert_int_equal(fact("call instructions"), value_of(counts, "call"));

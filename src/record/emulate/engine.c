@@ -157,7 +157,7 @@ static void *emulate_open(struct recorder *recorder, struct pttrace_error *error
 		return NULL;
 	}
 	recorder->pt = &emulation->pt;
-	perf_writer_fact(recorder->writer, "slowed", "by emulation");
+	perf_writer_fact(recorder->writer, "slowed", "the program ran in an emulator");
 	return emulation;
 }
 
