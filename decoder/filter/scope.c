@@ -9,12 +9,13 @@ enum role {
 	ROLE_UNKNOWN,
 	ROLE_PROGRAM,
 	ROLE_MAIN,      /* or a constructor or destructor: the program's, whoever calls it */
-	ROLE_UNFOLDED,  /* in a library that --module names */
+	ROLE_UNFOLDED,  /* in a library that --module names, or in the kernel */
 	ROLE_OPEN_LIBC, /* the same for the C library, whose start-up stays hidden */
 	ROLE_SYSTEM,
 	ROLE_LOADER,
 	ROLE_CRT,
-	ROLE_ENTRY, /* _start */
+	ROLE_MARKER, /* the writer in pttrace/marker.h */
+	ROLE_ENTRY,  /* _start */
 	/* In a static program, only names tell the C library's start-up from the program. */
 	ROLE_START,  /* calls main, constructors and much of its own */
 	ROLE_CLONE,  /* where a new thread begins */
@@ -30,6 +31,7 @@ enum setting {
 	IN_LOADER,
 	IN_START,
 	IN_RUNNER,
+	MUTED,
 	SETTING_COUNT,
 
 	SETTING_MASK = 0x7,
@@ -43,19 +45,20 @@ enum setting {
 /* What becomes of a frame: the setting of its children, and whether it is shown. */
 static const uint8_t verdicts[ROLE_COUNT][SETTING_COUNT] = {
 	/* clang-format off */
-	/*                     OUTSIDE    IN_PROGRAM IN_SYSTEM  IN_LOADER  IN_START   IN_RUNNER */
-	[ROLE_PROGRAM]   = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  PROGRAM },
-	[ROLE_MAIN]      = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM },
-	[ROLE_UNFOLDED]  = { PROGRAM,   PROGRAM,   PROGRAM,   IN_LOADER, PROGRAM,   PROGRAM },
-	[ROLE_OPEN_LIBC] = { OUTSIDE,   PROGRAM,   PROGRAM,   IN_LOADER, OUTSIDE,   OUTSIDE },
-	[ROLE_SYSTEM]    = { OUTSIDE,   FOLDED,    IN_SYSTEM, IN_LOADER, OUTSIDE,   OUTSIDE },
-	[ROLE_LOADER]    = { IN_LOADER, FOLDED,    IN_SYSTEM, IN_LOADER, IN_LOADER, IN_LOADER },
-	[ROLE_CRT]       = { IN_LOADER, IN_LOADER, IN_LOADER, IN_LOADER, IN_START,  IN_START },
-	[ROLE_ENTRY]     = { OUTSIDE,   PROGRAM,   PROGRAM,   OUTSIDE,   IN_START,  PROGRAM },
-	[ROLE_START]     = { IN_START,  PROGRAM,   PROGRAM,   IN_START,  IN_START,  IN_START },
-	[ROLE_CLONE]     = { IN_RUNNER, PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  PROGRAM },
-	[ROLE_RUNNER]    = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_RUNNER, IN_RUNNER },
-	[ROLE_HELPER]    = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  IN_START },
+	/*                   OUTSIDE    IN_PROGRAM IN_SYSTEM  IN_LOADER  IN_START   IN_RUNNER  MUTED */
+	[ROLE_PROGRAM]   = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  PROGRAM,   MUTED },
+	[ROLE_MAIN]      = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   MUTED },
+	[ROLE_UNFOLDED]  = { PROGRAM,   PROGRAM,   PROGRAM,   IN_LOADER, PROGRAM,   PROGRAM,   MUTED },
+	[ROLE_OPEN_LIBC] = { OUTSIDE,   PROGRAM,   PROGRAM,   IN_LOADER, OUTSIDE,   OUTSIDE,   MUTED },
+	[ROLE_SYSTEM]    = { OUTSIDE,   FOLDED,    IN_SYSTEM, IN_LOADER, OUTSIDE,   OUTSIDE,   MUTED },
+	[ROLE_LOADER]    = { IN_LOADER, FOLDED,    IN_SYSTEM, IN_LOADER, IN_LOADER, IN_LOADER, MUTED },
+	[ROLE_CRT]       = { IN_LOADER, IN_LOADER, IN_LOADER, IN_LOADER, IN_START,  IN_START,  MUTED },
+	[ROLE_MARKER]    = { MUTED,     MUTED,     MUTED,     MUTED,     MUTED,     MUTED,     MUTED },
+	[ROLE_ENTRY]     = { OUTSIDE,   PROGRAM,   PROGRAM,   OUTSIDE,   IN_START,  PROGRAM,   MUTED },
+	[ROLE_START]     = { IN_START,  PROGRAM,   PROGRAM,   IN_START,  IN_START,  IN_START,  MUTED },
+	[ROLE_CLONE]     = { IN_RUNNER, PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  PROGRAM,   MUTED },
+	[ROLE_RUNNER]    = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_RUNNER, IN_RUNNER, MUTED },
+	[ROLE_HELPER]    = { PROGRAM,   PROGRAM,   PROGRAM,   PROGRAM,   IN_START,  IN_START,  MUTED },
 	/* clang-format on */
 };
 
@@ -106,6 +109,8 @@ static enum role role_by_name(const char *name)
 	for (size_t i = 0; i < COUNT_OF(known_names); i++)
 		if (strcmp(name, known_names[i].name) == 0)
 			return known_names[i].role;
+	if (fnmatch("pttrace_marker_write*", name, 0) == 0)
+		return ROLE_MARKER;
 	return strncmp(name, "__", 2) == 0 && !strstr(name, "::") ? ROLE_HELPER : ROLE_PROGRAM;
 }
 
@@ -116,6 +121,11 @@ static bool is_executable(const struct recording *recording, const struct module
 		spaces_view(recording->spaces, pid, recording->timed ? time : TIME_UNKNOWN);
 
 	return module == space_executable(&view);
+}
+
+static bool is_kernel(const struct module *module)
+{
+	return module->name[0] == '[' && strcmp(module->name, "[section]") != 0;
 }
 
 static enum role unfolded_role(const struct function *function)
@@ -139,7 +149,7 @@ static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64
 	if (function->flags & FUNCTION_NO_CODE &&
 	    (!(module->flags & MODULE_SYSTEM) ||
 	     symbolizer_describe(recording->symbolizer, id).file))
-		return ROLE_MAIN;
+		return is_kernel(module) ? ROLE_UNFOLDED : ROLE_MAIN;
 	if (module->flags & MODULE_LOADER)
 		return named ? ROLE_MAIN : ROLE_LOADER;
 	if (module->flags & MODULE_SYSTEM && !is_executable(recording, module, pid, time))
