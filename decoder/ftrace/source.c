@@ -3,8 +3,10 @@
 
 #include "decoder/ftrace/window.h"
 
-/* A call that lies across the end of a window can come out up to a microsecond too long. */
-#define WINDOW_STEPS (1 << 18)
+/* A call that lies across the end of a window can come out up to a microsecond too long. So one
+ * ends where no call is open, if there is such a point between these sizes. */
+#define WINDOW_STEPS_LEAST (1 << 14)
+#define WINDOW_STEPS_MOST (1 << 19)
 #define BATCH_MOST 4096
 
 struct turn {
@@ -35,6 +37,11 @@ static int compare_turns(const void *left, const void *right)
 	return (a->lane->tid < b->lane->tid) - (a->lane->tid > b->lane->tid);
 }
 
+static bool is_full(const struct text_window *window)
+{
+	return window->size >= (window->open_calls ? WINDOW_STEPS_MOST : WINDOW_STEPS_LEAST);
+}
+
 static int fill_window(struct text_source *self, struct pttrace_error *error)
 {
 	struct text_window *window = &self->window;
@@ -42,7 +49,7 @@ static int fill_window(struct text_source *self, struct pttrace_error *error)
 	int status = 1;
 
 	window_clear(window);
-	while (window->size < WINDOW_STEPS &&
+	while (!is_full(window) &&
 	       (status = text_walk_next(&self->walk, &line, error)) > 0)
 		if (!window_add(window, &line))
 			return error_nomem(error);

@@ -72,6 +72,7 @@ static bool add_open(struct text_window *window, struct text_lane *lane, const p
 {
 	struct text_step step = { { .kind = BRANCH_OPEN, .to = place }, .indent = indent };
 
+	window->open_calls++;
 	return place &&
 	       vec_push(&lane->frames, (struct text_frame){ place, lane->clock, indent }) &&
 	       add_step(window, lane, step);
@@ -85,6 +86,7 @@ static bool add_close(struct text_window *window, struct text_lane *lane, uint64
 				  duration,
 				  frame.indent };
 
+	window->open_calls--;
 	if (duration != NO_DURATION)
 		lane->clock = sum(frame.time, duration);
 	return add_step(window, lane, step);
@@ -160,9 +162,23 @@ static bool add_return(struct text_window *window, struct text_lane *lane, const
 	return add_close(window, lane, line->has_duration ? line->duration : NO_DURATION, 0);
 }
 
+/* An interrupt just before a return is printed at the depth of the call that is still open. */
+static bool may_be_interrupt(struct scan name)
+{
+	static const char *const parts[] = { "irq", "IRQ", "sysvec", "interrupt" };
+
+	for (size_t i = 0; i < COUNT_OF(parts); i++)
+		if (memmem(name.at, scan_left(&name), parts[i], strlen(parts[i])))
+			return true;
+	return false;
+}
+
 static bool add_call(struct text_window *window, struct text_lane *lane, const struct line *line)
 {
-	if (window->context.recording->text->indented && !close_lost(window, lane, line->indent))
+	const struct text_frame *top = top_of(lane);
+
+	if (window->context.recording->text->indented && top && top->indent >= line->indent &&
+	    !close_lost(window, lane, line->indent + may_be_interrupt(line->text)))
 		return false;
 	lane->clock = later(lane->clock, line->time);
 	if (!line->has_time && !top_of(lane))

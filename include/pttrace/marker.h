@@ -91,6 +91,12 @@ PTTRACE_MARKER_INLINE int pttrace_markers_on(void)
 	return state > 0;
 }
 
+/* Not for use. Once there are threads, a high descriptor takes the kernel milliseconds. */
+static __attribute__((constructor)) void pttrace_marker_start(void)
+{
+	pttrace_markers_on();
+}
+
 /* A moment. */
 PTTRACE_MARKER_INLINE void pttrace_mark(const char *text)
 {

@@ -173,7 +173,7 @@ static void describe(struct addon *self)
 	char names[64];
 
 	if (plan->syscalls)
-		recorder_say(self->recorder, MESSAGE_WARNING,
+		recorder_say(self->recorder, MESSAGE_NOTE,
 			     "this kernel has no function graph tracer "
 			     "(CONFIG_FUNCTION_GRAPH_TRACER), so %s shown as leaves",
 			     plan->targets.count ? "the system calls asked for are"
