@@ -57,7 +57,7 @@ static const struct trial {
 	{ "whole run", 0, { SELF_TEST_THREADS, STEPS, 2 * STEPS, 1 } },
 	{ "-S", ENGINE_SNAPSHOT, { SELF_TEST_THREADS, STEPS, 2 * STEPS, 1 } },
 	{ "--trigger", ENGINE_TRIGGER, { SELF_TEST_THREADS, STEPS, 2 * STEPS, ANY } },
-	{ "--only", ENGINE_ONLY, { 0, ANY, 2 * STEPS, 0 } },
+	{ "--only", ENGINE_ONLY, { 0, STEPS, 2 * STEPS, 0 } },
 	{ "-p", ENGINE_ATTACH, { ANY, SOME, SOME, 0 } },
 };
 
@@ -82,7 +82,7 @@ static bool count_event(struct tally *tally, struct pttrace *trace, uint32_t thr
 		return false;
 	open = &tally->open.items[thread];
 	if (event->kind == PTTRACE_ENTER) {
-		tally->calls[which]++;
+		tally->calls[which] += !(event->notes & PTTRACE_NOT_A_CALL);
 		tally->misplaced += *open >> which || (which == LEAF && !(*open & 1U << STEP));
 	}
 	*open = event->kind == PTTRACE_ENTER ? *open | 1U << which : *open & ~(1U << which);

@@ -89,10 +89,11 @@ static void report_ending(struct session *session)
 			     "%s was never reached; the snapshot is of the recording's end",
 			     session->options.trigger);
 	if (lost)
-		recorder_say(recorder, MESSAGE_WARNING,
-			     "the kernel dropped %" PRIu64
-			     " records of mappings and switches; a larger -m gives them more room",
-			     lost);
+		recorder_say(
+			recorder, MESSAGE_WARNING,
+			"the kernel dropped %" PRIu64
+			" records of mappings and switches; as root, a larger -m gives them more room",
+			lost);
 }
 
 static void finish_file(struct session *session)

@@ -97,7 +97,7 @@ int recorder_follow(struct recorder *recorder, struct pttrace_error *error)
 
 	if (session->sideband)
 		return 0;
-	if (plan.data_size < recorder->options->ring_size / 16)
+	if (!geteuid() && plan.data_size < recorder->options->ring_size / 16)
 		plan.data_size = recorder->options->ring_size / 16;
 	session->sideband = open_events(recorder, error);
 	if (!session->sideband || event_set_map(session->sideband, &plan, error))

@@ -200,7 +200,7 @@ const char *targets_filter(const target_list *targets, struct arena *arena)
 		fprintf(stream, "%sfilter 0x%" PRIx64 "/0x%" PRIx64 "@", i ? "," : "",
 			target->offset, target->size);
 		for (const char *at = target->path; *at; at++)
-			fputc(strchr(FILTER_SEPARATORS, *at) ? '_' : *at, stream);
+			fputc(strchr(FILTER_SEPARATORS, *at) ? '?' : *at, stream);
 	}
 	copy = fclose(stream) ? NULL : arena_printf(arena, "%s", text);
 	free(text);

@@ -30,6 +30,6 @@ void targets_join(target_list *targets, uint64_t distance);
 /* The kernel cannot take these in a path. */
 #define FILTER_SEPARATORS " ,\n"
 
-/* The ranges in the syntax of PERF_EVENT_IOC_SET_FILTER, with "_" for each of those characters.
+/* The ranges in the syntax of PERF_EVENT_IOC_SET_FILTER, with "?" for each of those characters.
  * NULL if memory ran out. */
 const char *targets_filter(const target_list *targets, struct arena *arena);

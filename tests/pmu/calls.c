@@ -29,6 +29,7 @@ struct outcome simulate(const char *settings, const char *options)
 
 struct builder {
 	struct calls calls;
+	uint64_t time;
 	size_t letter_counts[WORKERS + 1], tree_sizes[WORKERS + 1];
 	char letters[WORKERS + 1][TREE_MOST], trees[WORKERS + 1][TREE_MOST];
 };
@@ -80,10 +81,10 @@ static void add_event(struct builder *builder, int32_t tid, const char *name,
 		return;
 	if (event->kind == PTTRACE_ENTER)
 		add(builder, tid, event->notes & PTTRACE_NOT_A_CALL ? '?' : name[2]);
-	if (event->kind == PTTRACE_LEAVE) {
+	if (event->kind == PTTRACE_LEAVE)
 		add(builder, tid, ')');
-		builder->calls.timed_leaves += name[2] == 'l' && event->duration;
-	}
+	builder->calls.distinct_times += event->time != builder->time;
+	builder->time = event->time;
 }
 
 struct calls calls_by_pttrace(void)

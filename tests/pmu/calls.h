@@ -20,7 +20,7 @@ struct calls {
 	struct thread_calls threads[WORKERS + 1]; /* those with any, by tid */
 	size_t count;
 	uint64_t gaps;
-	uint64_t timed_leaves; /* whose duration is not 0 */
+	uint64_t distinct_times; /* events that are later than the one before */
 };
 
 /* Group set-up: builds ./work, and makes ./flow of it. */

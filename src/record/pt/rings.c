@@ -141,7 +141,7 @@ void pt_rings_report(struct pt_rings *rings)
 		recorder_say(
 			recorder, MESSAGE_WARNING,
 			"the trace buffer was full %" PRIu64
-			" time%s, and %.1f%% of the time is lost in gaps; try a larger -m, --timing coarse, --only, or -o on a faster disk",
+			" time%s, and up to %.1f%% of the time is lost in gaps; try a larger -m, --timing coarse, --only, or -o on a faster disk",
 			rings->fills, rings->fills == 1 ? "" : "s",
 			100.0 * (double)rings->lost_time / (double)elapsed);
 	if (rings->silenced)

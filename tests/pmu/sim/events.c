@@ -136,6 +136,7 @@ static int open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, in
 	if (event->fd || pipe2(ends, O_CLOEXEC | O_NONBLOCK))
 		return failure(EMFILE);
 	*event = (struct event){ ends[0], ends[1], *attr, tid ? machine_thread_of(tid) : -1, cpu };
+	sim.has_breakpoints |= attr->type == PERF_TYPE_BREAKPOINT;
 	if (!tid)
 		return event->fd;
 	event->copies[event->thread] = (struct copy){ true, !attr->disabled };

@@ -285,7 +285,7 @@ static bool is_interrupted(struct cpu *cpu, struct thread *thread)
 		update_tracer(cpu);
 	} else if (!cpu->slice) {
 		enter_kernel(cpu, true);
-	} else if (thread->at[-1].kind != STEP_PLAIN && !thread->passed_breakpoint &&
+	} else if (sim.has_breakpoints && !thread->passed_breakpoint &&
 		   hits_breakpoint(cpu, thread->at->address)) {
 		thread->passed_breakpoint = true;
 		enter_kernel(cpu, false);

@@ -16,7 +16,7 @@
 
 #define CPUS 2
 #define PAGE 4096
-#define EVENTS_MOST 256
+#define EVENTS_MOST 40
 #define PT_TYPE 11
 
 enum config_bit {
@@ -115,7 +115,7 @@ struct sim {
 	struct thread threads[FLOW_THREADS_MOST];
 	struct cpu cpus[CPUS];
 	pid_t pid;
-	bool attached, started, finished, woke;
+	bool has_breakpoints, attached, started, finished, woke;
 	uint64_t tsc, first_tsc, steps, random;
 
 	uint64_t wraps, truncations, migrations, swaps, untraced_ticks;
