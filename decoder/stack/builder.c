@@ -1,5 +1,5 @@
-/* Takes the merged batches thread by thread. Plain calls and returns, nearly all there are, go
- * through one tight loop; every other branch goes to the part that thread.h names. */
+/* Takes the merged batches thread by thread, and hands each branch to the part that thread.h names.
+ */
 #include "decoder/stack/contexts.h"
 #include "support/error.h"
 
@@ -249,7 +249,7 @@ static void apply(struct thread *thread, const struct branch *branch)
 							   .marker = branch->detail });
 		break;
 	case BRANCH_OFF_CPU:
-		if (thread->shown && !thread->in_gap)
+		if ((thread->shown || thread->builder->events.count) && !thread->in_gap)
 			show_point(thread, (struct pttrace_event){ .value = branch->value,
 								   .kind = PTTRACE_OFF_CPU });
 		break;
@@ -270,58 +270,6 @@ static void apply(struct thread *thread, const struct branch *branch)
 	}
 }
 
-/* Takes plain calls and returns off the batch, until there is another branch or no more room. */
-static inline __attribute__((always_inline)) void
-take_plain(struct thread *thread, struct branch_batch *batch, bool has_sp)
-{
-	struct builder *builder = thread->builder;
-	size_t room = EVENTS_WANTED - builder->events.count, taken = 0;
-	size_t most = batch->count < room ? batch->count : room;
-	struct pttrace_event *events = builder->events.items + builder->events.count;
-	size_t capacity =
-		thread->frames.capacity < DEPTH_MOST ? thread->frames.capacity : DEPTH_MOST;
-	struct frame *top = top_of(thread), *last = thread->frames.items + capacity - 1;
-	uint32_t depth = thread->depth;
-
-	for (; taken < most; taken++) {
-		const struct branch *branch = &batch->branches[taken];
-		uint64_t time = branch->time, sp = has_sp ? batch->stack_pointers[taken] : 0;
-		const place_t *to = branch->to;
-
-		if (branch->kind == BRANCH_CALL && to && to->flags == PLACE_ENTRY && top < last &&
-		    (!has_sp || (sp < top->sp && !(top->flags & FRAME_SWITCHER)))) {
-			*++top =
-				(struct frame){ time,         branch->from, branch->from,
-						to->function, .sp = sp,     .id = to->function_id };
-			events[taken] =
-				(struct pttrace_event){ time, .site = branch->from,
-							.function = top->id, .depth = depth++,
-							.kind = PTTRACE_ENTER };
-		} else if (branch->kind == BRANCH_RETURN && !top->flags &&
-			   (has_sp ? sp == top->sp && (!to || to == top->ret) : to == top->ret)) {
-			events[taken] = (struct pttrace_event){ time,         { time - top->start },
-								top->site,    top->id,
-								--depth,      top->notes,
-								PTTRACE_LEAVE };
-			top--;
-		} else {
-			break;
-		}
-	}
-	if (taken)
-		thread->now = batch->branches[taken - 1].time;
-	thread->depth = depth;
-	thread->frames.count = top + 1 - thread->frames.items;
-	builder->events.count += taken;
-	batch_drop(batch, taken);
-}
-
-static bool is_plain(const struct thread *thread, const struct branch_batch *batch)
-{
-	return thread->is_placed && !thread->in_gap && batch->branches->time >= thread->now &&
-	       !(top_of(thread)->flags & (FRAME_HIDES | FRAME_NAMED));
-}
-
 static void feed(struct thread *thread, struct branch_batch *batch)
 {
 	struct builder *builder = thread->builder;
@@ -332,14 +280,13 @@ static void feed(struct thread *thread, struct branch_batch *batch)
 	       !builder->failed) {
 		struct branch branch;
 
-		if (is_plain(thread, batch)) {
-			if (batch->stack_pointers)
-				take_plain(thread, batch, true);
-			else
-				take_plain(thread, batch, false);
-			if (!batch->count || builder->events.count == EVENTS_WANTED)
-				break;
-		}
+		/* A busy thread gets room, so that the loop seldom has to stop for it. */
+		if (batch->count > EVENTS_WANTED &&
+		    !vec_reserve(&thread->frames, thread->frames.count + EVENTS_WANTED / 2))
+			builder->failed = true;
+		take_plain(thread, batch, EVENTS_WANTED - builder->events.count);
+		if (!batch->count || builder->events.count == EVENTS_WANTED)
+			break;
 		/* A copy, since looking ahead can move the batch. */
 		branch = *batch->branches;
 		thread->sp = batch->stack_pointers ? *batch->stack_pointers : 0;
