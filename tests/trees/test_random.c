@@ -1,5 +1,6 @@
 /* Generated programs, with both engines. `trees_random FIRST COUNT` runs other seeds than the usual
- * few, and a third argument names a folder in which to keep the programs that fail. */
+ * few, and a third argument names a folder in which to keep the programs that fail.
+ * PTTRACE_ENGINE chooses one engine. */
 #include "tests/trees/generator.h"
 #include "tests/trees/trial.h"
 
@@ -47,5 +48,6 @@ int main(int argc, char **argv)
 		seed_count = strtoull(argv[2], NULL, 10);
 		keep_in = argv[3];
 	}
+	cmocka_set_test_filter(getenv("PTTRACE_ENGINE"));
 	return run_in_scratch(tests);
 }
