@@ -3,6 +3,8 @@
 #include "src/record/python/hook/events.h"
 #include "src/record/python/hook/tracer.h"
 
+#include <sched.h>
+
 enum what {
 	WHAT_CALL = 0,
 	WHAT_RETURN = 3,
@@ -13,8 +15,8 @@ enum what {
 
 #define OPCODE_RETURN_VALUE 83
 
+static PyInterpreterState *main_interpreter;
 static uint64_t newest_thread;
-static bool expects_thread;
 static __thread bool installing, displaced;
 
 static profile_function on_event;
@@ -27,16 +29,26 @@ static void install(PyThreadState *thread)
 	installing = false;
 }
 
-/* A new thread has its state before its parent lets go of the GIL. The newest comes first. */
+/* 3.11 lists a state before filling it in, which a thread made in C does without the GIL. */
+static bool is_filled_in(PyThreadState *thread)
+{
+	return interpreter.minor != 11 || atomic_load((_Atomic int *)((char *)thread + 24));
+}
+
+/* start_new_thread() makes the state, and returns before the thread can take the GIL.
+ * The newest state comes first. */
 static void install_in_new_threads(void)
 {
-	PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
+	PyThreadState *thread = PyInterpreterState_ThreadHead(main_interpreter);
 	uint64_t known = newest_thread;
 
-	expects_thread = false;
-	newest_thread = PyThreadState_GetID(thread);
-	for (; thread && PyThreadState_GetID(thread) > known; thread = PyThreadState_Next(thread))
+	while (!is_filled_in(thread))
+		sched_yield();
+	for (; thread && PyThreadState_GetID(thread) > known; thread = PyThreadState_Next(thread)) {
+		if (PyThreadState_GetID(thread) > newest_thread)
+			newest_thread = PyThreadState_GetID(thread);
 		install(thread);
+	}
 }
 
 /* The offset in the bytecode of the last instruction run; negative before the first. */
@@ -103,13 +115,14 @@ static int on_event(PyObject *self, PyObject *frame, int what, PyObject *argumen
 		leave_code(tracer, frame, argument);
 	else if (tracer)
 		on_c_event(tracer, what, argument);
-	if (expects_thread)
+	if (what == WHAT_C_RETURN)
 		install_in_new_threads();
 	return 0;
 }
 
 void profile_start(void)
 {
+	main_interpreter = PyInterpreterState_Main();
 	install_in_new_threads();
 }
 
@@ -133,6 +146,4 @@ void profile_audit(const char *event)
 		displaced = false;
 		install(PyThreadState_Get());
 	}
-	if (strcmp(event, "_thread.start_new_thread") == 0)
-		expects_thread = true;
 }
