@@ -13,6 +13,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* What glibc's pthread_cancel() sends. */
+#define SIGNAL_CANCEL 32
+
 static struct recorder *recorder_of(const struct follower *follower)
 {
 	return follower->tracees->images->uprobes->recorder;
@@ -174,12 +177,14 @@ static int on_signal(struct follower *follower, struct tracee *tracee, struct pt
 
 	if (hook >= 0)
 		return on_hook(follower, tracee, hook, error);
-	if ((number != SIGSEGV && number != SIGBUS && number != SIGFPE) ||
-	    !stop_registers(tracee, &registers))
+	if (number != SIGSEGV && number != SIGBUS && number != SIGFPE && number != SIGNAL_CANCEL)
 		return 0;
 	if (tracee_drain(tracee, error))
 		return -1;
-	trail_fault(&tracee->trail, registers.rip, registers.rsp);
+	if (number == SIGNAL_CANCEL)
+		tracee->trail.may_be_ending = true;
+	else if (stop_registers(tracee, &registers))
+		trail_fault(&tracee->trail, registers.rip, registers.rsp);
 	return 0;
 }
 

@@ -48,6 +48,16 @@ bool import_returns_twice(const char *name)
 	return is_among(name, names);
 }
 
+bool import_ends_thread(const char *name)
+{
+	static const char *const names[] = {
+		"pthread_exit",          "thrd_exit",      "pthread_testcancel",
+		"__pthread_unwind_next", "_Unwind_Resume", NULL,
+	};
+
+	return is_among(name, names);
+}
+
 bool import_calls_back(const char *name, const char *library)
 {
 	static const char *const standard[] = { "*/libc.so*", "*/libm.so*", "*/ld-musl-*", NULL };

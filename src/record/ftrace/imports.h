@@ -8,5 +8,8 @@ bool import_never_returns(const char *name);
 /* Or comes back on another thread, so that its return can come with no call before it. */
 bool import_returns_twice(const char *name);
 
+/* Whether it may unwind the thread's whole stack. */
+bool import_ends_thread(const char *name);
+
 /* Whether it may run the program's own code, by a callback or by a signal. */
 bool import_calls_back(const char *name, const char *library);

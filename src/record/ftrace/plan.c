@@ -45,6 +45,7 @@ static const struct import *new_import(struct planner *planner, const char *name
 		.library = provider.library,
 		.never_returns = import_never_returns(name),
 		.returns_twice = import_returns_twice(name),
+		.ends_thread = import_ends_thread(name),
 		.calls_back = import_calls_back(name, provider.library),
 	};
 	return import;

@@ -15,7 +15,7 @@ struct callee {
 	} kind;
 	const char *name, *shown_name, *library; /* of an import */
 	uint64_t address;                        /* of any other leaf */
-	bool never_returns, returns_twice;
+	bool never_returns, returns_twice, ends_thread;
 	bool calls_back;  /* may call the program */
 	bool ends_unseen; /* may return from code without probes */
 };

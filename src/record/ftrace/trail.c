@@ -8,6 +8,9 @@
 /* Frames further apart than this are taken to be on different stacks. */
 #define STACK_MOST (8 << 20)
 
+/* The C library calls a thread's destructors from about where it called the thread's function. */
+#define DESTRUCTOR_DEPTH_MOST 512
+
 enum away_kind {
 	AWAY_NOT,
 	AWAY_PASSING, /* the next entry is a tail call */
@@ -36,6 +39,8 @@ static void emit_return(struct trail *trail, uint64_t sp, uint64_t to)
 	emit(trail, (struct log_branch){ .kind = BRANCH_RETURN, .to = to, .stack_pointer = sp });
 	trail->returned_sp = sp;
 	trail->returned_to = to;
+	if (sp == trail->base_sp)
+		trail->base_sp = 0;
 	if (outer && outer->callback_sp == sp)
 		outer->callback_sp = 0;
 }
@@ -112,6 +117,18 @@ static void settle_unwatched(struct trail *trail, const struct hit *hit)
 	}
 }
 
+/* A thread that exits or is cancelled is unwound into the C library, where no probe is. */
+static void check_base(struct trail *trail, const struct hit *hit, uint64_t sp)
+{
+	if (trail->base_sp >= sp + DESTRUCTOR_DEPTH_MOST ||
+	    placement_at(trail, hit->return_address))
+		return;
+	if (trail->base_sp && trail->may_be_ending)
+		emit_return(trail, trail->base_sp + 8, 0);
+	if (trail->base_sp < sp || trail->may_be_ending)
+		trail->base_sp = sp;
+}
+
 static void enter(struct trail *trail, const struct hit *hit, uint64_t address, uint64_t sp)
 {
 	uint64_t from = hit->site->arrival & ARRIVAL_START ? 0 : hit->return_address;
@@ -124,6 +141,8 @@ static void enter(struct trail *trail, const struct hit *hit, uint64_t address, 
 		branch.kind = BRANCH_SIGNAL;
 	else
 		branch.from = from;
+	if (away == AWAY_NOT && branch.from)
+		check_base(trail, hit, sp);
 	if (away != AWAY_LOOPING)
 		emit(trail, branch);
 	if (hit->site->arrival & ARRIVAL_FALLS)
@@ -192,6 +211,7 @@ static struct destination destination_of(const struct trail *trail, const struct
 static void emit_leaf(struct trail *trail, const struct hit *hit, enum branch_kind kind,
 		      struct destination to, uint64_t sp)
 {
+	trail->may_be_ending = to.callee->ends_thread;
 	emit(trail, (struct log_branch){
 			    .kind = kind,
 			    .from = hit->site->branch_end + hit->ip - hit->site->address,
@@ -260,6 +280,7 @@ void trail_hit(struct trail *trail, const struct hit *hit)
 	settle_unwatched(trail, hit);
 	if (site->arrival)
 		arrive(trail, hit, bias);
+	trail->may_be_ending = false;
 	if (site->departure && condition_holds(site->condition, hit->value))
 		depart(trail, hit, bias);
 }
@@ -307,5 +328,5 @@ void trail_reset(struct trail *trail)
 	map_free(&trail->away);
 	map_free(&trail->names);
 	vec_free(&trail->unwatched);
-	trail->returned_sp = trail->retry_ip = 0;
+	trail->returned_sp = trail->retry_ip = trail->base_sp = 0;
 }

@@ -31,6 +31,8 @@ struct trail {
 	uint64_t time, ip;                 /* of the last hit */
 	uint64_t returned_sp, returned_to; /* if the last branch was a return */
 	uint64_t retry_ip, retry_sp;
+	uint64_t base_sp;   /* of the outermost function that a library called, or 0 */
+	bool may_be_ending; /* the library may have unwound that since the last hit */
 	uint64_t calls;
 	bool out_of_memory;
 };
