@@ -35,7 +35,7 @@ static void loses_no_call_and_names_what_costs(void **state)
 static void dropped_hits_are_a_gap(void **state)
 {
 	(void)state;
-	assert_contains(record_act("-m 4K", "flood").err, "dropped");
+	assert_contains(record_act("-m 8K", "flood").err, "dropped");
 	assert_true(gap_count() > 0);
 	assert_int_equal(calls_of("leaf"), 1);
 }
@@ -51,7 +51,7 @@ static void shows_calls_that_end_in_a_library(void **state)
 {
 	(void)state;
 	record_act("", "tails");
-	assert_string_equal(tree_of("act_tails"), "act_tails() {\n"
+	assert_string_equal(tree_of("act_tails"), "act_tails() { /* tail call */\n"
 						  "  sort() {\n"
 						  "    qsort() { /* tail call */\n"
 						  "      compare() {\n"

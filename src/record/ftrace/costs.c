@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define CULPRITS_MOST 4
-#define WORTH_SAYING 100e6 /* nanoseconds */
+#define WORTH_SAYING 200e6 /* nanoseconds */
 #define SKIP_TEXT_MOST 900
 
 struct culprit {
@@ -98,7 +98,7 @@ static void name_culprits(const struct images *images, const double hit_costs[2]
 	vec_free(&culprits);
 }
 
-void costs_report(const struct costs *costs, const struct images *images, uint64_t elapsed)
+void costs_report(const struct costs *costs, const struct images *images)
 {
 	const double hit_costs[2] = { hit_cost(costs->intervals[0]),
 				      hit_cost(costs->intervals[1]) };
@@ -115,6 +115,6 @@ void costs_report(const struct costs *costs, const struct images *images, uint64
 				 total / costs->calls / 1000);
 	else
 		perf_writer_fact(writer, "slowed", "probes add microseconds to each call");
-	if (total >= WORTH_SAYING && total * 3 >= elapsed)
+	if (total >= WORTH_SAYING)
 		name_culprits(images, hit_costs, total);
 }

@@ -19,6 +19,6 @@ static inline void costs_add(struct costs *costs, const struct site *site, uint6
 		costs->intervals[site->stepped][interval / COST_STEP]++;
 }
 
-/* Writes the cost of a call into the recording. If probes took much of the @elapsed nanoseconds,
- * names the few functions that are to blame. */
-void costs_report(const struct costs *costs, const struct images *images, uint64_t elapsed);
+/* Writes the cost of a call into the recording. If a few functions caused most of a cost
+ * that is worth speaking of, names them. */
+void costs_report(const struct costs *costs, const struct images *images);

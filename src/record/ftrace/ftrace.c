@@ -16,7 +16,7 @@ struct ftrace {
 	struct images images;
 	struct tracees tracees;
 	struct follower follower;
-	uint64_t start;
+
 	int priority; /* as it was */
 };
 
@@ -93,7 +93,7 @@ static int ftrace_attach(void *self, struct pttrace_error *error)
 		return -1;
 	}
 	setpriority(PRIO_PROCESS, 0, RECORDER_PRIORITY);
-	ftrace->start = recorder_now(recorder);
+
 	return 0;
 }
 
@@ -147,8 +147,7 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 			     ftrace->tracees.hits_lost);
 	if (ftrace->images.wishes.only && !ftrace->uprobes.sites.count)
 		report_no_match(ftrace);
-	costs_report(&ftrace->tracees.costs, &ftrace->images,
-		     recorder_now(recorder) - ftrace->start);
+	costs_report(&ftrace->tracees.costs, &ftrace->images);
 	return 0;
 }
 

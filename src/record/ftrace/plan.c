@@ -161,8 +161,10 @@ static void plan_after_call(struct planner *planner, const struct routine *routi
 	site = place_arrival(&planner->placing, routine, address, arrival);
 	if (!site)
 		return;
-	if (callee && !site->departure)
-		site->import = callee->shown_name;
+	if (callee && callee->kind == CALLEE_LEAF && callee->name) {
+		site->returning = callee;
+		site->import = site->departure ? site->import : callee->shown_name;
+	}
 	planner->placing.out_of_memory |= !map_put(&planner->plan->watched, address, site);
 }
 

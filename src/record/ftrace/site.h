@@ -50,6 +50,7 @@ struct site {
 	uint8_t arrival; /* enum arrival */
 	int32_t arrival_shift;
 	uint64_t arrival_address;
+	const struct callee *returning; /* the import that a return comes from, if known */
 
 	uint8_t departure; /* enum departure */
 	uint8_t condition;

@@ -158,6 +158,7 @@ int tracee_begin(struct tracee *tracee, struct traced_process *process, struct p
 		.log = { FIRST_LOG + tracees->log_count++, 0, &tracees->page, save_chunk,
 			 recorder_of(tracee)->writer },
 		.placements = &process->placements,
+		.partial = tracees->images->wishes.only || tracees->images->wishes.skip,
 		.sparse = tracees->images->wishes.only,
 	};
 	return open_ring(tracee, error);

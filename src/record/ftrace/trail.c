@@ -21,10 +21,26 @@ static const struct callee unknown_callee = { CALLEE_PROBED };
 
 static void emit(struct trail *trail, struct log_branch branch)
 {
+	/* From where the first branch comes, the decoder finds the frames that were open before.
+	 * It must find none that has no probe to close it. */
+	if (!trail->started && (trail->partial || branch.kind == BRANCH_RETURN))
+		branch.from = trail->partial ? 0 : trail->origin;
+	trail->started = branch.kind != BRANCH_GAP;
 	branch.time = trail->time;
 	log_branch(&trail->log, &branch);
 	trail->returned_sp = 0;
 	trail->calls += branch.kind == BRANCH_CALL || branch.kind == BRANCH_JUMP;
+}
+
+static uint64_t name_of(struct trail *trail, const struct callee *import)
+{
+	uint64_t name = (uintptr_t)map_get(&trail->names, (uintptr_t)import);
+
+	if (name)
+		return name;
+	name = log_name(&trail->log, import->name, import->library, NULL, 0);
+	trail->out_of_memory |= !map_put(&trail->names, (uintptr_t)import, (void *)name);
+	return name;
 }
 
 static struct unwatched *last_unwatched(const struct trail *trail)
@@ -154,6 +170,8 @@ static void arrive(struct trail *trail, const struct hit *hit, uint64_t bias)
 	const struct site *site = hit->site;
 	uint64_t address = site->arrival_address + bias, sp = hit->sp + site->arrival_shift;
 
+	if (!trail->started)
+		trail->origin = site->returning ? name_of(trail, site->returning) : 0;
 	if (site->arrival & ARRIVAL_ENTRY) {
 		enter(trail, hit, address, sp);
 	} else if (site->arrival & ARRIVAL_RETURN && take_away(trail, sp - 8, address)) {
@@ -168,17 +186,6 @@ static void arrive(struct trail *trail, const struct hit *hit, uint64_t bias)
 		emit_return(trail, sp - 8, address);
 		forget_below(trail, sp - 8);
 	}
-}
-
-static uint64_t name_of(struct trail *trail, const struct callee *import)
-{
-	uint64_t name = (uintptr_t)map_get(&trail->names, (uintptr_t)import);
-
-	if (name)
-		return name;
-	name = log_name(&trail->log, import->name, import->library, NULL, 0);
-	trail->out_of_memory |= !map_put(&trail->names, (uintptr_t)import, (void *)name);
-	return name;
 }
 
 struct destination {
@@ -245,6 +252,7 @@ static void depart(struct trail *trail, const struct hit *hit, uint64_t bias)
 	struct destination to;
 
 	if (site->departure == DEPARTURE_RETURN) {
+		trail->origin = hit->ip;
 		take_away(trail, sp, 0);
 		emit_return(trail, sp, hit->return_address);
 		return;
@@ -313,6 +321,8 @@ void trail_end(struct trail *trail, uint64_t time)
 
 void trail_inherit(struct trail *child, const struct trail *parent)
 {
+	child->started = parent->started;
+	child->base_sp = parent->base_sp;
 	for (size_t i = 0; i < parent->away.capacity; i++) {
 		const struct map_slot *slot = &parent->away.slots[i];
 
@@ -329,4 +339,5 @@ void trail_reset(struct trail *trail)
 	map_free(&trail->names);
 	vec_free(&trail->unwatched);
 	trail->returned_sp = trail->retry_ip = trail->base_sp = 0;
+	trail->started = false;
 }

@@ -19,11 +19,12 @@ struct unwatched {
 	bool calls_back;
 };
 
-/* Set the first three members, and zero the rest. */
+/* Set the first four members, and zero the rest. */
 struct trail {
 	struct log_writer log;
 	const placement_list *placements;
-	bool sparse; /* most functions have no probes, so the next hit may be long in coming */
+	bool partial; /* some functions were left out */
+	bool sparse;  /* most were, so the next hit may be long in coming */
 
 	struct map away; /* frames that control has left unseen, by stack pointer */
 	struct map names;
@@ -31,6 +32,8 @@ struct trail {
 	uint64_t time, ip;                 /* of the last hit */
 	uint64_t returned_sp, returned_to; /* if the last branch was a return */
 	uint64_t retry_ip, retry_sp;
+	bool started;       /* a branch was written since the start or the last gap */
+	uint64_t origin;    /* until then: the place that a return would come from */
 	uint64_t base_sp;   /* of the outermost function that a library called, or 0 */
 	bool may_be_ending; /* the library may have unwound that since the last hit */
 	uint64_t calls;
