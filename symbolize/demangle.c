@@ -141,7 +141,7 @@ static void simplify_rust(char *simple, const char *name)
 /* Frees @name. */
 static char *simplified(char *name, void (*simplify)(char *simple, const char *name))
 {
-	char *simple = malloc(strlen(name) + 1);
+	char *simple = name ? malloc(strlen(name) + 1) : NULL;
 
 	if (simple)
 		simplify(simple, name);
@@ -181,8 +181,10 @@ static char *demangle_simply(char *symbol)
 	if (name)
 		return simplified(name, simplify_rust);
 	name = demangle_with(cplus_demangle_v3_callback, symbol, DMGL_NO_RECURSE_LIMIT);
+	/* DWARF has only the plain name of a function with internal linkage. */
 	if (!name)
-		return strdup(symbol);
+		return strchr(symbol, '<') ? simplified(strdup(symbol), simplify_cpp)
+					   : strdup(symbol);
 	name = simplified(name, simplify_cpp);
 	suffix = strchrnul(symbol, '.');
 	whole = name ? malloc(strlen(name) + strlen(suffix) + 1) : NULL;

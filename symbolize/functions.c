@@ -199,24 +199,23 @@ const struct function *module_function_from(struct module *module, uint64_t addr
 	return function;
 }
 
-static const char *name_from_late_symbols(struct module_state *module, uint64_t entry)
+static void read_late_symbols(struct module_state *module)
 {
-	if (!module->has_late_symbols && !module->debug_file.elf) {
-		const struct elf_file *debug = locate_debug_file(module, true);
+	const struct elf_file *debug = locate_debug_file(module, true);
 
-		if (debug && !(symbols_add_elf(&module->late_symbols, debug, SHT_SYMTAB) &&
-			       vec_sort_by_address(&module->late_symbols)))
-			vec_free(&module->late_symbols);
-	}
+	if (debug && !(symbols_add_elf(&module->late_symbols, debug, SHT_SYMTAB) &&
+		       vec_sort_by_address(&module->late_symbols)))
+		vec_free(&module->late_symbols);
 	module->has_late_symbols = true;
-	return function_name(module, symbols_at(&module->late_symbols, entry));
 }
 
 const char *module_late_name(struct module_state *module, const struct function *function)
 {
-	const char *name = NULL;
-
-	if (!(function->flags & FUNCTION_UNBOUNDED))
-		name = name_from_late_symbols(module, function->entry);
-	return name;
+	if (module->has_symbol_table || function->flags & FUNCTION_UNBOUNDED)
+		return NULL;
+	if (!module->has_late_symbols)
+		read_late_symbols(module);
+	if (module->late_symbols.count)
+		return function_name(module, symbols_at(&module->late_symbols, function->entry));
+	return module_name_from_dwarf(module, function->entry);
 }

@@ -17,8 +17,10 @@ struct function_state {
 	_Atomic(const char *) shown;
 	struct function_state *original; /* of an alias */
 	struct function_state *next_alias;
-	struct function_state *next; /* function without code, of the same hash */
+	struct function_state *next; /* named or inlined function of the same hash */
 };
+
+#define VDSO_PATH "[vdso]"
 
 /* Chunks double in size and never move, so that reading them takes no lock. */
 #define FUNCTION_CHUNKS 24
@@ -58,6 +60,7 @@ struct module_state {
 	struct elf_file debug_file;
 	bool searched_disk, asked_server;
 	bool has_layout, has_slots, has_late_symbols;
+	bool has_symbol_table; /* the layout is from a full one */
 	struct layout layout;
 	struct startup startup;
 	struct map holes;          /* by start */
@@ -123,6 +126,27 @@ const char *locate_code(struct module_state *module);
 
 /* The separate debug file, or NULL. */
 const struct elf_file *locate_debug_file(struct module_state *module, bool ask_server);
+
+/* Opens as @file the one that @debug_file names in its .gnu_debugaltlink. */
+bool locate_shared_debug_file(struct module_state *module, const struct elf_file *debug_file,
+			      const char *name, const struct build_id *id, struct elf_file *file);
+
+struct split_search {
+	uint64_t id;
+	const char *name, *folder; /* as the compiler wrote them; @folder may be NULL */
+	struct elf_file *file;     /* receives each candidate */
+	bool (*accepts)(void *context);
+	void *context;
+};
+
+bool locate_split_file(struct module_state *module, const struct split_search *split);
+
+/* units.c and source.c */
+
+void debug_info_free(struct debug_info *info);
+
+/* The symbol of the function at @entry; NULL if there is none. */
+const char *module_name_from_dwarf(struct module_state *module, uint64_t entry);
 
 /* functions.c */
 

@@ -1,21 +1,25 @@
 /* Finds the files that hold a module's code and debug information. */
 #include "symbolize/build_id.h"
+#include "symbolize/dwarf_file.h"
 #include "symbolize/files.h"
 #include "symbolize/internal.h"
+#include "symbolize/server.h"
 
 #include <elfutils/libdwelf.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
 struct search {
-	const struct symbolizer *symbolizer;
+	const struct module_state *module;
 	struct elf_file *file;     /* receives the result */
 	const struct build_id *id; /* wanted, if it has a size */
 	const char *(*check)(const struct search *search);
-	uint32_t crc;        /* of a debug file that has no build-id */
+	uint32_t crc; /* of a debug file that has no build-id */
+	const struct split_search *split;
 	const char *problem; /* the first that says more than "no such file" */
 };
 
@@ -45,24 +49,66 @@ static bool try_file(struct search *search, const char *path)
 	return accept(search, elf_file_open(search->file, path));
 }
 
+/* Closes @fd, which is -1 where there is no file. */
+static bool try_descriptor(struct search *search, int fd)
+{
+	bool found = fd >= 0 && accept(search, elf_file_read(search->file, fd, NULL));
+
+	if (fd >= 0)
+		close(fd);
+	return found;
+}
+
 static bool try_packed(struct search *search, const char *name)
 {
-	int fd = packed_file(&search->symbolizer->packed, name);
+	return try_descriptor(search, packed_file_open(&search->module->symbolizer->packed, name));
+}
 
-	return fd >= 0 && accept(search, elf_file_read(search->file, fd, NULL));
+static bool try_packed_id(struct search *search, struct build_id id, const char *suffix)
+{
+	char name[PATH_MAX];
+
+	return packed_name_of_id(name, &id, suffix) && try_packed(search, name);
+}
+
+static bool try_packed_path(struct search *search, const char *path, const char *suffix)
+{
+	char name[PATH_MAX];
+
+	return packed_name_of_path(name, path, suffix) && try_packed(search, name);
 }
 
 /* @path is as on the recording machine. */
 static bool try_recorded_path(struct search *search, const char *path)
 {
-	const char *symfs = search->symbolizer->options.symfs;
+	const char *symfs = search->module->symbolizer->options.symfs;
 	char full[PATH_MAX];
 
-	if (packed_name_of_path(full, path) && try_packed(search, full))
+	if (try_packed_path(search, path, ""))
 		return true;
 	if (!symfs)
 		return try_file(search, path);
 	return path_printf(full, "%s/%s", symfs, path) && try_file(search, full);
+}
+
+/* For files whose id is checked, which can thus come from this machine in spite of --symfs. */
+static bool try_here_too(struct search *search, const char *path)
+{
+	return try_recorded_path(search, path) ||
+	       (search->module->symbolizer->options.symfs && try_file(search, path));
+}
+
+static bool try_server(struct search *search, enum server_file kind)
+{
+	return try_descriptor(search, server_fetch(search->id, kind));
+}
+
+/* The length of the folders in @path, with the last slash. */
+static int folder_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 - path : 0;
 }
 
 /* A NULL @root is the archive. */
@@ -76,8 +122,8 @@ static bool try_cache(struct search *search, const char *root, const char *suffi
 		struct build_id id = build_id_from(search->id->bytes, sizes[i]);
 
 		if ((i == 0 || id.size != sizes[0]) && build_id_equal(&id, search->id) &&
-		    build_id_path(path, root ? root : ".", &id, suffix) &&
-		    (root ? try_file(search, path) : try_packed(search, path)))
+		    (root ? build_id_path(path, root, &id, suffix) && try_file(search, path)
+			  : try_packed_id(search, id, suffix)))
 			return true;
 	}
 	return false;
@@ -113,14 +159,15 @@ static const char *take_as_plain_code(struct elf_file *file, uint64_t offset, ui
 
 static bool find_vdso(struct search *search)
 {
-	return try_cache(search, NULL, "/vdso") || try_perf_cache(search, "/vdso") ||
-	       ((search->id->size || !search->symbolizer->options.symfs) &&
+	return try_cache(search, NULL, "/vdso") || try_packed_path(search, VDSO_PATH, "") ||
+	       try_perf_cache(search, "/vdso") ||
+	       ((search->id->size || !search->module->symbolizer->options.symfs) &&
 		accept(search, elf_file_open_vdso(search->file)));
 }
 
 static bool find_code(struct search *search, const struct module_state *module)
 {
-	if (strcmp(module->file_path, "[vdso]") == 0)
+	if (strcmp(module->file_path, VDSO_PATH) == 0)
 		return find_vdso(search);
 	/* Only a build-id can show that what is there now is the same. */
 	if (module->is_deleted && !search->id->size) {
@@ -128,13 +175,13 @@ static bool find_code(struct search *search, const struct module_state *module)
 		return false;
 	}
 	return try_cache(search, NULL, "/elf") || try_recorded_path(search, module->file_path) ||
-	       try_perf_cache(search, "/elf");
+	       try_perf_cache(search, "/elf") || try_server(search, SERVER_CODE);
 }
 
 const char *locate_code(struct module_state *module)
 {
-	struct search search = { module->symbolizer, &module->file, &module->module.build_id,
-				 check_code, .problem = no_such_file };
+	struct search search = { module, &module->file, &module->module.build_id, check_code,
+				 .problem = no_such_file };
 	const char *problem;
 
 	if (module->is_raw) {
@@ -153,29 +200,31 @@ const char *locate_code(struct module_state *module)
 static const char *check_debug_file(const struct search *search)
 {
 	const struct elf_file *file = search->file;
-	struct section section;
 
-	if (!elf_file_section_of_type(file, SHT_SYMTAB, &section) &&
-	    !elf_file_section_named(file, ".debug_info", &section))
-		return "it has no debug information";
+	if (!elf_file_has_dwarf(file) &&
+	    (!elf_file_has_symbol_table(file) || elf_file_has_symbol_table(&search->module->file)))
+		return "it adds nothing";
 	if (!search->id->size && crc32_z(0, file->bytes, file->size) != search->crc)
 		return "its checksum differs";
 	return NULL;
 }
 
 /* The places where GDB looks. */
-static bool try_debug_link(struct search *search, const struct module_state *module)
+static bool try_debug_link(struct search *search)
 {
 	static const char *const places[][2] = { { "", "" },
 						 { "", ".debug/" },
 						 { SYSTEM_DEBUG_DIR "/", "" } };
-	const char *link = dwelf_elf_gnu_debuglink(module->file.elf, &search->crc);
-	const char *slash = strrchr(module->file_path, '/');
-	int folder = slash ? slash + 1 - module->file_path : 0;
+	const char *link = dwelf_elf_gnu_debuglink(search->module->file.elf, &search->crc);
+	const char *code = search->module->file_path;
 	char path[PATH_MAX];
 
-	for (size_t i = 0; link && i < COUNT_OF(places); i++)
-		if (path_printf(path, "%s%.*s%s%s", places[i][0], folder, module->file_path,
+	if (!link)
+		return false;
+	if (try_packed_path(search, code, ".debug"))
+		return true;
+	for (size_t i = 0; i < COUNT_OF(places); i++)
+		if (path_printf(path, "%s%.*s%s%s", places[i][0], folder_length(code), code,
 				places[i][1], link) &&
 		    try_recorded_path(search, path))
 			return true;
@@ -188,21 +237,67 @@ static bool try_debug_folders(struct search *search)
 
 	return try_cache(search, NULL, "/debug") ||
 	       (build_id_path(path, SYSTEM_DEBUG_DIR, search->id, ".debug") &&
-		(try_recorded_path(search, path) ||
-		 (search->symbolizer->options.symfs && try_file(search, path)))) ||
+		try_here_too(search, path)) ||
 	       try_perf_cache(search, "/debug");
 }
 
 const struct elf_file *locate_debug_file(struct module_state *module, bool ask_server)
 {
-	struct search search = { module->symbolizer, &module->debug_file, &module->file.build_id,
+	struct search search = { module, &module->debug_file, &module->file.build_id,
 				 check_debug_file };
 
-	(void)ask_server;
 	if (!module->file.is_elf)
 		return NULL;
-	if (!module->searched_disk && !try_debug_folders(&search))
-		try_debug_link(&search, module);
+	/* The cache has the file as it was recorded, which may be before it was stripped. */
+	if (!module->searched_disk && !try_debug_folders(&search) && !try_debug_link(&search))
+		try_perf_cache(&search, "/elf");
 	module->searched_disk = true;
+	if (ask_server && !module->asked_server && !module->debug_file.elf)
+		try_server(&search, SERVER_DEBUG_INFO);
+	module->asked_server |= ask_server;
 	return module->debug_file.elf ? &module->debug_file : NULL;
+}
+
+static const char *check_nothing_more(const struct search *search)
+{
+	(void)search;
+	return NULL;
+}
+
+bool locate_shared_debug_file(struct module_state *module, const struct elf_file *debug_file,
+			      const char *name, const struct build_id *id, struct elf_file *file)
+{
+	struct search search = { module, file, id, check_nothing_more };
+	char real[PATH_MAX], path[PATH_MAX];
+
+	if (try_debug_folders(&search) || (*name == '/' && try_here_too(&search, name)))
+		return true;
+	if (*name != '/' && debug_file->path && realpath(debug_file->path, real) &&
+	    path_printf(path, "%.*s%s", folder_length(real), real, name) && try_file(&search, path))
+		return true;
+	return try_server(&search, SERVER_DEBUG_INFO);
+}
+
+static const char *check_split_file(const struct search *search)
+{
+	return search->split->accepts(search->split->context) ? NULL : "it has other units";
+}
+
+bool locate_split_file(struct module_state *module, const struct split_search *split)
+{
+	struct search search = { module, split->file, &(struct build_id){ 0 }, check_split_file,
+				 .split = split };
+	const char *code = module->file_path, *name = split->name;
+	const char *folder = *name != '/' && split->folder ? split->folder : ".";
+	char path[PATH_MAX];
+
+	return try_packed_id(&search, build_id_from(&split->id, sizeof(split->id)), "/dwo") ||
+	       (path_printf(path, "%s.dwp", code) && try_recorded_path(&search, path)) ||
+	       (path_printf(path, "%s/%s", *name == '/' ? "" : folder, name) &&
+		try_here_too(&search, path)) ||
+	       (path_printf(path, "%.*s%s", folder_length(code), code, name) &&
+		try_recorded_path(&search, path)) ||
+	       (path_printf(path, "%.*s%s", folder_length(code), code,
+			    name + folder_length(name)) &&
+		try_recorded_path(&search, path));
 }

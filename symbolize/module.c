@@ -29,6 +29,7 @@ static const struct module_state *opened(struct module *module)
 
 void module_state_free(struct module_state *module)
 {
+	debug_info_free(module->debug_info);
 	layout_free(&module->layout);
 	map_free(&module->holes);
 	map_free(&module->hole_functions);
@@ -103,24 +104,18 @@ struct region module_region(const struct module_state *module, uint64_t start, u
 	return region;
 }
 
-static bool has_symbol_table(const struct elf_file *file)
-{
-	struct section section;
-
-	return file && elf_file_section_of_type(file, SHT_SYMTAB, &section);
-}
-
 static bool read_symbols(struct module_state *module, symbol_list *symbols)
 {
-	const struct elf_file *file = &module->file, *debug;
+	const struct elf_file *file = &module->file;
 
-	if (has_symbol_table(file))
-		return symbols_add_elf(symbols, file, SHT_SYMTAB);
 	/* System libraries are mostly folded, so they are not worth waiting for a server. */
-	debug = locate_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
-	if (has_symbol_table(debug))
-		return symbols_add_elf(symbols, debug, SHT_SYMTAB);
-	return symbols_add_elf(symbols, file, SHT_DYNSYM) && symbols_add_go(symbols, file);
+	if (!elf_file_has_symbol_table(file))
+		file = locate_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
+	module->has_symbol_table = file && elf_file_has_symbol_table(file);
+	if (module->has_symbol_table)
+		return symbols_add_elf(symbols, file, SHT_SYMTAB);
+	return symbols_add_elf(symbols, &module->file, SHT_DYNSYM) &&
+	       symbols_add_go(symbols, &module->file);
 }
 
 struct layout *module_layout(struct module_state *module)
@@ -169,11 +164,4 @@ uint64_t module_landing_pad(struct module *module, uint64_t return_address)
 
 	module_unlock(state);
 	return pad;
-}
-
-size_t module_source(struct module *module, uint64_t address, struct source_frame *frames,
-		     size_t most)
-{
-	(void)module, (void)address, (void)frames, (void)most;
-	return 0;
 }

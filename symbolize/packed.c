@@ -1,17 +1,25 @@
 #include "symbolize/packed.h"
 
+#include "symbolize/build_id.h"
 #include "symbolize/files.h"
 
+#include <fcntl.h>
 #include <libiberty/hashtab.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define BY_PATH "files/"
 
+/* A process often gets 1024 descriptors, and an archive can have more members. */
+#define DESCRIPTORS_MOST 256
+
 struct member {
 	struct member *next; /* of the same hash */
-	int fd;
+	int fd;              /* -1 where there is a mapping instead */
+	void *bytes;
+	size_t size;
 	char name[];
 };
 
@@ -23,6 +31,20 @@ static const char *without_folder(const char *name)
 	if (strncmp(name, "./", 2) == 0)
 		name += 2;
 	return cached && strncmp(name, BY_PATH, strlen(BY_PATH)) != 0 ? cached : name;
+}
+
+static void trade_for_mapping(struct member *member)
+{
+	off_t size = lseek(member->fd, 0, SEEK_END);
+	void *bytes =
+		size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, member->fd, 0) : MAP_FAILED;
+
+	if (bytes == MAP_FAILED)
+		return;
+	close(member->fd);
+	member->fd = -1;
+	member->bytes = bytes;
+	member->size = size;
 }
 
 bool packed_files_add(struct packed_files *files, const char *name, int fd)
@@ -41,7 +63,8 @@ bool packed_files_add(struct packed_files *files, const char *name, int fd)
 		close(fd);
 		return false;
 	}
-	files->count++;
+	if (++files->count > DESCRIPTORS_MOST)
+		trade_for_mapping(member);
 	return true;
 }
 
@@ -53,7 +76,10 @@ void packed_files_free(struct packed_files *files)
 	while ((member = map_next(&files->by_hash, &position))) {
 		for (; member; member = next) {
 			next = member->next;
-			close(member->fd);
+			if (member->fd < 0)
+				munmap(member->bytes, member->size);
+			else
+				close(member->fd);
 			free(member);
 		}
 	}
@@ -61,21 +87,43 @@ void packed_files_free(struct packed_files *files)
 	files->count = 0;
 }
 
-int packed_file(const struct packed_files *files, const char *name)
+static int copy_of(const struct member *member)
+{
+	int fd = memfd_create("pttrace", MFD_CLOEXEC);
+
+	if (fd < 0 || pwrite(fd, member->bytes, member->size, 0) == (ssize_t)member->size)
+		return fd;
+	close(fd);
+	return -1;
+}
+
+int packed_file_open(const struct packed_files *files, const char *name)
 {
 	const char *key = without_folder(name);
 	const struct member *member = map_get(&files->by_hash, htab_hash_string(key));
 
 	while (member && strcmp(member->name, key) != 0)
 		member = member->next;
-	return member ? member->fd : -1;
+	if (!member)
+		return -1;
+	if (member->fd < 0)
+		return copy_of(member);
+	return lseek(member->fd, 0, SEEK_SET) < 0 ? -1 : fcntl(member->fd, F_DUPFD_CLOEXEC, 0);
 }
 
-bool packed_name_of_path(char name[PATH_MAX], const char *path)
+bool packed_name_of_path(char name[PATH_MAX], const char *path, const char *suffix)
 {
-	if (!path_printf(name, BY_PATH "%s", path + strspn(path, "/")))
+	if (!path_printf(name, BY_PATH "%s%s", path + strspn(path, "/"), suffix))
 		return false;
 	for (char *dots = name; (dots = strstr(dots, "/../")); dots += 3)
 		dots[1] = dots[2] = '_';
 	return true;
+}
+
+bool packed_name_of_id(char name[PATH_MAX], const struct build_id *id, const char *suffix)
+{
+	char path[PATH_MAX];
+
+	return build_id_path(path, ".", id, suffix) &&
+	       path_printf(name, "%s", without_folder(path));
 }

@@ -1,10 +1,14 @@
 /* The files that came with a recording in an archive. A file with a build-id has the name that it
- * would have in perf's cache, .build-id/xx/rest/elf, debug or vdso; any other is files/PATH. */
+ * would have in perf's cache, .build-id/xx/rest/elf, debug or vdso, and a split unit is dwo under
+ * its own id. Any other file is files/PATH. */
 #pragma once
 
 #include "support/map.h"
+#include "symbolize/symbolizer.h"
 
 #include <limits.h>
+
+#define PACKED_RECORDING "pttrace.data"
 
 /* All zeros is an empty set. */
 struct packed_files {
@@ -16,8 +20,9 @@ struct packed_files {
 bool packed_files_add(struct packed_files *files, const char *name, int fd);
 void packed_files_free(struct packed_files *files);
 
-/* The descriptor, which stays the set's, or -1. */
-int packed_file(const struct packed_files *files, const char *name);
+/* Returns a descriptor to close, or -1. */
+int packed_file_open(const struct packed_files *files, const char *name);
 
-/* The name for a recorded @path. It has no "..", so that tar unpacks it in place. */
-bool packed_name_of_path(char name[PATH_MAX], const char *path);
+/* Both give false if there can be no such name. None has "..", so tar unpacks them in place. */
+bool packed_name_of_path(char name[PATH_MAX], const char *path, const char *suffix);
+bool packed_name_of_id(char name[PATH_MAX], const struct build_id *id, const char *suffix);

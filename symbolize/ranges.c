@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define DIGIT_BITS 11
 #define DIGIT_MASK ((1U << DIGIT_BITS) - 1)
@@ -73,4 +74,34 @@ size_t count_up_to(const void *items, size_t count, size_t item_size, uint64_t a
 			high = middle;
 	}
 	return low;
+}
+
+bool spans_add(span_list *spans, uint64_t start, uint64_t end, size_t priority, const void *value)
+{
+	return start >= end || vec_push(spans, (struct span){ start, end, 0, priority, value });
+}
+
+bool spans_sort(span_list *spans)
+{
+	uint64_t reach = 0;
+
+	if (!vec_sort_by_address(spans))
+		return false;
+	for (size_t i = 0; i < spans->count; i++)
+		spans->items[i].reach = reach = MAX(reach, spans->items[i].end);
+	return true;
+}
+
+const void *spans_find(const span_list *spans, uint64_t address)
+{
+	const struct span *best = NULL;
+
+	for (size_t i = vec_count_up_to(spans, address); i && spans->items[i - 1].reach > address;
+	     i--) {
+		const struct span *span = &spans->items[i - 1];
+
+		if (span->end > address && (!best || span->priority > best->priority))
+			best = span;
+	}
+	return best ? best->value : NULL;
 }

@@ -364,6 +364,15 @@ bool spaces_exec(struct spaces *spaces, int32_t pid, uint64_t time)
 	return restart(spaces, pid, time);
 }
 
+bool spaces_next_process(const struct spaces *spaces, size_t *position, int32_t *pid)
+{
+	const struct process *process = map_next(&spaces->processes, position);
+
+	if (process)
+		*pid = process->timeless.image->pid;
+	return process;
+}
+
 struct space_view spaces_view(const struct spaces *spaces, int32_t pid, uint64_t time)
 {
 	const struct process *process = find_process(spaces, pid);

@@ -30,6 +30,9 @@ bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct 
 bool spaces_fork(struct spaces *spaces, int32_t parent, int32_t child, uint64_t time);
 bool spaces_exec(struct spaces *spaces, int32_t pid, uint64_t time);
 
+/* Yields each process, then false. Start with *@position at 0. */
+bool spaces_next_process(const struct spaces *spaces, size_t *position, int32_t *pid);
+
 /* An unknown process gets an empty view. */
 struct space_view spaces_view(const struct spaces *spaces, int32_t pid, uint64_t time);
 

@@ -4,7 +4,7 @@
 
 /* crtbegin.o has four small functions in a row, without unwind information. The third is a
  * destructor, and the last a constructor that only jumps. These are their greatest sizes. */
-#define GLUE_FIRST_TWO 0x90
+#define GLUE_FIRST_TWO 0xc0
 #define GLUE_DESTRUCTOR 0x80
 #define GLUE_CONSTRUCTOR 0x40
 

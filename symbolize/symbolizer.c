@@ -3,6 +3,7 @@
 #include "symbolize/demangle.h"
 #include "symbolize/internal.h"
 #include "symbolize/jit.h"
+#include "symbolize/needed.h"
 #include "symbolize/traits.h"
 
 #include <fnmatch.h>
@@ -154,6 +155,17 @@ struct module *symbolizer_raw_module(struct symbolizer *symbolizer, const char *
 	}
 	pthread_mutex_unlock(&symbolizer->lock);
 	return module ? &module->module : NULL;
+}
+
+struct module *symbolizer_module_at(struct symbolizer *symbolizer, uint32_t id)
+{
+	struct module *module = NULL;
+
+	pthread_mutex_lock(&symbolizer->lock);
+	if (id < symbolizer->modules.count)
+		module = &symbolizer->modules.items[id]->module;
+	pthread_mutex_unlock(&symbolizer->lock);
+	return module;
 }
 
 static size_t chunk_of(uint32_t id)

@@ -132,3 +132,6 @@ uint64_t module_landing_pad(struct module *module, uint64_t return_address);
  * holds it last. Returns how many frames it wrote, at most @most; 0 without debug information. */
 size_t module_source(struct module *module, uint64_t address, struct source_frame *frames,
 		     size_t most);
+
+/* Only the innermost file and line, which takes far less reading. False if they are not known. */
+bool module_line(struct module *module, uint64_t address, struct source_frame *frame);

@@ -96,6 +96,13 @@ static bool add_all(symbol_list *symbols, struct reader *reader)
 	return true;
 }
 
+bool elf_file_has_symbol_table(const struct elf_file *file)
+{
+	struct section section;
+
+	return elf_file_section_of_type(file, SHT_SYMTAB, &section);
+}
+
 bool symbols_add_elf(symbol_list *symbols, const struct elf_file *file, uint32_t type)
 {
 	struct reader reader = { 0 };

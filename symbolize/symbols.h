@@ -23,6 +23,8 @@ struct symbol {
 /* Sorted, so that aliases lie together. Names last as long as the file. */
 typedef VEC(struct symbol) symbol_list;
 
+bool elf_file_has_symbol_table(const struct elf_file *file);
+
 /* Adds the symbols of the table of @type, SHT_SYMTAB or SHT_DYNSYM, and leaves them unsorted.
  * Both return false if memory ran out. */
 bool symbols_add_elf(symbol_list *symbols, const struct elf_file *file, uint32_t type);

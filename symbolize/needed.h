@@ -1,0 +1,20 @@
+/* The files that an archive must hold, for names and lines to come out the same elsewhere. */
+#pragma once
+
+#include "symbolize/elf_file.h"
+
+struct file_sink {
+	/* @name is as symbolizer_add_file() takes it, and may come more than once. Returns 0 or -1.
+	 */
+	int (*add)(struct file_sink *sink, const char *name, const void *bytes, size_t size);
+};
+
+/* NULL after the last. */
+struct module *symbolizer_module_at(struct symbolizer *symbolizer, uint32_t id);
+
+/* Gives @sink the module's code, which must be ELF, and its debug files. Returns 0, or -1 as soon
+ * as the sink does. */
+int module_pack(struct module *module, struct file_sink *sink);
+
+/* The same for the process's perf map file, if it has one. */
+int jit_map_pack(struct symbolizer *symbolizer, int32_t pid, struct file_sink *sink);

@@ -1,0 +1,136 @@
+/* Files, lines and inlined functions. */
+#include "symbolize/units.h"
+
+#include <dwarf.h>
+#include <libiberty/hashtab.h>
+#include <string.h>
+
+/* libdw leaves a path relative unless the file is in the compiler's folder itself. */
+static const char *whole_path(struct module_state *module, struct unit *unit, const char *file)
+{
+	struct map *paths = &module->debug_info->paths;
+	Dwarf_Attribute attribute;
+	const char *folder;
+	char *path;
+
+	if (!file || *file == '/')
+		return file;
+	path = map_get(paths, (uintptr_t)file);
+	if (path)
+		return path;
+	folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+	if (!folder || !*folder ||
+	    (strncmp(file, folder, strlen(folder)) == 0 && file[strlen(folder)] == '/'))
+		return file;
+	path = arena_printf(&module->arena, "%s/%s", folder, file);
+	return path && map_put(paths, (uintptr_t)file, path) ? path : file;
+}
+
+static struct source_frame line_at(struct module_state *module, struct unit *unit, uint64_t address)
+{
+	Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+	int line;
+
+	if (!row || dwarf_lineno(row, &line) != 0)
+		return (struct source_frame){ 0 };
+	return (struct source_frame){ NULL,
+				      whole_path(module, unit, dwarf_linesrc(row, NULL, NULL)),
+				      line };
+}
+
+bool module_line(struct module *module, uint64_t address, struct source_frame *frame)
+{
+	struct module_state *state = module_lock(module);
+	struct unit *unit = module_unit_at(state, address);
+
+	*frame = unit ? line_at(state, unit, address) : (struct source_frame){ 0 };
+	module_unlock(state);
+	return frame->file;
+}
+
+static struct source_frame call_site_of(struct module_state *module, struct unit *unit,
+					Dwarf_Die die)
+{
+	struct source_frame frame = { 0 };
+	Dwarf_Attribute attribute;
+	Dwarf_Files *files;
+	Dwarf_Word number;
+
+	if (dwarf_formudata(dwarf_attr(&die, DW_AT_call_line, &attribute), &number) == 0)
+		frame.line = number;
+	if (dwarf_formudata(dwarf_attr(&die, DW_AT_call_file, &attribute), &number) == 0 &&
+	    dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
+		frame.file = whole_path(module, unit, dwarf_filesrc(files, number, NULL, NULL));
+	return frame;
+}
+
+static const char *symbol_of(Dwarf_Die die)
+{
+	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
+	const char *name = NULL;
+	Dwarf_Attribute attribute;
+
+	for (size_t i = 0; !name && i < COUNT_OF(names); i++)
+		name = dwarf_formstring(dwarf_attr_integrate(&die, names[i], &attribute));
+	return name && *name ? name : NULL;
+}
+
+/* One for each name, wherever it was inlined. */
+static const struct function *inlined_function(struct module_state *module, Dwarf_Die die)
+{
+	struct map *inlined = &module->debug_info->inlined;
+	const char *name = symbol_of(die);
+	struct function_state *first, *state;
+	uint64_t hash;
+
+	name = name ? name : "(unnamed)";
+	hash = htab_hash_string(name);
+	first = map_get(inlined, hash);
+	for (state = first; state; state = state->next)
+		if (strcmp(state->symbol, name) == 0)
+			return &state->function;
+	state = function_new(module, 0, 0, name);
+	if (!state || !map_put(inlined, hash, state))
+		return NULL;
+	state->next = first;
+	return &state->function;
+}
+
+static size_t list_frames(struct module_state *module, struct unit *unit, uint64_t address,
+			  struct source_frame *frames, size_t most)
+{
+	const struct scope *scope = unit_scope_at(module, unit, address);
+	size_t count = 1;
+
+	frames[0] = line_at(module, unit, address);
+	if (!scope && !frames[0].file)
+		return 0;
+	for (; scope && scope->caller; scope = scope->caller) {
+		frames[count - 1].function = inlined_function(module, scope->die);
+		if (count == most)
+			break;
+		frames[count++] = call_site_of(module, unit, scope->die);
+	}
+	return count;
+}
+
+size_t module_source(struct module *module, uint64_t address, struct source_frame *frames,
+		     size_t most)
+{
+	struct module_state *state = module_lock(module);
+	struct unit *unit = most ? module_unit_at(state, address) : NULL;
+	size_t count = unit ? list_frames(state, unit, address, frames, most) : 0;
+
+	module_unlock(state);
+	return count;
+}
+
+const char *module_name_from_dwarf(struct module_state *module, uint64_t entry)
+{
+	struct unit *unit = module_unit_at(module, entry);
+	const struct scope *scope = unit ? unit_scope_at(module, unit, entry) : NULL;
+
+	while (scope && scope->caller)
+		scope = scope->caller;
+	return scope ? symbol_of(scope->die) : NULL;
+}
