@@ -1,8 +1,7 @@
-/* Runs on python3, or on each interpreter that $PTTRACE_TEST_PYTHONS lists. */
+/* Runs on python3, or on the interpreter that $PTTRACE_TEST_PYTHON names. */
 #include "src/record/python/hint.h"
 #include "tests/lib/harness.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -233,13 +232,9 @@ int main(void)
 		cmocka_unit_test(other_programs_get_a_warning),
 		cmocka_unit_test(interpreters_and_scripts_are_recognized),
 	};
-	const char *given = getenv("PTTRACE_TEST_PYTHONS");
-	char *list = (char *)text("%s", given ? given : "python3");
-	int failures = 0;
 
-	while ((python = strsep(&list, " "))) {
-		printf("With %s:\n", python);
-		failures += cmocka_run_group_tests(tests, find_interpreter, leave_scratch);
-	}
-	return failures != 0;
+	python = getenv("PTTRACE_TEST_PYTHON");
+	if (!python)
+		python = "python3";
+	return cmocka_run_group_tests(tests, find_interpreter, leave_scratch);
 }
