@@ -6,7 +6,7 @@ int build_programs(void **state)
 {
 	if (enter_scratch(state))
 		return -1;
-	return run("for name in mirror starter load; do gcc -O1 -pthread " FIXTURES
+	return run("for name in mirror starter load; do gcc -O1 -D_GNU_SOURCE -pthread " FIXTURES
 		   "/emulate/$name.c -o $name || exit; done")
 		.status;
 }

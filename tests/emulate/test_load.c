@@ -39,7 +39,7 @@ static void follows_deep_recursion(void **state)
 static void follows_blocks_that_are_left_halfway(void **state)
 {
 	(void)state;
-	expect_units("", "atomics", 1000);
+	expect_units("", "atomics", 20000);
 }
 
 static void waits_when_the_ring_is_full(void **state)

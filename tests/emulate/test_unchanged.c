@@ -111,7 +111,7 @@ static void fails_an_exec_as_the_kernel_does(void **state)
 	write_script("orphan", "#!./missing\n");
 	write_script("circular", "#!./circular\n");
 	run_ok("cp mirror forbidden && chmod a-x forbidden && "
-	       "gcc -Wl,-I/missing " FIXTURES "/emulate/mirror.c -o loaderless");
+	       "gcc -D_GNU_SOURCE -Wl,-I/missing " FIXTURES "/emulate/mirror.c -o loaderless");
 	assert_contains(expect_same("sh -c 'for name in missing text orphan circular forbidden "
 				    "loaderless .; do ./starter plain ./$name; done'")
 				.err,

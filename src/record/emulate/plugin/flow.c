@@ -1,6 +1,5 @@
 /* QEMU reports each block as it begins. How the block before it ended gives the packets. */
 #include "src/record/emulate/plugin/plugin.h"
-#include "symbolize/x86.h"
 
 #include <signal.h>
 #include <ucontext.h>
@@ -13,9 +12,6 @@
 
 /* From a signal frame's return address to its siginfo; the kernel's sigset has one word. */
 #define SIGINFO_OFFSET (8 + offsetof(ucontext_t, uc_sigmask) + 8)
-
-/* QEMU translates on one thread at a time. */
-static struct x86_decoder *x86;
 
 /* QEMU does not report signals, but a handler begins with registers like no other code's. */
 static ucontext_t *new_signal_frame(uint64_t rsp, uint64_t rdx, uint64_t rsi, uint64_t rdi,
@@ -82,7 +78,7 @@ static void interrupt(struct thread *thread, uint64_t ip, bool is_fault)
 
 	if (block_kind(block) == BLOCK_KERNEL)
 		return;
-	if (!is_fault || !block_holds(block, ip)) {
+	if (!(is_fault ? block_holds(block, ip) : block_was_left_at(block, ip))) {
 		if (block_kind(block) == BLOCK_TRAP)
 			ip = block_end(block);
 		finish_block(&thread->trace, block, ip);
@@ -184,13 +180,24 @@ static void on_block(unsigned vcpu, void *block)
 		begin_block(thread, (block_t)block);
 }
 
-/* QEMU gives up a block halfway for an instruction that must run alone: an unaligned atomic one,
- * or one that changes the block's own page. */
+/* QEMU gives up a block halfway to run one instruction alone: an unaligned atomic one, or one that
+ * changes the block's own page. */
 static void on_lone_instruction(unsigned vcpu, void *block)
 {
 	struct thread *thread = look_around(vcpu, GUEST_REGISTERS());
 
 	if (block_holds(thread->block, block_start((block_t)block)))
+		set_block(thread, (block_t)block);
+	else
+		begin_block(thread, (block_t)block);
+}
+
+/* If that is put off in turn, an ordinary block begins with the atomic instruction. */
+static void on_atomic_block(unsigned vcpu, void *block)
+{
+	struct thread *thread = look_around(vcpu, GUEST_REGISTERS());
+
+	if (block_was_left_at(thread->block, block_start((block_t)block)))
 		set_block(thread, (block_t)block);
 	else
 		begin_block(thread, (block_t)block);
@@ -239,65 +246,13 @@ static void on_filtered_trigger(unsigned vcpu, void *address)
 	await_snapshot();
 }
 
-static enum block_kind kind_in_file(const struct x86_instruction *last, uint64_t target)
+static qemu_block_callback *callback_for(block_t block, size_t instructions, unsigned traits)
 {
-	switch (last->flow) {
-	case X86_BRANCH:
-		return BLOCK_BRANCH;
-	case X86_JUMP: /* reading the time at the short ones of loops is not worth its cost */
-		return last->size > 2 || target % 16 == 0 ? BLOCK_JUMP : BLOCK_PLAIN;
-	case X86_CALL:
-		return last->displacement ? BLOCK_CALL : BLOCK_PLAIN;
-	case X86_CALL_INDIRECT:
-		return BLOCK_CALL_INDIRECT;
-	case X86_JUMP_INDIRECT:
-	case X86_FAR:
-		return BLOCK_JUMP_INDIRECT;
-	case X86_RETURN:
-		return BLOCK_RETURN;
-	case X86_SYSCALL:
-		return BLOCK_SYSCALL;
-	case X86_INTERRUPT:
-		return BLOCK_TRAP;
-	default:
-		return BLOCK_PLAIN;
-	}
-}
-
-/* Hardware is free to leave a return uncompressed, and to be interrupted anywhere. That is used to
- * give an address at each way back to code that a decoder can read. */
-static enum block_kind kind_in_generated_code(const struct x86_instruction *last, uint64_t target)
-{
-	switch (last->flow) {
-	case X86_JUMP:
-	case X86_CALL:
-		return code_traits(target) & CODE_IN_FILE ? BLOCK_ESCAPE : BLOCK_PLAIN;
-	case X86_CALL_INDIRECT:
-	case X86_JUMP_INDIRECT:
-	case X86_RETURN:
-		return BLOCK_ESCAPE_INDIRECT;
-	default:
-		return kind_in_file(last, target);
-	}
-}
-
-/* An instruction that crosses a page may be listed in part, and is then left to the next block. */
-static block_t describe_block(const struct qemu_plugin_tb *tb, bool in_file, bool *is_lone)
-{
-	size_t count = qemu_plugin_tb_n_insns(tb);
-	const struct qemu_plugin_insn *insn = qemu_plugin_tb_get_insn(tb, count - 1);
-	uint64_t start = qemu_plugin_tb_vaddr(tb), end = qemu_plugin_insn_vaddr(insn);
-	size_t size = qemu_plugin_insn_size(insn);
-	struct x86_instruction last;
-	enum block_kind kind;
-
-	if (!x86_decode(x86, X86_64, (const uint8_t *)end, size, &last))
-		last = (struct x86_instruction){ .size = size, .flow = X86_PLAIN };
-	if (last.flow != X86_INTERRUPT)
-		end += last.size;
-	kind = (in_file ? kind_in_file : kind_in_generated_code)(&last, end + last.displacement);
-	*is_lone = count == 1 && last.flow == X86_PLAIN;
-	return block_make(start, end - start, kind);
+	if (traits & CODE_TRIGGER)
+		return on_trigger;
+	if (instructions == 1 && block_kind(block) == BLOCK_PLAIN)
+		return on_lone_instruction;
+	return is_atomic_instruction(block_start(block)) ? on_atomic_block : on_block;
 }
 
 static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
@@ -305,7 +260,6 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
 	uint64_t data = qemu_plugin_tb_vaddr(tb);
 	unsigned traits = code_traits(data);
 	qemu_block_callback *callback;
-	bool is_lone;
 
 	(void)id;
 	if (data >= VSYSCALL_PAGE) {
@@ -313,17 +267,13 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
 	} else if (!(traits & CODE_SELECTED)) {
 		callback = traits & CODE_TRIGGER ? on_filtered_trigger : on_filtered_block;
 	} else {
-		data = describe_block(tb, traits & CODE_IN_FILE, &is_lone);
-		callback = traits & CODE_TRIGGER ? on_trigger
-			   : is_lone             ? on_lone_instruction
-						 : on_block;
+		data = block_describe(tb, traits & CODE_IN_FILE);
+		callback = callback_for(data, qemu_plugin_tb_n_insns(tb), traits);
 	}
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, callback, 0, (void *)data);
 }
 
-bool flow_install(qemu_plugin_id_t id)
+void flow_install(qemu_plugin_id_t id)
 {
-	x86 = x86_decoder_new();
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
-	return x86;
 }

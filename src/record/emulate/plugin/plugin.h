@@ -44,8 +44,16 @@ static inline bool recorder_listens(void)
 /* start.c: gives the program the start that the kernel would, before its first instruction. */
 void start_program(struct thread *thread);
 
+/* blocks.c */
+bool blocks_install(void);
+block_t block_describe(const struct qemu_plugin_tb *tb, bool in_file);
+bool is_atomic_instruction(uint64_t address);
+
+/* Whether a thread that went on at @address gave up the block there, and did not run its end. */
+bool block_was_left_at(block_t block, uint64_t address);
+
 /* flow.c */
-bool flow_install(qemu_plugin_id_t id);
+void flow_install(qemu_plugin_id_t id);
 void flow_enter_kernel(struct thread *thread);
 void flow_crash(struct thread *thread);
 

@@ -6,6 +6,16 @@ enum {
 	PSB_PERIOD = 16 * 1024,
 };
 
+static uint64_t least(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static uint64_t most(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
 static uint64_t written(const struct trace *trace)
 {
 	return (uintptr_t)trace->out - trace->origin;
@@ -21,7 +31,12 @@ static uint64_t read_clock(struct trace *trace)
 	if (trace->base_tsc > settings->first_tsc && trace->base_time > settings->first_time)
 		trace->rate = (double)(trace->base_time - settings->first_time) *
 			      (1 << RATE_SHIFT) / (double)(trace->base_tsc - settings->first_tsc);
-	return trace->base_time > trace->time ? trace->base_time : trace->time;
+	return most(trace->base_time, most(trace->time, trace->reserved + 1));
+}
+
+uint64_t trace_time_passed(struct trace *trace)
+{
+	return read_clock(trace) - trace->time;
 }
 
 static void write_time(struct trace *trace)
@@ -64,11 +79,6 @@ static uint64_t wait_for_room(struct trace *trace)
 			return end;
 	} while (this_thread->slot_index >= 0 && wait_for_recorder());
 	return UINT64_MAX;
-}
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
 }
 
 void trace_tend(struct trace *trace, uint64_t ip)
@@ -129,9 +139,6 @@ void trace_leave_filter(struct trace *trace, uint64_t ip)
 
 uint64_t trace_reserve_time(struct trace *trace)
 {
-	uint64_t time = read_clock(trace) + 1;
-
-	while (monotonic_now() <= time)
-		continue;
-	return time;
+	trace->reserved = read_clock(trace) + 1;
+	return trace->reserved;
 }

@@ -9,6 +9,7 @@
 enum {
 	RETURN_STACK_SIZE = 64,
 	RATE_SHIFT = 24,
+	TSC_TRUSTED_NS = 1000000, /* a longer step may be a jump, as when the machine slept */
 };
 
 struct trace {
@@ -20,7 +21,8 @@ struct trace {
 	struct slot *slot;
 	uint64_t last_ip;
 
-	uint64_t time; /* as a decoder has it */
+	uint64_t time;     /* as a decoder has it */
+	uint64_t reserved; /* by the last record */
 	uint64_t base_time, base_tsc, rate;
 
 	unsigned return_top, return_count;
@@ -41,6 +43,9 @@ void trace_enable(struct trace *trace, uint64_t ip);
 void trace_disable(struct trace *trace);
 void trace_interrupt(struct trace *trace, uint64_t ip);
 void trace_leave_filter(struct trace *trace, uint64_t ip);
+
+/* Since the last timing packet, by the clock itself. */
+uint64_t trace_time_passed(struct trace *trace);
 
 /* For a record: later than all trace so far, and earlier than any that follows. */
 uint64_t trace_reserve_time(struct trace *trace);
@@ -67,6 +72,8 @@ HOT uint8_t *trace_flush(struct trace *trace)
 			       (int64_t)((__int128)ticks * (int64_t)trace->rate >> RATE_SHIFT);
 		uint64_t passed = now > trace->time ? now - trace->time : 0;
 
+		if (__builtin_expect(passed > TSC_TRUSTED_NS, 0))
+			passed = trace_time_passed(trace);
 		trace->time += passed;
 		out = packet_cyc(out, passed);
 	}
