@@ -37,6 +37,14 @@ int scan_filters(struct scan *scan, const char *text)
 	return scan_fact(scan, "address filter", text);
 }
 
+/* The text cannot hold a separator within a path, so pttrace's recorder writes "?" for one. */
+static bool names(const char *written, const char *path)
+{
+	while (*path && (*written == *path || (*written == '?' && strchr(SEPARATORS, *path))))
+		written++, path++;
+	return !*written && !*path;
+}
+
 bool recording_traces(const struct recording *recording, const struct module *module,
 		      uint64_t file_offset)
 {
@@ -45,7 +53,7 @@ bool recording_traces(const struct recording *recording, const struct module *mo
 	for (size_t i = 0; i < recording->filters.count; i++) {
 		const struct address_filter *filter = &recording->filters.items[i];
 		bool matches = file_offset - filter->offset < filter->size &&
-			       strcmp(filter->path, module->path) == 0;
+			       names(filter->path, module->path);
 
 		if (filter->stops && matches)
 			return false;

@@ -182,12 +182,13 @@ static void notes_give_facts_and_logs(void **state)
 
 static void address_filters_say_what_was_traced(void **state)
 {
-	const struct module a = { .path = "/a" }, b = { .path = "/b" };
+	const struct module a = { .path = "/a a" }, b = { .path = "/b" };
 	const struct recording *recording;
 
 	(void)state;
-	save_example((struct perf_file){ .filter = "filter 0x100/0x20@/a,tracestop 0x110/1@/a" },
-		     "a");
+	save_example(
+		(struct perf_file){ .filter = "filter 0x100/0x20@/a?a,tracestop 0x110/1@/a?a" },
+		"a");
 	recording = open_input("a", NULL);
 	assert_true(recording->pt.filtered);
 	assert_true(recording_traces(recording, &a, 0x100) &&
@@ -197,7 +198,7 @@ static void address_filters_say_what_was_traced(void **state)
 	assert_false(recording_traces(recording, &a, 0x110) ||
 		     recording_traces(recording, &b, 0x100));
 
-	save_example((struct perf_file){ .filter = "stop 0x100/0x20@/a" }, "a");
+	save_example((struct perf_file){ .filter = "stop 0x100/0x20@/a?a" }, "a");
 	recording = open_input("a", NULL);
 	assert_false(recording_traces(recording, &a, 0x100));
 	assert_true(recording_traces(recording, &b, 0x100));
