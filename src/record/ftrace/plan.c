@@ -19,9 +19,9 @@ struct import {
 static const struct import *new_import(struct planner *planner, const char *name)
 {
 	const struct plan_request *request = planner->request;
-	struct symbolizer *symbolizer = planner->flow->binary->symbolizer;
+	const struct binary *binary = planner->flow->binary;
 	struct import *import = arena_alloc(&planner->plan->arena, sizeof(*import));
-	const struct function *named = symbolizer_named(symbolizer, name, "", NULL, 0);
+	const struct function *named = symbolizer_named(binary->symbolizer, name, binary->label->path, NULL, 0);
 	struct provider provider = { "" };
 	const char *shown;
 
@@ -33,7 +33,7 @@ static const struct import *new_import(struct planner *planner, const char *name
 		import->callee = *provider.callee;
 		return import;
 	}
-	shown = symbolizer_describe(symbolizer, named->id).name;
+	shown = binary_name(binary, named);
 	name = arena_printf(&planner->plan->arena, "%s", name); /* the file may be overwritten */
 	if (!name)
 		return NULL;
