@@ -66,7 +66,7 @@ static const struct argp argp = {
 
 int run_command(int argc, char **argv)
 {
-	struct run run = { .viewing.show = view_tree };
+	struct run run = { .viewing = { .show = view_tree, .just_recorded = true } };
 	int status;
 
 	argp_err_exit_status = STATUS_RECORDER_FAILED;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Whatever makes the result less than the whole truth. */
-static void say_caveats(struct pttrace *trace)
+static void say_caveats(struct pttrace *trace, size_t warnings_said)
 {
 	const struct pttrace_info *info = pttrace_info(trace);
 
@@ -21,7 +21,7 @@ static void say_caveats(struct pttrace *trace)
 		else
 			cli_say("missing %s: %s", missing->path, missing->reason);
 	}
-	for (size_t i = 0; i < info->warning_count; i++)
+	for (size_t i = warnings_said; i < info->warning_count; i++)
 		cli_say("%s", info->warnings[i]);
 	if (info->gaps)
 		cli_say("the trace has %" PRIu64 " %s, where calls are not known; `tree` shows why",
@@ -48,8 +48,9 @@ static bool is_same_file(const char *a, const char *b)
 
 static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_error *error)
 {
-	struct output output;
-	int result;
+	size_t warnings_said = viewing->just_recorded ? pttrace_info(trace)->warning_count : 0;
+struct output output;
+int result;
 
 	if (viewing->output && is_same_file(viewing->output, viewing->input))
 		return error_set(error, PTTRACE_EINVAL,
@@ -69,9 +70,9 @@ static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_e
 	if (viewing->has_no_header && !result)
 		say_engine(trace);
 	if (viewing->show != view_info)
-		say_caveats(trace);
+		say_caveats(trace, warnings_said);
 	if (viewing->view.other)
-		say_caveats(viewing->view.other);
+		say_caveats(viewing->view.other, 0);
 	return result;
 }
 

@@ -47,7 +47,8 @@ struct viewing {
 	struct view_options view;
 	enum color_choice color;
 	bool no_pager;
-	bool is_binary;
+	bool just_recorded; /* the recorder has said the warnings that the file holds */
+bool is_binary;
 	bool has_no_header; /* the format has no place to name the engine */
 };
 

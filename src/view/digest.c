@@ -2,9 +2,16 @@
 
 #include "src/view/text.h"
 
-static void add_line(struct digest *digest, struct digest_line line)
+static inline void add_line(struct digest *digest, const struct pttrace_event *event, uint64_t count)
 {
-	view_got(digest->view, vec_push(&digest->lines, line));
+	struct digest_line *line;
+
+	if (!view_got(digest->view, vec_reserve(&digest->lines, digest->lines.count + 1)))
+		return;
+	line = &digest->lines.items[digest->lines.count++];
+	line->event = *event;
+	line->event.depth = digest->open.count;
+	line->count = count;
 }
 
 static size_t first_sum(const struct digest *digest)
@@ -13,75 +20,100 @@ static size_t first_sum(const struct digest *digest)
 }
 
 /* Calls add up by function; gaps, markers and time off the CPU only by kind. */
-static void add_to_sum(struct digest *digest, const struct pttrace_event *event, uint64_t count)
+static size_t key_of(const struct pttrace_event *event)
 {
-	struct digest_line *sums = digest->sums.items, sum = { *event, count };
-	uint64_t time = event->kind == PTTRACE_MARKER ? 0 : event->duration;
+	return event->kind == PTTRACE_LEAVE ? (size_t)event->function + PTTRACE_OFF_CPU + 1 : event->kind;
+}
 
-	for (size_t i = digest->sums.count, first = first_sum(digest); i-- > first;) {
-		if (sums[i].event.kind == event->kind &&
-		    (event->kind != PTTRACE_LEAVE || sums[i].event.function == event->function)) {
-			sums[i].count += count;
-			sums[i].event.duration += time;
-			return;
-		}
+static inline void add_to_sum(struct digest *digest, const struct pttrace_event *event, uint64_t count)
+{
+	uint64_t time = event->kind == PTTRACE_MARKER ? 0 : event->duration;
+	struct digest_line *sum;
+	uint32_t *latest;
+
+	if (!view_got(digest->view, vec_extend(&digest->latest_sums, key_of(event) + 1) &&
+				       vec_reserve(&digest->sums, digest->sums.count + 1)))
+		return;
+	latest = &digest->latest_sums.items[key_of(event)];
+	if (*latest > first_sum(digest)) {
+		sum = &digest->sums.items[*latest - 1];
+		sum->count += count;
+		sum->event.duration += time;
+		return;
 	}
-	sum.event.duration = time;
-	sum.event.depth = digest->open.count;
-	view_got(digest->view, vec_push(&digest->sums, sum));
+	sum = &digest->sums.items[digest->sums.count++];
+	sum->event = *event;
+	sum->event.duration = time;
+	
+	sum->count = count;
+	sum->shadowed = *latest;
+	*latest = digest->sums.count;
+}
+
+static inline void drop_sums(struct digest *digest, size_t first)
+{
+	while (digest->sums.count > first) {
+		const struct digest_line *sum = &digest->sums.items[--digest->sums.count];
+
+		digest->latest_sums.items[key_of(&sum->event)] = sum->shadowed;
+	}
+}
+
+static int compare_sums(const void *first, const void *second)
+{
+	const struct digest_line *a = first, *b = second;
+
+	return COMPARE(b->event.duration, a->event.duration);
 }
 
 /* Moves the sums from @first on to the lines, longest first. */
 static void keep_sums(struct digest *digest, size_t first)
 {
-	struct digest_line *sums = digest->sums.items;
+	size_t count = digest->sums.count - first;
 
-	while (digest->sums.count > first) {
-		size_t longest = first;
-
-		for (size_t i = first; i < digest->sums.count; i++)
-			if (sums[i].event.duration > sums[longest].event.duration)
-				longest = i;
-		add_line(digest, sums[longest]);
-		sums[longest] = sums[--digest->sums.count];
-	}
+	if (count)
+		qsort(digest->sums.items + first, count, sizeof(struct digest_line), compare_sums);
+	for (size_t i = first; i < digest->sums.count; i++)
+		add_line(digest, &digest->sums.items[i].event, digest->sums.items[i].count);
+	drop_sums(digest, first);
 }
 
-static void add_leave(struct digest *digest, struct pttrace_event leave)
+static inline void add_leave(struct digest *digest, const struct pttrace_event *leave)
 {
-	struct digest_frame frame = digest->open.items[--digest->open.count];
+	const struct digest_frame *frame = &digest->open.items[digest->open.count - 1];
 
-	leave.depth = digest->open.count;
-	if (leave.duration >= digest->least) {
-		keep_sums(digest, frame.sums);
-		add_line(digest, (struct digest_line){ leave });
+	if (leave->duration >= digest->least) {
+		keep_sums(digest, frame->sums);
+		digest->open.count--;
+		add_line(digest, leave, 0);
 	} else {
-		digest->lines.count = frame.line;
-		digest->sums.count = frame.sums;
-		add_to_sum(digest, &leave, 1);
+		drop_sums(digest, frame->sums);
+		digest->lines.count = frame->line;
+		digest->open.count--;
+		add_to_sum(digest, leave, 1);
 	}
 }
 
 void digest_add(struct digest *digest, const struct pttrace_event *event)
 {
-	struct digest_line line = { *event };
+	
 	bool has_length = event->kind != PTTRACE_MARKER || view_is_span_end(event);
 
-	line.event.depth = digest->open.count;
+	
 	if (event->kind == PTTRACE_LEAVE) {
 		if (digest->too_deep)
 			digest->too_deep--;
 		else if (digest->open.count)
-			add_leave(digest, *event);
+			add_leave(digest, event);
 	} else if (digest->open.count >= digest->levels) {
 		digest->too_deep += event->kind == PTTRACE_ENTER;
 	} else if (event->kind == PTTRACE_ENTER) {
 		struct digest_frame frame = { digest->lines.count, digest->sums.count };
 
-		view_got(digest->view,
-			 vec_push(&digest->lines, line) && vec_push(&digest->open, frame));
+add_line(digest, event, 0);
+view_got(digest->view, vec_push(&digest->open, frame));
 	} else if ((has_length ? event->duration : 0) >= digest->least) {
-		add_line(digest, line);
+		add_line(digest, event, 0);
 	} else {
 		add_to_sum(digest, event, 1);
 	}
@@ -101,7 +133,7 @@ void digest_merge(struct digest *digest, const struct digest *inner)
 
 void digest_finish(struct digest *digest, uint64_t time)
 {
-	while (digest->open.count) {
+	while (digest->open.count && !digest->view->failed) {
 		struct pttrace_event leave =
 			digest->lines.items[digest->open.items[digest->open.count - 1].line].event;
 
@@ -109,11 +141,12 @@ void digest_finish(struct digest *digest, uint64_t time)
 		leave.notes |= PTTRACE_NEVER_RETURNED;
 		leave.duration = time - leave.time;
 		leave.time = time;
-		add_leave(digest, leave);
+		add_leave(digest, &leave);
 	}
 	keep_sums(digest, 0);
 	vec_free(&digest->sums);
-	vec_free(&digest->open);
+vec_free(&digest->latest_sums);
+vec_free(&digest->open);
 }
 
 /* @name is NULL unless all the events are calls of one function. */
@@ -171,5 +204,6 @@ void digest_free(struct digest *digest)
 {
 	vec_free(&digest->lines);
 	vec_free(&digest->sums);
-	vec_free(&digest->open);
+vec_free(&digest->latest_sums);
+vec_free(&digest->open);
 }

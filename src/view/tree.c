@@ -234,8 +234,9 @@ HOT void print_leave(struct tree *tree, struct tree_thread *state,
 static char *put_marker(struct view *view, char *at, const struct pttrace_event *event,
 			const struct label *name)
 {
-	at = stpcpy(at, event->marker ? marker_kind_name(event->marker) : "marker");
-	at = put_label(PUT(at, ": "), name);
+	if (!view_is_span_end(event) || !view_is_section(view_symbol(view, event->function)))
+at = PUT(stpcpy(at, event->marker ? marker_kind_name(event->marker) : "marker"), ": ");
+at = put_label(at, name);
 	if (event->marker == PTTRACE_MARKER_COUNTER)
 		return put_signed(PUT(at, " = "), event->value);
 	if (marker_has_value(event->marker))
