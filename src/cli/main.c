@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-#pragma weak doctor_command
-#pragma weak archive_command
-
 static const struct command {
 	const char *name;
 	int (*run)(int argc, char **argv);
@@ -24,7 +21,7 @@ static int run_named(int argc, char **argv)
 	static char title[32];
 
 	for (size_t i = 0; i < COUNT_OF(commands); i++) {
-		if (!strcmp(*argv, commands[i].name) && commands[i].run) {
+		if (!strcmp(*argv, commands[i].name)) {
 			snprintf(title, sizeof(title), "pttrace %s", commands[i].name);
 			*argv = title;
 			return commands[i].run(argc, argv);

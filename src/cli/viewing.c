@@ -49,8 +49,8 @@ static bool is_same_file(const char *a, const char *b)
 static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_error *error)
 {
 	size_t warnings_said = viewing->just_recorded ? pttrace_info(trace)->warning_count : 0;
-struct output output;
-int result;
+	struct output output;
+	int result;
 
 	if (viewing->output && is_same_file(viewing->output, viewing->input))
 		return error_set(error, PTTRACE_EINVAL,

@@ -48,7 +48,7 @@ struct viewing {
 	enum color_choice color;
 	bool no_pager;
 	bool just_recorded; /* the recorder has said the warnings that the file holds */
-bool is_binary;
+	bool is_binary;
 	bool has_no_header; /* the format has no place to name the engine */
 };
 

@@ -2,7 +2,8 @@
 
 #include "src/view/text.h"
 
-static inline void add_line(struct digest *digest, const struct pttrace_event *event, uint64_t count)
+static inline void add_line(struct digest *digest, const struct pttrace_event *event,
+			    uint64_t count)
 {
 	struct digest_line *line;
 
@@ -22,17 +23,19 @@ static size_t first_sum(const struct digest *digest)
 /* Calls add up by function; gaps, markers and time off the CPU only by kind. */
 static size_t key_of(const struct pttrace_event *event)
 {
-	return event->kind == PTTRACE_LEAVE ? (size_t)event->function + PTTRACE_OFF_CPU + 1 : event->kind;
+	return event->kind == PTTRACE_LEAVE ? (size_t)event->function + PTTRACE_OFF_CPU + 1
+					    : event->kind;
 }
 
-static inline void add_to_sum(struct digest *digest, const struct pttrace_event *event, uint64_t count)
+static inline void add_to_sum(struct digest *digest, const struct pttrace_event *event,
+			      uint64_t count)
 {
 	uint64_t time = event->kind == PTTRACE_MARKER ? 0 : event->duration;
 	struct digest_line *sum;
 	uint32_t *latest;
 
 	if (!view_got(digest->view, vec_extend(&digest->latest_sums, key_of(event) + 1) &&
-				       vec_reserve(&digest->sums, digest->sums.count + 1)))
+					    vec_reserve(&digest->sums, digest->sums.count + 1)))
 		return;
 	latest = &digest->latest_sums.items[key_of(event)];
 	if (*latest > first_sum(digest)) {
@@ -44,7 +47,7 @@ static inline void add_to_sum(struct digest *digest, const struct pttrace_event 
 	sum = &digest->sums.items[digest->sums.count++];
 	sum->event = *event;
 	sum->event.duration = time;
-	
+
 	sum->count = count;
 	sum->shadowed = *latest;
 	*latest = digest->sums.count;
@@ -96,10 +99,9 @@ static inline void add_leave(struct digest *digest, const struct pttrace_event *
 
 void digest_add(struct digest *digest, const struct pttrace_event *event)
 {
-	
+
 	bool has_length = event->kind != PTTRACE_MARKER || view_is_span_end(event);
 
-	
 	if (event->kind == PTTRACE_LEAVE) {
 		if (digest->too_deep)
 			digest->too_deep--;
@@ -110,8 +112,8 @@ void digest_add(struct digest *digest, const struct pttrace_event *event)
 	} else if (event->kind == PTTRACE_ENTER) {
 		struct digest_frame frame = { digest->lines.count, digest->sums.count };
 
-add_line(digest, event, 0);
-view_got(digest->view, vec_push(&digest->open, frame));
+		add_line(digest, event, 0);
+		view_got(digest->view, vec_push(&digest->open, frame));
 	} else if ((has_length ? event->duration : 0) >= digest->least) {
 		add_line(digest, event, 0);
 	} else {
@@ -145,8 +147,8 @@ void digest_finish(struct digest *digest, uint64_t time)
 	}
 	keep_sums(digest, 0);
 	vec_free(&digest->sums);
-vec_free(&digest->latest_sums);
-vec_free(&digest->open);
+	vec_free(&digest->latest_sums);
+	vec_free(&digest->open);
 }
 
 /* @name is NULL unless all the events are calls of one function. */
@@ -204,6 +206,6 @@ void digest_free(struct digest *digest)
 {
 	vec_free(&digest->lines);
 	vec_free(&digest->sums);
-vec_free(&digest->latest_sums);
-vec_free(&digest->open);
+	vec_free(&digest->latest_sums);
+	vec_free(&digest->open);
 }

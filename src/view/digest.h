@@ -6,8 +6,8 @@
 
 struct digest_line {
 	struct pttrace_event event;
-	uint64_t count; /* of the short events that it adds up; 0 for a plain event */
-uint32_t shadowed; /* what latest_sums held before this sum */
+	uint64_t count;    /* of the short events that it adds up; 0 for a plain event */
+	uint32_t shadowed; /* what latest_sums held before this sum */
 };
 
 struct digest_frame {
@@ -21,8 +21,8 @@ struct digest {
 	uint32_t levels;
 
 	VEC(struct digest_line) lines;
-VEC(struct digest_line) sums; /* of the open frames */
-VEC(uint32_t) latest_sums; /* by function or kind: an index into those, plus 1 */
+	VEC(struct digest_line) sums; /* of the open frames */
+	VEC(uint32_t) latest_sums;    /* by function or kind: an index into those, plus 1 */
 	VEC(struct digest_frame) open;
 	size_t too_deep; /* open frames below the last level */
 };

@@ -235,8 +235,9 @@ static char *put_marker(struct view *view, char *at, const struct pttrace_event 
 			const struct label *name)
 {
 	if (!view_is_span_end(event) || !view_is_section(view_symbol(view, event->function)))
-at = PUT(stpcpy(at, event->marker ? marker_kind_name(event->marker) : "marker"), ": ");
-at = put_label(at, name);
+		at = PUT(stpcpy(at, event->marker ? marker_kind_name(event->marker) : "marker"),
+			 ": ");
+	at = put_label(at, name);
 	if (event->marker == PTTRACE_MARKER_COUNTER)
 		return put_signed(PUT(at, " = "), event->value);
 	if (marker_has_value(event->marker))
