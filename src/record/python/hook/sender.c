@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define PAGES_BETWEEN_WAKES (CHANNEL_PAGES / 4)
@@ -72,8 +73,8 @@ static bool wait_for_room(struct channel_ring *ring, uint32_t page)
 			return true;
 		/* A process that has changed its network namespace is refused, but still read. */
 		if (!refused_at && wake_recorder() == ECONNREFUSED)
-			refused_at = now();
-		if (refused_at && now() - refused_at > PATIENCE_NS)
+			refused_at = monotonic_time();
+		if (refused_at && monotonic_time() - refused_at > PATIENCE_NS)
 			return false;
 		syscall(SYS_futex, &ring->saved, FUTEX_WAIT, saved,
 			&(struct timespec){ .tv_nsec = PATIENCE_NS });
@@ -128,7 +129,9 @@ static int make_ring(struct sender *sender)
 
 bool sender_begin_thread(struct sender *sender)
 {
-	struct channel_message message = { .time = now(), .pid = getpid(), .tid = gettid() };
+	struct channel_message message = { .time = monotonic_time(),
+					   .pid = getpid(),
+					   .tid = gettid() };
 	int fd = sender->ring ? -1 : make_ring(sender);
 
 	if (!sender->ring)
@@ -149,7 +152,7 @@ bool sender_begin_thread(struct sender *sender)
 
 void sender_end_thread(struct sender *sender)
 {
-	log_branch(&sender->writer, &(struct log_branch){ .time = now(), .kind = BRANCH_EXIT });
+	sender_log(sender, (struct log_branch){ .kind = BRANCH_EXIT });
 	log_thread_left(&sender->writer);
 	sender->ring->tid = 0;
 }

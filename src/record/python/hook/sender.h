@@ -2,21 +2,20 @@
 #pragma once
 
 #include "src/record/python/channel.h"
-
-#include <time.h>
+#include "src/record/python/hook/clock.h"
 
 /* One log and the ring that it is written to. All zeros is one with no ring yet. */
 struct sender {
 	struct log_writer writer;
 	struct channel_ring *ring;
+	struct clock clock;
 };
 
-static inline uint64_t now(void)
+/* Logs @branch with the present time. */
+static inline void sender_log(struct sender *sender, struct log_branch branch)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
+	branch.time = clock_now(&sender->clock);
+	log_branch(&sender->writer, &branch);
 }
 
 /* Reads the environment. False if it names no recorder. */

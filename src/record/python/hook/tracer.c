@@ -18,14 +18,11 @@ static struct {
 
 static void log_open(struct tracer *tracer, struct name *name, uint16_t notes)
 {
-	struct log_writer *writer = &tracer->sender.writer;
-
 	if (!name->place)
-		name->place = log_name(writer, name->text, name->code ? name->file : C_MODULE,
-				       name->file, name->line);
-	log_branch(writer,
-		   &(struct log_branch){
-			   .time = now(), .to = name->place, .notes = notes, .kind = BRANCH_OPEN });
+		name->place = log_name(&tracer->sender.writer, name->text,
+				       name->code ? name->file : C_MODULE, name->file, name->line);
+	sender_log(&tracer->sender,
+		   (struct log_branch){ .to = name->place, .notes = notes, .kind = BRANCH_OPEN });
 }
 
 static void pop(struct tracer *tracer)
@@ -35,8 +32,7 @@ static void pop(struct tracer *tracer)
 
 static void close_frame(struct tracer *tracer, uint16_t notes)
 {
-	log_branch(&tracer->sender.writer,
-		   &(struct log_branch){ .time = now(), .notes = notes, .kind = BRANCH_CLOSE });
+	sender_log(&tracer->sender, (struct log_branch){ .notes = notes, .kind = BRANCH_CLOSE });
 	pop(tracer);
 }
 
@@ -49,10 +45,10 @@ void tracer_lose_track(const char *reason)
 
 	struct log_writer *writer = &tracer->sender.writer;
 
-	log_branch(writer, &(struct log_branch){ .time = now(),
-						 .to = log_name(writer, reason, NULL, NULL, 0),
-						 .kind = BRANCH_GAP,
-						 .detail = GAP_ASIDE });
+	sender_log(&tracer->sender,
+		   (struct log_branch){ .to = log_name(writer, reason, NULL, NULL, 0),
+					.kind = BRANCH_GAP,
+					.detail = GAP_ASIDE });
 	while (tracer->frames.count)
 		close_frame(tracer, PTTRACE_LOST_IN_GAP);
 	ready_tracer = NULL;
@@ -150,8 +146,7 @@ static struct tracer *begin_thread(void)
 		return NULL;
 	/* The process may have run another Python program until now. */
 	if (is_first)
-		log_branch(&tracer->sender.writer,
-			   &(struct log_branch){ .time = now(), .kind = BRANCH_EXEC });
+		sender_log(&tracer->sender, (struct log_branch){ .kind = BRANCH_EXEC });
 	return tracer;
 }
 
