@@ -149,8 +149,10 @@ static int open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, in
 long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f);
 long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-	if (number == SYS_perf_event_open)
-		return open_event((const void *)a, (pid_t)b, (int)c, (int)d, e);
+	const struct perf_event_attr *attr = (const void *)a;
+
+if (number == SYS_perf_event_open && !(attr->type == PERF_TYPE_BREAKPOINT && setting("SIM_REAL_BREAKPOINTS", 0)))
+return open_event(attr, (pid_t)b, (int)c, (int)d, e);
 	return __real_syscall(number, a, b, c, d, e, f);
 }
 

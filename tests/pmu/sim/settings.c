@@ -9,6 +9,7 @@
  * SIM_PARANOID    kernel.perf_event_paranoid
  * SIM_LINUX       the kernel's version, as 601 for 6.1
  * SIM_OPEN_ERRNO, SIM_AUX_ERRNO   opening a PT event, or mapping its AUX area, fails with this
+ * SIM_REAL_BREAKPOINTS   breakpoints go to the real kernel, and so are hit by the real program
  * SIM_UNSTABLE_TSC, SIM_KVM, SIM_SEED */
 #include "tests/pmu/sim/sim.h"
 
