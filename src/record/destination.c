@@ -54,6 +54,36 @@ static int open_folder(struct destination *output, const struct record_user *use
 	return 0;
 }
 
+/* Returns 0, or the errno that a rename onto or from @name would give. */
+static int check_replaceable(int folder, const char *name)
+{
+	struct stat parent, file;
+
+	if (fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW))
+		return errno == ENOENT ? 0 : errno;
+	if (S_ISDIR(file.st_mode))
+		return EISDIR;
+	return geteuid() && file.st_uid != geteuid() && !fstat(folder, &parent) &&
+	       parent.st_mode & S_ISVTX && parent.st_uid != geteuid() ? EPERM : 0;
+}
+
+/* Now, since finding out once the program has started would cost its recording. */
+static int check_names(const struct destination *output, struct pttrace_error *error)
+{
+	static const char *const suffixes[] = { "", ".old" };
+
+	for (size_t i = 0; i < 2; i++) {
+		char name[PATH_MAX];
+		int cause;
+
+		snprintf(name, sizeof(name), "%s%s", output->name, suffixes[i]);
+		cause = check_replaceable(output->folder, name);
+		if (cause)
+			return error_os(error, cause, "cannot replace %s%s (-o names another file)", output->path, suffixes[i]);
+	}
+	return 0;
+}
+
 static int create(struct destination *output, const struct record_user *user,
 		  struct pttrace_error *error)
 {
@@ -87,17 +117,16 @@ int destination_open(struct destination *output, const char *path, const struct 
 	struct stat old;
 
 	*output = (struct destination){ .fd = -1, .folder = -1, .path = path, .name = path };
-	if (!strcmp(path, "-"))
+	if (!strcmp(path, "-") || !strncmp(path, "/dev/std", strlen("/dev/std")))
 		return error_set(error, PTTRACE_EINVAL,
-				 "cannot record to standard output; give -o a file");
+				 "cannot record to a standard stream; give -o a file");
 	if (open_folder(output, user, error))
 		return -1;
-	if (strlen(output->name) + strlen(".old") > NAME_MAX)
-		return error_os(error, ENAMETOOLONG, "cannot write %s", path);
-	/* A link to a file is moved aside like a file; one like /dev/stdout must stay. */
+	
+	/* A link to a file is moved aside like a file, and never written through. */
 	if (fstatat(output->folder, output->name, &old, AT_EMPTY_PATH) ||
-	    (S_ISREG(old.st_mode) && strncmp(path, "/dev/std", 8) != 0))
-		return create(output, user, error);
+	    S_ISREG(old.st_mode))
+return check_names(output, error) ? -1 : create(output, user, error);
 	if (!is_null_device(&old))
 		return error_set(error, PTTRACE_EINVAL,
 				 "cannot write %s: it is not a regular file; give -o a file", path);

@@ -13,6 +13,9 @@
 #define TURN_SLOT 64
 #define TURNS_PER_TRACE 4
 
+/* So many bytes tell whether the hardware has gone round its buffer since the last snapshot. */
+#define FINGERPRINT 1024
+
 /* A ring, and the trace that came from it. */
 struct stream {
 	struct drain *drain;
@@ -21,6 +24,8 @@ struct stream {
 	int32_t cpu, tid;
 	uint64_t position; /* up to where the file has the trace */
 	struct history trace, turns;
+uint64_t paused_at; /* the hardware's head at the last snapshot */
+struct history before_pause;
 };
 
 struct drain {
@@ -50,7 +55,8 @@ static void stream_free(struct stream *stream)
 	ring_free(stream->ring);
 	history_free(&stream->trace);
 	history_free(&stream->turns);
-	free(stream);
+history_free(&stream->before_pause);
+free(stream);
 }
 
 void drain_free(struct drain *drain)
@@ -103,6 +109,7 @@ int drain_add(struct drain *drain, struct ring *ring, struct pttrace_error *erro
 		.tid = ring->tid,
 		.trace.size = drain->setup.snapshot_size,
 		.turns.size = drain->setup.snapshot_size * TURNS_PER_TRACE,
+.before_pause.size = FINGERPRINT,
 	};
 	if (ring->aux && !(ring->resumes && resume(drain, stream)))
 		stream->index = drain->next_index++;
@@ -219,8 +226,7 @@ static int take_trace(struct stream *stream, uint64_t head, struct pttrace_error
 	ring_span(ring->aux, ring->aux_size, tail, head, parts);
 	if (!stream->drain->setup.snapshot_size)
 		write_trace(stream, stream->position, parts);
-	else if (!history_add(&stream->trace, parts[0].iov_base, parts[0].iov_len) ||
-		 !history_add(&stream->trace, parts[1].iov_base, parts[1].iov_len))
+	else if (!history_add_span(&stream->trace, parts))
 		return error_nomem(error);
 	stream->drain->totals.trace_bytes += head - tail;
 	__atomic_store_n(&ring->control->aux_tail, head, __ATOMIC_RELEASE);
@@ -329,19 +335,43 @@ static bool has_wrapped(const struct ring *ring, uint64_t head)
 	return false;
 }
 
-/* The hardware's head is an offset in the buffer, and is right only while it is paused. */
-static void save_overwritten(struct stream *stream)
+static bool has_lapped(const struct stream *stream)
 {
 	const struct ring *ring = stream->ring;
-	uint64_t head = __atomic_load_n(&ring->control->aux_head, __ATOMIC_ACQUIRE);
-	uint64_t size;
+
+	for (uint64_t i = 0; i < FINGERPRINT; i++)
+		if (ring->aux[(stream->paused_at - FINGERPRINT + i) & (ring->aux_size - 1)] !=
+		    stream->before_pause.bytes[i])
+			return true;
+	return false;
+}
+
+/* The program ran on while the last snapshot was taken. So this one must not overlap it, or
+ * readers would join the two without a gap. */
+static uint64_t count_new_bytes(const struct stream *stream, uint64_t head)
+{
+	const struct ring *ring = stream->ring;
+
+	if (!stream->before_pause.total)
+		return has_wrapped(ring, head) ? ring->aux_size : head;
+	if (has_lapped(stream))
+		return ring->aux_size - FINGERPRINT;
+	return (head - stream->paused_at) & (ring->aux_size - 1);
+}
+
+/* The hardware's head is an offset in the buffer, and is right only while it is paused. */
+static bool save_overwritten(struct stream *stream)
+{
+	const struct ring *ring = stream->ring;
+	uint64_t head = __atomic_load_n(&ring->control->aux_head, __ATOMIC_ACQUIRE) & (ring->aux_size - 1);
+	uint64_t size = count_new_bytes(stream, head);
 	struct iovec parts[2];
 
-	head &= ring->aux_size - 1;
-	size = has_wrapped(ring, head) ? ring->aux_size : head;
 	ring_span(ring->aux, ring->aux_size, head - size, head, parts);
-	stream->drain->totals.trace_bytes += size;
 	write_trace(stream, stream->position, parts);
+	stream->paused_at = head;
+	ring_span(ring->aux, ring->aux_size, head - FINGERPRINT, head, parts);
+	return history_add_span(&stream->before_pause, parts);
 }
 
 static void pause_all(struct drain *drain, bool paused)
@@ -369,10 +399,10 @@ int drain_snapshot(struct drain *drain, struct pttrace_error *error)
 		struct stream *stream = drain->live.items[i];
 
 		save_turns(stream);
-		if (stream->ring->overwrites)
-			save_overwritten(stream);
-		else
-			save_history(stream);
+		if (!stream->ring->overwrites)
+save_history(stream);
+else if (!save_overwritten(stream))
+result = error_nomem(error);
 	}
 	pause_all(drain, false);
 	return result;

@@ -22,6 +22,12 @@ bool history_add(struct history *history, const void *bytes, uint64_t size)
 	return true;
 }
 
+bool history_add_span(struct history *history, const struct iovec parts[2])
+{
+	return history_add(history, parts[0].iov_base, parts[0].iov_len) &&
+	       history_add(history, parts[1].iov_base, parts[1].iov_len);
+}
+
 uint64_t history_held(const struct history *history)
 {
 	return history->total < history->size ? history->total : history->size;

@@ -12,8 +12,9 @@ struct history {
 	uint64_t total; /* added so far */
 };
 
-/* False if memory ran out. */
+/* Both give false if memory ran out. */
 bool history_add(struct history *history, const void *bytes, uint64_t size);
+bool history_add_span(struct history *history, const struct iovec parts[2]);
 
 /* How many bytes it holds. */
 uint64_t history_held(const struct history *history);

@@ -75,6 +75,19 @@ int proc_own_descriptors(id_list *fds, struct pttrace_error *error)
 	return list_numbers("/proc/self/fd", true, fds, error);
 }
 
+/* None on a kernel without CONFIG_PROC_CHILDREN. */
+int proc_own_children(id_list *pids, struct pttrace_error *error)
+{
+	char text[4096] = "", *at = text;
+
+	proc_read(text, sizeof(text), "/proc/thread-self/children");
+	pids->count = 0;
+	for (int32_t pid; (pid = strtol(at, &at, 10));)
+		if (!vec_push(pids, pid))
+			return error_nomem(error);
+	return 0;
+}
+
 int proc_online_cpus(id_list *cpus, struct pttrace_error *error)
 {
 	static const char path[] = "/sys/devices/system/cpu/online";

@@ -10,6 +10,7 @@ typedef VEC(int32_t) id_list;
 /* Each replaces the list's contents, and returns 0 or -1. */
 int proc_threads(pid_t pid, id_list *tids, struct pttrace_error *error);
 int proc_own_descriptors(id_list *fds, struct pttrace_error *error);
+int proc_own_children(id_list *pids, struct pttrace_error *error);
 int proc_online_cpus(id_list *cpus, struct pttrace_error *error);
 
 /* Calls @visit for each executable mapping until it returns nonzero, and returns that, 0 or -1.

@@ -6,6 +6,14 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+static bool has(const id_list *ids, int32_t id)
+{
+	for (size_t i = 0; i < ids->count; i++)
+		if (ids->items[i] == id)
+			return true;
+	return false;
+}
+
 static void raise_limit(int resource, struct rlimit *before)
 {
 	getrlimit(resource, before);
@@ -44,9 +52,13 @@ int process_take_over(struct process_state *state, bool has_job, struct pttrace_
 	sigprocmask(SIG_BLOCK, &blocked, &state->mask);
 	if (has_job)
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
-	if (proc_own_descriptors(&state->inherited, error))
+	if (proc_own_descriptors(&state->inherited, error) || proc_own_children(&state->strangers, error))
 		return -1;
-	state->signals = signalfd(-1, &blocked, SFD_NONBLOCK | SFD_CLOEXEC);
+	/* A file that took the number of a closed stream would get the messages. */
+for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+if (!has(&state->inherited, fd) && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
+return error_os(error, errno, "cannot open /dev/null");
+state->signals = signalfd(-1, &blocked, SFD_NONBLOCK | SFD_CLOEXEC);
 	return state->signals < 0 ? error_os(error, errno, "cannot watch signals") : 0;
 }
 
@@ -71,14 +83,7 @@ void process_give_back(struct process_state *state)
 	}
 	process_restore(state);
 	vec_free(&state->inherited);
-}
-
-static bool was_inherited(const struct process_state *state, int fd)
-{
-	for (size_t i = 0; i < state->inherited.count; i++)
-		if (state->inherited.items[i] == fd)
-			return true;
-	return false;
+vec_free(&state->strangers);
 }
 
 /* Libraries do not all use O_CLOEXEC. */
@@ -88,8 +93,20 @@ int process_hide_descriptors(const struct process_state *state, struct pttrace_e
 	int result = proc_own_descriptors(&fds, error);
 
 	for (size_t i = 0; i < fds.count; i++)
-		if (!was_inherited(state, fds.items[i]))
+		if (!has(&state->inherited, fds.items[i]))
 			fcntl(fds.items[i], F_SETFD, FD_CLOEXEC);
 	vec_free(&fds);
 	return result;
+}
+
+bool process_has_only_strangers(const struct process_state *state)
+{
+	struct pttrace_error ignored;
+	id_list children = { 0 };
+	bool only = state->strangers.count && !proc_own_children(&children, &ignored);
+
+	for (size_t i = 0; i < children.count; i++)
+		only &= has(&state->strangers, children.items[i]);
+	vec_free(&children);
+	return only;
 }

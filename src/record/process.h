@@ -12,7 +12,8 @@ struct process_state {
 	struct sigaction on_child;
 	struct rlimit files, locked_memory;
 	id_list inherited; /* descriptors */
-	bool has_job;
+	id_list strangers; /* children from before, as the shell leaves for >(command) */
+bool has_job;
 };
 
 /* Blocks the signals and raises the limits. With @has_job, the signals of job control are blocked
@@ -25,3 +26,6 @@ int process_hide_descriptors(const struct process_state *state, struct pttrace_e
 
 /* In the forked child, just before exec: the signals and limits that pttrace started with. */
 void process_restore(const struct process_state *state);
+
+/* True if there were children from before, and there are now no others. */
+bool process_has_only_strangers(const struct process_state *state);

@@ -5,6 +5,7 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/fsuid.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static bool parse_id(const char *text, uid_t *id)
@@ -64,7 +65,9 @@ void user_borrow_rights(const struct record_user *user)
 {
 	if (!user->differs)
 		return;
-	setfsgid(user->gid);
+	/* For this thread alone, unlike setgroups(); root does not need them back. */
+syscall(SYS_setgroups, 0, NULL);
+setfsgid(user->gid);
 	setfsuid(user->uid);
 }
 

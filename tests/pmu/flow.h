@@ -6,6 +6,9 @@
 
 #define FLOW_THREADS_MOST 16
 
+/* Thread N, if it stands for no real one, gets this id plus N. */
+#define FLOW_NEW_TIDS 5000000
+
 enum step_kind {
 	STEP_PLAIN,
 	STEP_CONDITIONAL,

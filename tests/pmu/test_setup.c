@@ -209,7 +209,10 @@ static void doubtful_recordings_say_so(void **state)
 
 static void assert_triggers(const char *arguments, const char *message)
 {
-	struct outcome outcome = run("SIM_CPU=cometlake SIM_FLOW=flow SIM_REAL_BREAKPOINTS=1 " SIMULATED " record --trigger %s", arguments);
+	struct outcome outcome =
+		run("SIM_CPU=cometlake SIM_FLOW=flow SIM_REAL_BREAKPOINTS=1 " SIMULATED
+		    " record --trigger %s",
+		    arguments);
 
 	assert_contains(outcome.err, message);
 	assert_int_equal(outcome.status, 0);
@@ -219,14 +222,16 @@ static void breakpoints_work_on_the_real_kernel(void **state)
 {
 	(void)state;
 	if (run(" perf stat -e mem:0x1000:xu true").status || sysconf(_SC_NPROCESSORS_ONLN) != 2)
-		skip_because("it needs hardware breakpoints, and as many CPUs as the simulator has");
+		skip_because(
+			"it needs hardware breakpoints, and as many CPUs as the simulator has");
 	run_ok("cc -pie -fpie -pthread -o moving " FIXTURES "/record/work.c");
 	assert_triggers("t_down -- ./moving 1 1", "t_down was reached"); /* in a later thread */
 	assert_triggers("t_down -- ./moving 0 1", "t_down was never reached");
 	assert_triggers("getppid -- ./moving 1 1", "getppid was reached"); /* in a library */
 	assert_triggers("t_down@moving -- env ./moving 1 1", "was reached");
 	assert_triggers("t_down@moving -- true", "the trigger was never set");
-	run_ok(BUILD_DIR "/pttrace-self-test serve >serving & echo $! >server; until [ -s serving ]; do sleep 0.01; done");
+	run_ok(BUILD_DIR
+	       "/pttrace-self-test serve >serving & echo $! >server; until [ -s serving ]; do sleep 0.01; done");
 	assert_triggers("test_leaf -p $(cat server); kill $(cat server)", "test_leaf was reached");
 }
 
@@ -241,7 +246,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(doctor_gives_the_cause_and_the_remedy),
 		cmocka_unit_test(what_the_hardware_cannot_do_is_refused),
 		cmocka_unit_test(doubtful_recordings_say_so),
-cmocka_unit_test(breakpoints_work_on_the_real_kernel),
+		cmocka_unit_test(breakpoints_work_on_the_real_kernel),
 	};
 
 	if (argc > 1)

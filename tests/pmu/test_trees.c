@@ -1,8 +1,11 @@
 /* Recordings by the pt engine on the simulated PMU: their trees, and perf's view of them. */
 #include "tests/pmu/calls.h"
+#include "tests/pmu/flow.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#define DATA_SIZE_FIELD 48 /* in the header of perf.data */
 
 static const char *const cpus[] = { "SIM_CPU=broadwell", "SIM_CPU=cometlake", "SIM_CPU=tigerlake" };
 
@@ -98,6 +101,13 @@ static void assert_true_between_gaps(const char *tree, unsigned number)
 	}
 }
 
+/* The main thread is the one with a real id, and the others have theirs in order. */
+static void assert_all_true_between_gaps(const struct calls *calls)
+{
+	for (const struct thread_calls *thread = calls->threads; thread < calls->threads + calls->count; thread++)
+		assert_true_between_gaps(thread->tree, thread->tid > FLOW_NEW_TIDS ? thread->tid - FLOW_NEW_TIDS : 0);
+}
+
 static void eight_moving_threads_give_unbroken_trees(void **state)
 {
 	(void)state;
@@ -154,8 +164,7 @@ static void check_full_ring(const char *settings)
 	assert_in_range(strtod(share + strlen("up to "), NULL), lost - 1, 2 * lost);
 	assert_contains(run_ok(PTTRACE " info"), "% of the time is lost");
 	assert_true(calls.gaps > 3 && calls.count == WORKERS + 1);
-	for (unsigned i = 0; i <= WORKERS; i++)
-		assert_true_between_gaps(calls.threads[i].tree, i);
+	assert_all_true_between_gaps(&calls);
 	/* Tracing came back each time: the main thread runs last. */
 	assert_true(count_of(calls.threads[0].letters, "a") > 5 * ROUNDS);
 }
@@ -178,24 +187,26 @@ static void a_snapshot_holds_the_latest_history(void **state)
 		record(*cpu, "-S64K");
 		assert_true(simulator_total("wraps") > 1);
 		calls = calls_by_pttrace();
-		assert_true_between_gaps(calls.threads[0].tree, 0);
+		assert_all_true_between_gaps(&calls);
 		assert_true(strlen(calls.threads[0].letters) > 10000);
 		assert_true(value_of(run_ok(PTTRACE " info"), "trace bytes") <= 2 * 64 * 1024);
 		assert_perf_agrees(&calls, *cpu);
 	}
 }
 
-static void overlapping_snapshots_join_into_one_history(void **state)
+/* With the small buffer, the hardware goes round it between two snapshots. */
+static void the_pause_for_a_snapshot_is_a_gap(void **state)
 {
 	(void)state;
-	for_each_cpu(cpu)
-	{
-		const char *said = record(text("%s SIM_USR2_EVERY=200000", *cpu), "-S128K");
-		struct calls calls;
+	for_each_cpu(cpu) {
+		const char *size = cpu == cpus + 1 ? "-S32K" : "-S256K";
+		const char *said = record(text("%s SIM_USR2_EVERY=600000 SIM_PAUSE=7000", *cpu), size);
+		struct calls calls = calls_by_pttrace();
 
-		assert_true(count_of(said, "saved a snapshot") > 5 && simulator_total("wraps") > 0);
-		calls = assert_whole_trees();
-		assert_perf_agrees(&calls, *cpu);
+		assert_true(count_of(said, "saved a snapshot") > 3 && calls.gaps > 2);
+		assert_all_true_between_gaps(&calls);
+		assert_in_range(count_of(calls.threads[0].letters, "a"), 10 * ROUNDS, 100 * ROUNDS);
+		assert_int_equal(calls_by_perf().gaps, 0);
 	}
 }
 
@@ -301,8 +312,26 @@ static void a_full_file_has_no_wrong_calls(void **state)
 	assert_true(strtol(run_ok("stat -c %%s pttrace.data"), NULL, 10) <= 100 * 1024);
 	calls = calls_by_pttrace();
 	assert_int_equal(calls.count, WORKERS);
-	for (unsigned i = 0; i < WORKERS; i++)
-		assert_true_between_gaps(calls.threads[i].tree, i + 1);
+	assert_all_true_between_gaps(&calls);
+}
+
+static void a_killed_recorders_file_has_no_wrong_calls(void **state)
+{
+	size_t size;
+	char *bytes;
+
+	(void)state;
+	record("SIM_CPU=cometlake", "-m 64K");
+	bytes = read_file("pttrace.data", &size);
+	memset(bytes + DATA_SIZE_FIELD, 0, sizeof(uint64_t));
+	for (size_t cut = size / 10; cut < size; cut += size / 10) {
+		struct calls calls;
+
+		write_file("pttrace.data", bytes, cut);
+		calls = calls_by_pttrace();
+		assert_true(calls.count > 0);
+		assert_all_true_between_gaps(&calls);
+	}
 }
 
 int main(int argc, char **argv)
@@ -313,13 +342,14 @@ int main(int argc, char **argv)
 		cmocka_unit_test(finer_timing_resolves_shorter_calls),
 		cmocka_unit_test(a_full_ring_is_a_gap_and_tracing_goes_on),
 		cmocka_unit_test(a_snapshot_holds_the_latest_history),
-		cmocka_unit_test(overlapping_snapshots_join_into_one_history),
+		cmocka_unit_test(the_pause_for_a_snapshot_is_a_gap),
 		cmocka_unit_test(a_trigger_saves_what_led_up_to_it),
 		cmocka_unit_test(a_trigger_fires_in_any_thread),
 		cmocka_unit_test(attaching_follows_old_and_new_threads),
 		cmocka_unit_test(a_filter_keeps_the_chosen_functions),
 		cmocka_unit_test(more_functions_than_filters_share_ranges),
 		cmocka_unit_test(a_full_file_has_no_wrong_calls),
+cmocka_unit_test(a_killed_recorders_file_has_no_wrong_calls),
 	};
 
 	if (argc > 1)

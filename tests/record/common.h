@@ -5,7 +5,8 @@
 #define EMULATE PTTRACE " record --engine emulate"
 
 /* Defines `await CONDITION` for a shell command: it waits for half a minute at most. */
-#define AWAIT "await() { n=0; until eval \"$1\"; do [ $((n += 1)) -lt 3000 ] || exit 99; sleep 0.01; done; }; "
+#define AWAIT                                                                                      \
+	"await() { n=0; until eval \"$1\"; do [ $((n += 1)) -lt 3000 ] || exit 99; sleep 0.01; done; }; "
 
 /* Group set-up: builds fixtures/record/busy.c as ./busy. */
 int prepare_busy(void **state);

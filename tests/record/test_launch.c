@@ -21,7 +21,8 @@ static void the_status_is_the_programs(void **state)
 	assert_int_equal(run(NATIVE " -- sh -c 'exit 7'").status, 7);
 	assert_int_equal(run(NATIVE " sh -c 'exit 8' -o").status, 8);
 	assert_fails(run(NATIVE " -- sh -c 'kill -9 $$'"), 137, "sh was ended by signal 9");
-	assert_int_equal(run("echo 'exit $1' >plain; chmod +x plain; " NATIVE " -- ./plain 9").status, 9);
+	assert_int_equal(
+		run("echo 'exit $1' >plain; chmod +x plain; " NATIVE " -- ./plain 9").status, 9);
 	assert_int_equal(run(EMULATE " -- ./plain 9").status, 9);
 	/* A parent that ignores SIGCHLD would have the kernel throw the status away. */
 	assert_int_equal(run("env --ignore-signal=CHLD " NATIVE " -- false").status, 1);
@@ -40,7 +41,8 @@ static void a_program_that_cannot_start_spoils_nothing(void **state)
 		assert_fails(run("%s -- ./data", record), 126, "Permission denied");
 		assert_fails(run("%s -- /tmp", record), 126, "Is a directory");
 	}
-	assert_string_equal(run_ok("cat pttrace.data*; ls -A | grep '^.pttrace' || true"), "earlier\n");
+	assert_string_equal(run_ok("cat pttrace.data*; ls -A | grep '^.pttrace' || true"),
+			    "earlier\n");
 }
 
 static void wrong_options_start_nothing(void **state)
@@ -58,13 +60,14 @@ static void wrong_options_start_nothing(void **state)
 		{ "--engine emulate --trigger absent", "nothing matches absent" },
 		{ "-o no/folder/file", "No such file" },
 		{ "-o .", "not a regular file" },
-		{ "-o fifo", "not a regular file" },
-		{ "-o -", "standard output" },
-		{ "-o /dev/stdout", "standard output" },
+		{ "-o blocked", "cannot replace blocked.old" },
+{ "-o fifo", "not a regular file" },
+		{ "-o -", "standard stream" },
+		{ "-o /dev/stdout", "standard stream" },
 	};
 
 	(void)state;
-	run_ok("mkfifo fifo");
+	run_ok("mkfifo fifo; mkdir blocked.old");
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
 		assert_fails(run(PTTRACE " record %s -- ./busy", cases[i][0]), 125, cases[i][1]);
 	assert_fails(run(PTTRACE " record"), 125, "nothing to record");
@@ -85,38 +88,46 @@ static void the_earlier_recording_is_kept(void **state)
 {
 	(void)state;
 	run_ok("echo earlier >pttrace.data; umask 0; " NATIVE " -- true");
-	assert_string_equal(run_ok("cat pttrace.data.old; stat -c %%a pttrace.data"), "earlier\n600\n");
+	assert_string_equal(run_ok("cat pttrace.data.old; stat -c %%a pttrace.data"),
+			    "earlier\n600\n");
 	run_ok(NATIVE " -o /dev/null -- true && test -c /dev/null");
 }
 
 static void the_program_inherits_what_pttrace_did(void **state)
 {
-	static const char set_up[] = "ulimit -Sn 100; ulimit -Sl 32; exec 7</dev/null; env --ignore-signal=HUP,CHLD --block-signal=USR1";
+	static const char set_up[] =
+		"ulimit -Sn 100; ulimit -Sl 32; exec 7</dev/null; env --ignore-signal=HUP,CHLD --block-signal=USR1";
 	static const char *const probes[] = {
-		"ls /proc/self/fd", "env", "cat /proc/self/limits", "grep -E '^Sig(Blk|Ign)' /proc/self/status",
+		"ls /proc/self/fd",
+		"env",
+		"cat /proc/self/limits",
+		"grep -E '^Sig(Blk|Ign)' /proc/self/status",
 	};
 
 	(void)state;
 	for (size_t i = 0; i < sizeof(probes) / sizeof(*probes); i++)
-		assert_string_equal(run_ok("%s " NATIVE " -- %s", set_up, probes[i]), run_ok("%s %s", set_up, probes[i]));
+		assert_string_equal(run_ok("%s " NATIVE " -- %s", set_up, probes[i]),
+				    run_ok("%s %s", set_up, probes[i]));
 }
 
 /* Otherwise the recording would take a standard stream's number, and get the messages. */
 static void closed_streams_stay_closed(void **state)
 {
 	(void)state;
-	run_ok(PTTRACE " record -S -- sh -c '! test -e /proc/self/fd/0' <&- >&- 2>&-");
+	run_ok(PTTRACE " record -S --trigger abort -- sh -c '! test -e /proc/self/fd/0' <&- >&- 2>&-");
 	assert_contains(run_ok(PTTRACE " info"), "gaps: 0");
-	assert_lacks(run_ok("strings pttrace.data"), "using the");
+	assert_lacks(run_ok("strings pttrace.data"), "pttrace: ");
 }
 
 static void under_sudo_all_is_the_users(void **state)
 {
 	(void)state;
 	need_root();
-	assert_string_equal(run_ok("SUDO_UID=" NOBODY " SUDO_GID=" NOBODY " " NATIVE " -- sh -c 'id -u; id -G; echo $USER'"),
+	assert_string_equal(run_ok("SUDO_UID=" NOBODY " SUDO_GID=" NOBODY " " NATIVE
+				   " -- sh -c 'id -u; id -G; echo $USER'"),
 			    NOBODY "\n" NOBODY "\nnobody\n");
-	assert_string_equal(run_ok("stat -c '%%u %%g %%a' pttrace.data"), NOBODY " " NOBODY " 600\n");
+	assert_string_equal(run_ok("stat -c '%%u %%g %%a' pttrace.data"),
+			    NOBODY " " NOBODY " 600\n");
 	assert_string_equal(run_ok("SUDO_UID=" NOBODY " " NATIVE " --user root -- id -u"), "0\n");
 	assert_string_equal(run_ok(NATIVE " --user 54321 -- id -G"), "54321\n");
 }
@@ -129,7 +140,8 @@ static void under_sudo_the_cache_is_the_users(void **state)
 	if (run("unshare -m true").status)
 		skip_because("mount namespaces are not permitted");
 	run_ok("mkdir home; chown 54321 home; echo \"tester:x:54321:54321::$PWD/home:/bin/sh\" >passwd");
-	run_ok("unshare -m sh -c 'mount --bind passwd /etc/passwd && SUDO_UID=54321 " NATIVE " -- ./busy'");
+	run_ok("unshare -m sh -c 'mount --bind passwd /etc/passwd && SUDO_UID=54321 " NATIVE
+	       " -- ./busy'");
 	assert_contains(run_ok("find home/.debug -name elf"), "/busy/");
 	assert_string_equal(run_ok("find home ! -user 54321"), "");
 }
@@ -138,7 +150,8 @@ static void planted_links_are_not_followed(void **state)
 {
 	(void)state;
 	need_root();
-	run_ok("mkdir -m 1777 shared; mkdir private; echo precious >private/file; ln -s ../private shared/folder; ln -s ../private/file shared/out; ln -s ../private/file shared/out.old; chown -h " NOBODY " shared/*");
+	run_ok("mkdir -m 1777 shared; mkdir private; echo precious >private/file; ln -s ../private shared/folder; ln -s ../private/file shared/out; ln -s ../private/file shared/out.old; chown -h " NOBODY
+	       " shared/*");
 	assert_fails(run(NATIVE " -o shared/folder/file -- true"), 125, "another user's link");
 	run_ok(NATIVE " -o shared/out -- true");
 	assert_string_equal(run_ok("ls private; cat private/file"), "file\nprecious\n");
@@ -148,18 +161,29 @@ static void planted_links_are_not_followed(void **state)
 static void signals_for_pttrace_reach_the_program(void **state)
 {
 	(void)state;
-	assert_int_equal(run(AWAIT NATIVE " -- ./busy until & await '[ -e running ]'; kill -TERM $!; wait $!").status, 143);
+	assert_int_equal(run(AWAIT NATIVE
+			     " -- ./busy until & await '[ -e running ]'; kill -TERM $!; wait $!")
+				 .status,
+			 143);
 	assert_lacks(run_ok(PTTRACE " info 2>&1"), "cut short");
 	/* The program gets its own signal to the group once, and the recorder survives it. */
-	assert_string_equal(run_ok("setsid -w " NATIVE " -- sh -c 'trap \"echo got\" USR1; kill -USR1 0; sleep 0.1'"), "got\n");
+	assert_string_equal(run_ok("setsid -w " NATIVE
+				   " -- sh -c 'trap \"echo got\" USR1; kill -USR1 0; sleep 0.1'"),
+			    "got\n");
 }
 
 static void short_lived_orphans_are_traced(void **state)
 {
 	(void)state;
 	/* The orphan has next to nothing left to do once its parent has ended. */
-run_ok(EMULATE " -- sh -c './busy until & until [ -e running ]; do :; done; >stop'");
-assert_contains(run_ok(PTTRACE " report"), "late");
+	run_ok(EMULATE " -- sh -c './busy until & until [ -e running ]; do :; done; >stop'");
+	assert_contains(run_ok(PTTRACE " report"), "late");
+}
+
+static void the_shells_own_children_are_not_waited_for(void **state)
+{
+	(void)state;
+	assert_lacks(run(AWAIT "sh -c './busy until & exec " NATIVE " -- true'; touch stop; await '[ -e done ]'").err, "goes on untraced");
 }
 
 static void a_daemon_is_left_running(void **state)
@@ -185,7 +209,8 @@ int main(int argc, char **argv)
 		tidy_test(planted_links_are_not_followed),
 		tidy_test(signals_for_pttrace_reach_the_program),
 		tidy_test(short_lived_orphans_are_traced),
-		tidy_test(a_daemon_is_left_running),
+		tidy_test(the_shells_own_children_are_not_waited_for),
+tidy_test(a_daemon_is_left_running),
 	};
 
 	if (argc > 1)

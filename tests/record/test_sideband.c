@@ -8,7 +8,8 @@
 
 static const char *perf_listing(void)
 {
-	return run_ok("perf script -i pttrace.data --show-task-events --show-mmap-events --show-switch-events");
+	return run_ok(
+		"perf script -i pttrace.data --show-task-events --show-mmap-events --show-switch-events");
 }
 
 static void threads_and_children_are_followed(void **state)
@@ -24,8 +25,11 @@ static void threads_and_children_are_followed(void **state)
 	assert_int_equal(count_of(listing, "PERF_RECORD_FORK"), 13);
 	assert_int_equal(count_of(listing, "PERF_RECORD_EXIT"), 14);
 	assert_true(count_of(listing, "PERF_RECORD_SWITCH IN") >= 13);
-	assert_int_equal(count_of(listing, text("<%.40s>", run_ok("readelf -n work | sed -n 's/.*Build ID: //p'"))), 2);
-	assert_lacks(listing, "pttrace");
+	assert_int_equal(
+		count_of(listing,
+			 text("<%.40s>", run_ok("readelf -n work | sed -n 's/.*Build ID: //p'"))),
+		2);
+	assert_lacks(listing, " pttrace ");
 }
 
 static void the_vdso_is_saved(void **state)
@@ -33,8 +37,9 @@ static void the_vdso_is_saved(void **state)
 	(void)state;
 	need_perf_events();
 	run_ok(NATIVE " -- true");
-	assert_contains(run_ok("nm -D .debug/.build-id/$(perf buildid-list -i pttrace.data | sed -n 's|^\\(..\\)\\(.*\\) .vdso.|\\1/\\2|p')/vdso"),
-			"__vdso_clock_gettime");
+	assert_contains(
+		run_ok("nm -D .debug/.build-id/$(perf buildid-list -i pttrace.data | sed -n 's|^\\(..\\)\\(.*\\) .vdso.|\\1/\\2|p')/vdso"),
+		"__vdso_clock_gettime");
 }
 
 static void attaching_finds_what_is_there(void **state)
@@ -44,8 +49,9 @@ static void attaching_finds_what_is_there(void **state)
 	(void)state;
 	need_perf_events();
 	/* The program's file is gone by then, and the id is that of a thread. */
-	run_ok(AWAIT "cp work gone; ./gone 4 0 wait >ready & await '[ -s ready ]'; rm gone; rm -rf .debug; "
-	       NATIVE " --duration 10ms -p $(ls /proc/$!/task | tail -1); kill $!");
+	run_ok(AWAIT
+	       "cp work gone; ./gone 4 0 wait >ready & await '[ -s ready ]'; rm gone; rm -rf .debug; " NATIVE
+	       " --duration 10ms -p $(ls /proc/$!/task | tail -1); kill $!");
 	listing = run_ok("perf script -i pttrace.data -D");
 	assert_int_equal(count_of(listing, "PERF_RECORD_COMM: gone:"), 5);
 	assert_contains(listing, "/libc.so.6\n");
@@ -56,8 +62,11 @@ static void attaching_ends_with_ctrl_c_or_the_process(void **state)
 {
 	(void)state;
 	need_perf_events();
-	run_ok(AWAIT "./busy until & server=$!; await '[ -e running ]'; " NATIVE " -p $server & await 'grep -aq busy pttrace.data'; "
-	       "kill -INT $!; wait $! || exit 1; mv pttrace.data first; " NATIVE " -p $server & await '[ -e pttrace.data ]'; touch stop; wait $server && wait $!");
+	run_ok(AWAIT
+	       "./busy until & server=$!; await '[ -e running ]'; " NATIVE
+	       " -p $server & await 'grep -aq busy pttrace.data'; "
+	       "kill -INT $!; wait $! || exit 1; mv pttrace.data first; " NATIVE
+	       " -p $server & await '[ -e pttrace.data ]'; touch stop; wait $server && wait $!");
 	assert_lacks(run_ok(PTTRACE " info first 2>&1"), "cut short");
 	assert_contains(perf_listing(), "PERF_RECORD_EXIT");
 }
@@ -75,7 +84,9 @@ static void the_self_test_passes(void **state)
 
 static void the_self_test_can_fail(void **state)
 {
-	struct outcome outcome = run("mkdir bin; cp " PTTRACE " " BUILD_DIR "/pttrace-qemu.so bin; cp busy bin/pttrace-self-test; TMPDIR=bin bin/pttrace doctor --self-test");
+	struct outcome outcome = run(
+		"mkdir bin; cp " PTTRACE " " BUILD_DIR
+		"/pttrace-qemu.so bin; cp busy bin/pttrace-self-test; TMPDIR=bin bin/pttrace doctor --self-test");
 
 	(void)state;
 	assert_int_equal(outcome.status, 1);

@@ -23,8 +23,10 @@ static void expect(struct terminal *terminal, const char *wanted)
 
 	while (!(found = strstr(terminal->seen + terminal->checked, wanted))) {
 		struct pollfd input = { terminal->fd, POLLIN };
-		ssize_t size = poll(&input, 1, PATIENCE_MS) < 1 ? 0 :
-			read(terminal->fd, terminal->seen + terminal->size, sizeof(terminal->seen) - 1 - terminal->size);
+		ssize_t size = poll(&input, 1, PATIENCE_MS) < 1
+				       ? 0
+				       : read(terminal->fd, terminal->seen + terminal->size,
+					      sizeof(terminal->seen) - 1 - terminal->size);
 
 		if (size <= 0)
 			give_up("'%s' did not come after:\n%s", wanted, terminal->seen);
@@ -43,7 +45,8 @@ static void start_shell(struct terminal *terminal)
 {
 	terminal->shell = forkpty(&terminal->fd, NULL, NULL, NULL);
 	if (!terminal->shell) {
-		execlp("env", "env", "--default-signal", "PS1=ready> ", "bash", "--norc", "--noediting", "-b", "-i", NULL);
+		execlp("env", "env", "--default-signal", "PS1=ready> ", "bash", "--norc",
+		       "--noediting", "-b", "-i", NULL);
 		_exit(127);
 	}
 	expect(terminal, "ready> ");

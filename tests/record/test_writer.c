@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,7 +36,8 @@ static struct bench open_bench(uint64_t max_size)
 	struct bench bench = { .fd = open("made.data", O_RDWR | O_CREAT | O_TRUNC, 0600) };
 
 	bench.writer = perf_writer_new(bench.fd);
-	bench.drain = drain_new(&(struct drain_setup){ .writer = bench.writer, .read_tsc = read_tsc });
+	bench.drain =
+		drain_new(&(struct drain_setup){ .writer = bench.writer, .read_tsc = read_tsc });
 	perf_writer_begin(bench.writer, &(struct perf_layout){ .pt = &pt, .max_size = max_size });
 	for (int i = 0; i < RINGS; i++) {
 		int memory = memfd_create("ring", 0);
@@ -144,7 +146,9 @@ static void put_name(struct ring *ring, unsigned number)
 		int32_t pid, tid;
 		char name[8];
 		struct perf_trailer who;
-	} record = { { PERF_RECORD_COMM, 0, sizeof(record) }, 100, 100, "", { 100, 100, number + 1 } };
+	} record = {
+		{ PERF_RECORD_COMM, 0, sizeof(record) }, 100, 100, "", { 100, 100, number + 1 }
+	};
 
 	memcpy(record.name, text("n%06u", number), sizeof(record.name));
 	for (size_t i = 0; i < sizeof(record); i++)

@@ -3,15 +3,17 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
-/* The kernel turns an event off a moment after it has reported the ring full, so the first enable
- * can come too early. It wakes the recorder again when it does. */
-#define ENABLES_AFTER_DRAIN 2
-
 static struct lane *lane_of(const struct ring *ring)
 {
 	const struct pt_rings *rings = ring->context;
 
 	return &rings->lanes.items[ring->cpu];
+}
+
+static void restart(const struct pt_rings *rings, int cpu)
+{
+	if (!rings->stopped)
+		event_set_ioctl(rings->events, cpu, PERF_EVENT_IOC_ENABLE, NULL);
 }
 
 static void note_loss(struct ring *ring, uint64_t position, uint64_t time)
@@ -61,16 +63,20 @@ static void on_drained(struct ring *ring)
 		note_loss(ring, head, who.time);
 	}
 	lane->tail = ring->control->aux_tail;
-	lane->enables_owed = ENABLES_AFTER_DRAIN;
+	/* At once: a full ring turns off only the threads that ran into it, and the others would
+ * write trace that hides the loss. */
+restart(rings, ring->cpu);
+lane->rounds_until_restart = 2;
 }
 
 static void on_pause(struct ring *ring, bool paused)
 {
 	const struct pt_rings *rings = ring->context;
 
-	if (!rings->stopped)
-		event_set_ioctl(rings->events, ring->cpu,
-				paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, NULL);
+	if (paused)
+event_set_ioctl(rings->events, ring->cpu, PERF_EVENT_IOC_DISABLE, NULL);
+else
+restart(rings, ring->cpu);
 }
 
 void pt_rings_prepare(struct ring *ring, void *context)
@@ -112,15 +118,15 @@ static void account_for_losses(struct pt_rings *rings)
 	rings->lost_until = now;
 }
 
+/* The kernel turns an event off a moment after it has reported the ring full, so a restart can
+ * come too early. It wakes the recorder again when it does. */
 void pt_rings_restart(struct pt_rings *rings)
 {
-	for (size_t cpu = 0; !rings->stopped && cpu < rings->lanes.count; cpu++) {
+	for (size_t cpu = 0; cpu < rings->lanes.count; cpu++) {
 		struct lane *lane = &rings->lanes.items[cpu];
 
-		if (!lane->enables_owed)
-			continue;
-		lane->enables_owed--;
-		event_set_ioctl(rings->events, cpu, PERF_EVENT_IOC_ENABLE, NULL);
+		if (lane->rounds_until_restart && !--lane->rounds_until_restart)
+			restart(rings, cpu);
 	}
 	account_for_losses(rings);
 }

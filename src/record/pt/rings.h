@@ -11,7 +11,7 @@ struct lane {
 	uint64_t tail;       /* at the last drain */
 	uint64_t marked;     /* the position of the last loss that the file knows of */
 	uint64_t lost_since; /* 0 while the ring takes trace */
-	unsigned enables_owed;
+	unsigned rounds_until_restart;
 };
 
 struct pt_rings {

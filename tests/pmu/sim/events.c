@@ -151,8 +151,9 @@ long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
 	const struct perf_event_attr *attr = (const void *)a;
 
-if (number == SYS_perf_event_open && !(attr->type == PERF_TYPE_BREAKPOINT && setting("SIM_REAL_BREAKPOINTS", 0)))
-return open_event(attr, (pid_t)b, (int)c, (int)d, e);
+	if (number == SYS_perf_event_open &&
+	    !(attr->type == PERF_TYPE_BREAKPOINT && setting("SIM_REAL_BREAKPOINTS", 0)))
+		return open_event(attr, (pid_t)b, (int)c, (int)d, e);
 	return __real_syscall(number, a, b, c, d, e, f);
 }
 
@@ -240,8 +241,12 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		return __real_ioctl(fd, request, argument);
 	switch (request) {
 	case PERF_EVENT_IOC_ENABLE:
-	case PERF_EVENT_IOC_DISABLE:
-		return switch_event(event, request == PERF_EVENT_IOC_ENABLE);
+return switch_event(event, true);
+case PERF_EVENT_IOC_DISABLE:
+switch_event(event, false);
+if (event->attr.type == PT_TYPE && event->cpu == CPUS - 1)
+machine_advance(setting("SIM_PAUSE", 0));
+return 0;
 	case PERF_EVENT_IOC_SET_OUTPUT:
 		return failure(set_output(event, event_of((int)(long)argument)));
 	case PERF_EVENT_IOC_SET_FILTER:

@@ -17,7 +17,6 @@
 #define KERNEL_TICKS 2000
 #define SLICE_STEPS_MOST 6000
 #define STEPS_BEFORE_ATTACH 5000
-#define NEW_TIDS 5000000 /* above those of real threads */
 
 static uint64_t random_below(uint64_t bound)
 {
@@ -39,7 +38,7 @@ static void load_flow(void)
 	steps = (const struct step *)(sim.flow + 1);
 	for (uint32_t i = 0; i < sim.flow->thread_count; i++) {
 		sim.threads[i] = (struct thread){ steps, steps + sim.flow->step_counts[i],
-						  NEW_TIDS + i, .last_cpu = -1 };
+						  FLOW_NEW_TIDS + i, .last_cpu = -1 };
 		steps = sim.threads[i].end;
 	}
 	for (int i = 0; i < CPUS; i++)
@@ -387,6 +386,12 @@ static void step_machine(void)
 		untraced |= cpu->thread >= 0 && !cpu->tracer.event;
 	}
 	sim.untraced_ticks += untraced ? sim.tsc - before : 0;
+}
+
+void machine_advance(uint64_t steps)
+{
+	while (sim.started && steps--)
+		step_machine();
 }
 
 void machine_run(void)

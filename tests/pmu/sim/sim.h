@@ -160,4 +160,7 @@ void tracer_write(struct tracer *tracer, const uint8_t *bytes, size_t size);
 int machine_thread_of(pid_t tid);
 /* As an interrupt from another CPU would: brings the hardware in line with the events. */
 void machine_reschedule(void);
+/* Until the recorder is woken. */
 void machine_run(void);
+/* While the recorder is busy. */
+void machine_advance(uint64_t steps);
