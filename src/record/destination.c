@@ -64,7 +64,9 @@ static int check_replaceable(int folder, const char *name)
 	if (S_ISDIR(file.st_mode))
 		return EISDIR;
 	return geteuid() && file.st_uid != geteuid() && !fstat(folder, &parent) &&
-	       parent.st_mode & S_ISVTX && parent.st_uid != geteuid() ? EPERM : 0;
+			       parent.st_mode & S_ISVTX && parent.st_uid != geteuid()
+		       ? EPERM
+		       : 0;
 }
 
 /* Now, since finding out once the program has started would cost its recording. */
@@ -79,7 +81,8 @@ static int check_names(const struct destination *output, struct pttrace_error *e
 		snprintf(name, sizeof(name), "%s%s", output->name, suffixes[i]);
 		cause = check_replaceable(output->folder, name);
 		if (cause)
-			return error_os(error, cause, "cannot replace %s%s (-o names another file)", output->path, suffixes[i]);
+			return error_os(error, cause, "cannot replace %s%s (-o names another file)",
+					output->path, suffixes[i]);
 	}
 	return 0;
 }
@@ -122,11 +125,10 @@ int destination_open(struct destination *output, const char *path, const struct 
 				 "cannot record to a standard stream; give -o a file");
 	if (open_folder(output, user, error))
 		return -1;
-	
+
 	/* A link to a file is moved aside like a file, and never written through. */
-	if (fstatat(output->folder, output->name, &old, AT_EMPTY_PATH) ||
-	    S_ISREG(old.st_mode))
-return check_names(output, error) ? -1 : create(output, user, error);
+	if (fstatat(output->folder, output->name, &old, AT_EMPTY_PATH) || S_ISREG(old.st_mode))
+		return check_names(output, error) ? -1 : create(output, user, error);
 	if (!is_null_device(&old))
 		return error_set(error, PTTRACE_EINVAL,
 				 "cannot write %s: it is not a regular file; give -o a file", path);

@@ -24,8 +24,8 @@ struct stream {
 	int32_t cpu, tid;
 	uint64_t position; /* up to where the file has the trace */
 	struct history trace, turns;
-uint64_t paused_at; /* the hardware's head at the last snapshot */
-struct history before_pause;
+	uint64_t paused_at; /* the hardware's head at the last snapshot */
+	struct history before_pause;
 };
 
 struct drain {
@@ -55,8 +55,8 @@ static void stream_free(struct stream *stream)
 	ring_free(stream->ring);
 	history_free(&stream->trace);
 	history_free(&stream->turns);
-history_free(&stream->before_pause);
-free(stream);
+	history_free(&stream->before_pause);
+	free(stream);
 }
 
 void drain_free(struct drain *drain)
@@ -109,7 +109,7 @@ int drain_add(struct drain *drain, struct ring *ring, struct pttrace_error *erro
 		.tid = ring->tid,
 		.trace.size = drain->setup.snapshot_size,
 		.turns.size = drain->setup.snapshot_size * TURNS_PER_TRACE,
-.before_pause.size = FINGERPRINT,
+		.before_pause.size = FINGERPRINT,
 	};
 	if (ring->aux && !(ring->resumes && resume(drain, stream)))
 		stream->index = drain->next_index++;
@@ -363,7 +363,8 @@ static uint64_t count_new_bytes(const struct stream *stream, uint64_t head)
 static bool save_overwritten(struct stream *stream)
 {
 	const struct ring *ring = stream->ring;
-	uint64_t head = __atomic_load_n(&ring->control->aux_head, __ATOMIC_ACQUIRE) & (ring->aux_size - 1);
+	uint64_t head =
+		__atomic_load_n(&ring->control->aux_head, __ATOMIC_ACQUIRE) & (ring->aux_size - 1);
 	uint64_t size = count_new_bytes(stream, head);
 	struct iovec parts[2];
 
@@ -400,9 +401,9 @@ int drain_snapshot(struct drain *drain, struct pttrace_error *error)
 
 		save_turns(stream);
 		if (!stream->ring->overwrites)
-save_history(stream);
-else if (!save_overwritten(stream))
-result = error_nomem(error);
+			save_history(stream);
+		else if (!save_overwritten(stream))
+			result = error_nomem(error);
 	}
 	pause_all(drain, false);
 	return result;

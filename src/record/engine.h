@@ -128,6 +128,9 @@ void recorder_unwatch(struct recorder *recorder, int fd);
 /* Drains @ring from now on, and frees it in the end, or at once on failure. */
 int recorder_add_ring(struct recorder *recorder, struct ring *ring, struct pttrace_error *error);
 
+/* Drains all rings now. Another thread may call it, if the recorder's own keeps out meanwhile. */
+int recorder_drain(struct recorder *recorder, struct pttrace_error *error);
+
 /* Drains @ring a last time and frees it. Not to be called from the ring's own callbacks. */
 int recorder_retire_ring(struct recorder *recorder, struct ring *ring, struct pttrace_error *error);
 

@@ -164,9 +164,9 @@ static int begin(struct session *session, int pidfd, struct pttrace_error *error
 	if (pidfd >= 0 && recorder_watch(recorder, pidfd, on_process_end, session, error))
 		return -1;
 	if (!session->child && !session->options.duration)
-recorder_say(recorder, MESSAGE_NOTE, "recording; Ctrl-C stops");
-if (!session->child)
-return start_tracing(session, error);
+		recorder_say(recorder, MESSAGE_NOTE, "recording; Ctrl-C stops");
+	if (!session->child)
+		return start_tracing(session, error);
 	if (recorder_watch(recorder, session->gate, on_exec, session, error) ||
 	    launch_release(session, error))
 		return -1;
@@ -187,7 +187,8 @@ static int check_deadlines(struct session *session, struct deadlines *deadlines)
 	if (program_ended && deadlines->linger == UINT64_MAX)
 		deadlines->linger = now + LINGER;
 	if (perf_writer_problem(session->recorder.writer) ||
-	    (program_ended && (!session->descendants_left || process_has_only_strangers(&session->process))))
+	    (program_ended &&
+	     (!session->descendants_left || process_has_only_strangers(&session->process))))
 		session_stop(session, "");
 	if (now >= deadlines->linger)
 		session_stop(session,

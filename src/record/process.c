@@ -52,13 +52,14 @@ int process_take_over(struct process_state *state, bool has_job, struct pttrace_
 	sigprocmask(SIG_BLOCK, &blocked, &state->mask);
 	if (has_job)
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
-	if (proc_own_descriptors(&state->inherited, error) || proc_own_children(&state->strangers, error))
+	if (proc_own_descriptors(&state->inherited, error) ||
+	    proc_own_children(&state->strangers, error))
 		return -1;
 	/* A file that took the number of a closed stream would get the messages. */
-for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-if (!has(&state->inherited, fd) && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
-return error_os(error, errno, "cannot open /dev/null");
-state->signals = signalfd(-1, &blocked, SFD_NONBLOCK | SFD_CLOEXEC);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (!has(&state->inherited, fd) && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
+			return error_os(error, errno, "cannot open /dev/null");
+	state->signals = signalfd(-1, &blocked, SFD_NONBLOCK | SFD_CLOEXEC);
 	return state->signals < 0 ? error_os(error, errno, "cannot watch signals") : 0;
 }
 
@@ -83,7 +84,7 @@ void process_give_back(struct process_state *state)
 	}
 	process_restore(state);
 	vec_free(&state->inherited);
-vec_free(&state->strangers);
+	vec_free(&state->strangers);
 }
 
 /* Libraries do not all use O_CLOEXEC. */

@@ -13,7 +13,7 @@ struct process_state {
 	struct rlimit files, locked_memory;
 	id_list inherited; /* descriptors */
 	id_list strangers; /* children from before, as the shell leaves for >(command) */
-bool has_job;
+	bool has_job;
 };
 
 /* Blocks the signals and raises the limits. With @has_job, the signals of job control are blocked

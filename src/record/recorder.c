@@ -54,6 +54,11 @@ int recorder_add_ring(struct recorder *recorder, struct ring *ring, struct pttra
 	return ring->fd < 0 ? 0 : recorder_watch(recorder, ring->fd, NULL, NULL, error);
 }
 
+int recorder_drain(struct recorder *recorder, struct pttrace_error *error)
+{
+	return drain_all(session_of(recorder)->drain, error);
+}
+
 int recorder_retire_ring(struct recorder *recorder, struct ring *ring, struct pttrace_error *error)
 {
 	recorder_unwatch(recorder, ring->fd);

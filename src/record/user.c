@@ -66,8 +66,8 @@ void user_borrow_rights(const struct record_user *user)
 	if (!user->differs)
 		return;
 	/* For this thread alone, unlike setgroups(); root does not need them back. */
-syscall(SYS_setgroups, 0, NULL);
-setfsgid(user->gid);
+	syscall(SYS_setgroups, 0, NULL);
+	setfsgid(user->gid);
 	setfsuid(user->uid);
 }
 

@@ -104,8 +104,11 @@ static void assert_true_between_gaps(const char *tree, unsigned number)
 /* The main thread is the one with a real id, and the others have theirs in order. */
 static void assert_all_true_between_gaps(const struct calls *calls)
 {
-	for (const struct thread_calls *thread = calls->threads; thread < calls->threads + calls->count; thread++)
-		assert_true_between_gaps(thread->tree, thread->tid > FLOW_NEW_TIDS ? thread->tid - FLOW_NEW_TIDS : 0);
+	for (const struct thread_calls *thread = calls->threads;
+	     thread < calls->threads + calls->count; thread++)
+		assert_true_between_gaps(thread->tree, thread->tid > FLOW_NEW_TIDS
+							       ? thread->tid - FLOW_NEW_TIDS
+							       : 0);
 }
 
 static void eight_moving_threads_give_unbroken_trees(void **state)
@@ -198,9 +201,11 @@ static void a_snapshot_holds_the_latest_history(void **state)
 static void the_pause_for_a_snapshot_is_a_gap(void **state)
 {
 	(void)state;
-	for_each_cpu(cpu) {
+	for_each_cpu(cpu)
+	{
 		const char *size = cpu == cpus + 1 ? "-S32K" : "-S256K";
-		const char *said = record(text("%s SIM_USR2_EVERY=600000 SIM_PAUSE=7000", *cpu), size);
+		const char *said =
+			record(text("%s SIM_USR2_EVERY=600000 SIM_PAUSE=7000", *cpu), size);
 		struct calls calls = calls_by_pttrace();
 
 		assert_true(count_of(said, "saved a snapshot") > 3 && calls.gaps > 2);
@@ -349,7 +354,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_filter_keeps_the_chosen_functions),
 		cmocka_unit_test(more_functions_than_filters_share_ranges),
 		cmocka_unit_test(a_full_file_has_no_wrong_calls),
-cmocka_unit_test(a_killed_recorders_file_has_no_wrong_calls),
+		cmocka_unit_test(a_killed_recorders_file_has_no_wrong_calls),
 	};
 
 	if (argc > 1)

@@ -61,7 +61,7 @@ static void wrong_options_start_nothing(void **state)
 		{ "-o no/folder/file", "No such file" },
 		{ "-o .", "not a regular file" },
 		{ "-o blocked", "cannot replace blocked.old" },
-{ "-o fifo", "not a regular file" },
+		{ "-o fifo", "not a regular file" },
 		{ "-o -", "standard stream" },
 		{ "-o /dev/stdout", "standard stream" },
 	};
@@ -114,7 +114,8 @@ static void the_program_inherits_what_pttrace_did(void **state)
 static void closed_streams_stay_closed(void **state)
 {
 	(void)state;
-	run_ok(PTTRACE " record -S --trigger abort -- sh -c '! test -e /proc/self/fd/0' <&- >&- 2>&-");
+	run_ok(PTTRACE
+	       " record -S --trigger abort -- sh -c '! test -e /proc/self/fd/0' <&- >&- 2>&-");
 	assert_contains(run_ok(PTTRACE " info"), "gaps: 0");
 	assert_lacks(run_ok("strings pttrace.data"), "pttrace: ");
 }
@@ -183,7 +184,10 @@ static void short_lived_orphans_are_traced(void **state)
 static void the_shells_own_children_are_not_waited_for(void **state)
 {
 	(void)state;
-	assert_lacks(run(AWAIT "sh -c './busy until & exec " NATIVE " -- true'; touch stop; await '[ -e done ]'").err, "goes on untraced");
+	assert_lacks(run(AWAIT "sh -c './busy until & exec " NATIVE
+			       " -- true'; touch stop; await '[ -e done ]'")
+			     .err,
+		     "goes on untraced");
 }
 
 static void a_daemon_is_left_running(void **state)
@@ -210,7 +214,7 @@ int main(int argc, char **argv)
 		tidy_test(signals_for_pttrace_reach_the_program),
 		tidy_test(short_lived_orphans_are_traced),
 		tidy_test(the_shells_own_children_are_not_waited_for),
-tidy_test(a_daemon_is_left_running),
+		tidy_test(a_daemon_is_left_running),
 	};
 
 	if (argc > 1)

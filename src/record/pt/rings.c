@@ -64,9 +64,9 @@ static void on_drained(struct ring *ring)
 	}
 	lane->tail = ring->control->aux_tail;
 	/* At once: a full ring turns off only the threads that ran into it, and the others would
- * write trace that hides the loss. */
-restart(rings, ring->cpu);
-lane->rounds_until_restart = 2;
+	 * write trace that hides the loss. */
+	restart(rings, ring->cpu);
+	lane->rounds_until_restart = 2;
 }
 
 static void on_pause(struct ring *ring, bool paused)
@@ -74,9 +74,9 @@ static void on_pause(struct ring *ring, bool paused)
 	const struct pt_rings *rings = ring->context;
 
 	if (paused)
-event_set_ioctl(rings->events, ring->cpu, PERF_EVENT_IOC_DISABLE, NULL);
-else
-restart(rings, ring->cpu);
+		event_set_ioctl(rings->events, ring->cpu, PERF_EVENT_IOC_DISABLE, NULL);
+	else
+		restart(rings, ring->cpu);
 }
 
 void pt_rings_prepare(struct ring *ring, void *context)

@@ -241,12 +241,12 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		return __real_ioctl(fd, request, argument);
 	switch (request) {
 	case PERF_EVENT_IOC_ENABLE:
-return switch_event(event, true);
-case PERF_EVENT_IOC_DISABLE:
-switch_event(event, false);
-if (event->attr.type == PT_TYPE && event->cpu == CPUS - 1)
-machine_advance(setting("SIM_PAUSE", 0));
-return 0;
+		return switch_event(event, true);
+	case PERF_EVENT_IOC_DISABLE:
+		switch_event(event, false);
+		if (event->attr.type == PT_TYPE && event->cpu == CPUS - 1)
+			machine_advance(setting("SIM_PAUSE", 0));
+		return 0;
 	case PERF_EVENT_IOC_SET_OUTPUT:
 		return failure(set_output(event, event_of((int)(long)argument)));
 	case PERF_EVENT_IOC_SET_FILTER:
