@@ -1,5 +1,6 @@
 #include "support/vec.h"
 
+#include <stdint.h>
 #include <string.h>
 
 void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
@@ -9,7 +10,7 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 
 	if (larger < 8)
 		larger = 8;
-	grown = reallocarray(items, larger, item_size);
+	grown = larger > PTRDIFF_MAX / item_size ? NULL : realloc(items, larger * item_size);
 	if (!grown)
 		return items;
 	*capacity = larger;

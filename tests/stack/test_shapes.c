@@ -1,0 +1,107 @@
+/* What no program can be made to do under the emulator or probes: lose trace, abort a transaction,
+ * leave a filter range. tests/trees covers the rest with programs that report their own trees. */
+#include "tests/stack/rig.h"
+
+#define SHAPE(name, script, tree)                                                                  \
+	static void name(void **state)                                                             \
+	{                                                                                          \
+		(void)state;                                                                       \
+		assert_string_equal(tree_of(script), tree);                                        \
+	}
+
+#define MAIN "exec; resume main; "
+
+SHAPE(later_returns_name_the_callers,
+      "resume c+1; call c+2 d; ret c+2; ret b+1; ret a+1; call a+2 e; ret a+2",
+      "a[earlier](b[earlier](c[earlier](d())) e())[open]")
+
+SHAPE(a_trace_can_begin_at_an_entry, "resume c; ret b+1; ret a+1",
+      "a[earlier](b[earlier](c[earlier]()))[open]")
+
+SHAPE(frames_that_agree_stay_open_over_a_gap,
+      MAIN "call main+1 a; call a+1 b; lost; resume c+1; ret a+2; ret main+1",
+      "main(a(b(GAP)[lost] c[earlier]()))[open]")
+
+SHAPE(a_second_call_from_another_site_is_another_frame,
+      MAIN "call main+1 a; lost; resume a+1; ret main+2", "main(a(GAP)[lost] a[earlier]())[open]")
+
+SHAPE(recursion_over_a_gap_finds_its_depth,
+      MAIN "call main+1 r; call r+1 r; call r+1 r; lost; resume r+2; ret r+1; ret main+1",
+      "main(r(r(r(GAP)[lost])))[open]")
+
+SHAPE(nothing_is_claimed_where_no_return_tells,
+      MAIN "call main+1 a; lost; resume b+1; call b+2 c; ret b+2",
+      "main(a(GAP)[lost])[lost] b[earlier](c())[open]")
+
+SHAPE(frames_open_at_a_last_gap_may_have_returned, MAIN "call main+1 a; lost",
+      "main(a(GAP)[lost])[lost]")
+
+SHAPE(missing_code_keeps_its_callers,
+      MAIN
+      "call main+1 ?; no-code; resume back; ret ?; no-code; resume main+1; call main+2 a; ret main+2",
+      "main(GAP back() GAP a())[open]")
+
+SHAPE(probes_find_their_depth_after_a_gap,
+      "exec; call ? main @900; call main+1 a @800; call a+1 b @700; lost; call c+1 d @600; ret d+1 c+1 @600;"
+      "ret c+2 a+2 @700; ret a+3 main+1 @800",
+      "main(a(b(GAP)[lost] c[earlier](d())))[open]")
+
+SHAPE(an_abort_undoes_calls, MAIN "call main+1 a; xbegin; call a+1 b; abort a+2; ret main+1",
+      "main(a(b()[unwound]))[open]")
+
+SHAPE(an_abort_undoes_returns,
+      MAIN "call main+1 lock; xbegin; ret main+1; call main+2 b; abort lock+2; ret main+1",
+      "main(lock() b()[unwound] lock[resumed]())[open]")
+
+SHAPE(a_filter_range_is_entered_and_left,
+      "exec; resume f; call-out f+1 lib; untraced lib; resume back; ret-out lib+1; untraced lib+1; resume f+1;"
+      "ret-out main+1; untraced main+1; resume f; jump-out f+2 lib; untraced lib; resume f; ret-out main+1",
+      "f(lib(back())) f(lib[tail]()[uncertain])[uncertain] f()")
+
+SHAPE(an_interrupt_at_an_entry_is_no_signal,
+      MAIN "call main+1 a; interrupt a; resume a; ret main+1", "main(a())[open]")
+
+SHAPE(two_signals_can_be_delivered_at_once,
+      MAIN
+      "interrupt main+1; resume second; ret restore; syscall restore+1; resume first; ret restore;"
+      "interrupt restore; resume restore; syscall restore+1; resume main+1; call main+2 a; ret main+2",
+      "main(second[signal]() first[signal]() a())[open]")
+
+#define NESTED_SETJMPS                                                                             \
+	MAIN "call main+1 r; call r+1 setjmp; ret r+1; call r+2 r; call r+1 setjmp; ret r+1;"      \
+	     "call r+3 longjmp; goto longjmp+1 r+1;"
+
+SHAPE(returns_tell_which_recursive_frame_was_meant, NESTED_SETJMPS "ret main+1",
+      "main(r(setjmp() r(setjmp() longjmp()[unwound])[unwound]))[open]")
+
+SHAPE(without_returns_that_frame_is_uncertain, NESTED_SETJMPS "call r+4 exit",
+      "main(r(setjmp() r(setjmp() longjmp()[unwound][uncertain] exit()[open])[open])[open])[open]")
+
+SHAPE(kernel_frames_end_with_their_system_call,
+      MAIN "call main+1 read; syscall read+1; kernel sys_read; resume read+1; close; ret main+1",
+      "main(read(sys_read()))[open]")
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(later_returns_name_the_callers),
+		cmocka_unit_test(a_trace_can_begin_at_an_entry),
+		cmocka_unit_test(frames_that_agree_stay_open_over_a_gap),
+		cmocka_unit_test(a_second_call_from_another_site_is_another_frame),
+		cmocka_unit_test(recursion_over_a_gap_finds_its_depth),
+		cmocka_unit_test(nothing_is_claimed_where_no_return_tells),
+		cmocka_unit_test(frames_open_at_a_last_gap_may_have_returned),
+		cmocka_unit_test(missing_code_keeps_its_callers),
+		cmocka_unit_test(probes_find_their_depth_after_a_gap),
+		cmocka_unit_test(an_abort_undoes_calls),
+		cmocka_unit_test(an_abort_undoes_returns),
+		cmocka_unit_test(a_filter_range_is_entered_and_left),
+		cmocka_unit_test(an_interrupt_at_an_entry_is_no_signal),
+		cmocka_unit_test(two_signals_can_be_delivered_at_once),
+		cmocka_unit_test(returns_tell_which_recursive_frame_was_meant),
+		cmocka_unit_test(without_returns_that_frame_is_uncertain),
+		cmocka_unit_test(kernel_frames_end_with_their_system_call),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
