@@ -30,6 +30,7 @@ enum branch_kind {
 	BRANCH_FORK,    /* @value is the new process's id */
 	BRANCH_EXEC,
 	BRANCH_EXIT,
+	BRANCH_START, /* of a new thread */
 };
 
 /* The @detail of a stop. The branch that left a filter range has STOP_FILTERED as well. */

@@ -259,6 +259,10 @@ static void apply(struct thread *thread, const struct branch *branch)
 	case BRANCH_EXEC:
 		close_all(thread);
 		forget_contexts(thread->builder, thread->pid);
+		thread->is_new = true;
+		break;
+	case BRANCH_START:
+		thread->is_new = !thread->is_placed;
 		break;
 	case BRANCH_EXIT:
 		close_all(thread);
@@ -311,7 +315,7 @@ static void deliver(struct thread *thread, struct pttrace_batch *batch)
 			};
 		builder->failed |= !thread->shown;
 	}
-	if (thread->shown && thread->now > builder->totals.end_time)
+	if (thread->now > builder->totals.end_time)
 		builder->totals.end_time = thread->now;
 	*batch = (struct pttrace_batch){ thread->shown, builder->events.items,
 					 builder->events.count };

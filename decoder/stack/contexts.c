@@ -34,7 +34,7 @@ struct context *contexts_find(const struct contexts *contexts, uint64_t key)
 	return contexts ? map_get(&contexts->by_key, key) : NULL;
 }
 
-bool context_equals(const struct context *context, const struct frame *frames, size_t count)
+static bool context_equals(const struct context *context, const struct frame *frames, size_t count)
 {
 	if (context->count != count)
 		return false;
@@ -67,9 +67,11 @@ void contexts_drop(struct contexts *contexts, struct context *context)
 		remove_context(contexts, context);
 }
 
-static bool add_copies(struct contexts **store, uint64_t key, const struct frame *frames,
-		       size_t count, size_t copies)
+static bool add_copies(struct contexts **store, const struct context *like,
+		       const struct frame *frames)
 {
+	uint64_t key = like->key;
+	size_t count = like->count;
 	struct context *last = NULL, *context;
 	struct contexts *contexts = *store;
 	size_t shapes = 0;
@@ -78,7 +80,8 @@ static bool add_copies(struct contexts **store, uint64_t key, const struct frame
 		return false;
 	for (context = contexts_find(contexts, key); context; context = context->next, shapes++) {
 		if (context_equals(context, frames, count)) {
-			context->copies += copies;
+			context->copies += like->copies;
+			context->tid = like->tid;
 			return true;
 		}
 		last = context;
@@ -90,7 +93,8 @@ static bool add_copies(struct contexts **store, uint64_t key, const struct frame
 		free(context);
 		return false;
 	}
-	*context = (struct context){ .key = key, .copies = copies, .count = count };
+	*context = *like;
+	context->next = NULL;
 	memcpy(context->frames, frames, count * sizeof(*frames));
 	if (last)
 		last->next = context;
@@ -100,10 +104,12 @@ static bool add_copies(struct contexts **store, uint64_t key, const struct frame
 	return true;
 }
 
-bool contexts_add(struct contexts **contexts, uint64_t key, const struct frame *frames,
+bool contexts_add(struct contexts **contexts, uint64_t key, int32_t tid, const struct frame *frames,
 		  size_t count)
 {
-	return add_copies(contexts, key, frames, count, 1);
+	return add_copies(contexts,
+			  &(struct context){ .key = key, .tid = tid, .copies = 1, .count = count },
+			  frames);
 }
 
 bool contexts_copy(struct contexts **copy, const struct contexts *contexts)
@@ -112,8 +118,7 @@ bool contexts_copy(struct contexts **copy, const struct contexts *contexts)
 
 	for (size_t at = 0; contexts && (context = map_next(&contexts->by_key, &at));)
 		for (; context; context = context->next)
-			if (!add_copies(copy, context->key, context->frames, context->count,
-					context->copies))
+			if (!add_copies(copy, context, context->frames))
 				return false;
 	return true;
 }

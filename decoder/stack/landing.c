@@ -181,18 +181,39 @@ static uint64_t distance(const struct thread *thread, const struct candidate *ca
 	return candidate->frames[candidate->count - 1].sp - thread->sp;
 }
 
-static void add_contexts(struct thread *thread, struct context *context, const place_t *to)
+/* Few programs move a coroutine to another thread, so the thread's own come first. */
+static void add_contexts(struct thread *thread, struct context *first, const place_t *to)
 {
-	for (; context; context = context->next)
-		add_candidate(thread, context->frames,
-			      count_after_landing(context->frames, context->count, to), context);
+	for (int own = 1; own >= 0; own--)
+		for (struct context *context = first; context; context = context->next)
+			if ((context->tid == thread->tid) == own)
+				add_candidate(
+					thread, context->frames,
+					count_after_landing(context->frames, context->count, to),
+					context);
+}
+
+/* After a guess, each context that fitted may be the other from then on. Returns confirm frames. */
+static void mark_doubt(const struct builder *builder, const struct candidate *choice, bool is_guess)
+{
+	for (size_t i = 0; i < builder->candidates.count; i++) {
+		const struct candidate *candidate = &builder->candidates.items[i];
+		struct context *context = candidate->context;
+
+		for (size_t j = 1; context && j < context->count; j++) {
+			if (is_guess)
+				context->frames[j].notes |= PTTRACE_UNCERTAIN;
+			else if (candidate == choice && choice->matches && j >= choice->left)
+				context->frames[j].notes &= ~PTTRACE_UNCERTAIN;
+		}
+	}
 }
 
 /* The suspended context that goes on at @to; NULL if none does, or the thread's @own stack fits
  * better. */
 static const struct candidate *choose_context(struct thread *thread,
 					      const struct contexts *contexts, const place_t *to,
-					      struct resumable own, unsigned *doubt)
+					      struct resumable own)
 {
 	struct builder *builder = thread->builder;
 	const struct candidate *choice;
@@ -217,15 +238,17 @@ static const struct candidate *choose_context(struct thread *thread,
 		return choice->context ? choice : NULL;
 	}
 	verdict = scout_choose(thread, &choice);
-	if (verdict == VERDICT_GUESS && choice->context &&
-	    builder->candidates.count > 1U + (own.key == (uintptr_t)to))
-		*doubt = PTTRACE_UNCERTAIN;
-	return verdict != VERDICT_NONE_FITS && choice->context ? choice : NULL;
+	if (verdict == VERDICT_NONE_FITS || !choice->context)
+		return NULL;
+	/* A tie with the thread's own stack is none: a switch goes elsewhere. */
+	mark_doubt(builder, choice,
+		   verdict == VERDICT_GUESS && builder->candidates.items[1].context);
+	return choice;
 }
 
 /* Closes all frames, and keeps the part that can go on later. @resumed takes its place. */
 static void switch_stacks(struct thread *thread, struct resumable own,
-			  const struct candidate *resumed, unsigned doubt)
+			  const struct candidate *resumed)
 {
 	struct builder *builder = thread->builder;
 	struct contexts *contexts = map_get(&builder->contexts, (uint32_t)thread->pid);
@@ -239,11 +262,12 @@ static void switch_stacks(struct thread *thread, struct resumable own,
 	close_frames(thread, 1, PTTRACE_SUSPENDED);
 	if (resumed) {
 		reopen_frames(thread, resumed->frames + 1, resumed->context->count - 1,
-			      PTTRACE_RESUMED | doubt);
+			      PTTRACE_RESUMED);
 		close_frames(thread, resumed->count, 0);
 		contexts_drop(contexts, resumed->context);
 	}
-	if (own.key && !(saved.count && contexts_add(&contexts, own.key, saved.items, saved.count)))
+	if (own.key && !(saved.count &&
+			 contexts_add(&contexts, own.key, thread->tid, saved.items, saved.count)))
 		builder->failed = true;
 	if (contexts && !map_put(&builder->contexts, (uint32_t)thread->pid, contexts)) {
 		if (!map_get(&builder->contexts, (uint32_t)thread->pid))
@@ -260,7 +284,6 @@ void land(struct thread *thread, const place_t *to, bool by_return)
 	bool is_switch = top_of(thread)->flags & FRAME_SWITCHER;
 	bool is_new_stack = !by_return && !to;
 	const struct candidate *resumed = NULL;
-	unsigned doubt = 0;
 
 	if (top_of(thread)->flags & FRAME_RESTORER)
 		thread->frames.count--;
@@ -268,7 +291,7 @@ void land(struct thread *thread, const place_t *to, bool by_return)
 	if (contexts && !is_new_stack &&
 	    (is_switch || contexts_find(contexts, thread->sp) ||
 	     contexts_find(contexts, (uintptr_t)to)))
-		resumed = choose_context(thread, contexts, to, resumable_part(thread), &doubt);
+		resumed = choose_context(thread, contexts, to, resumable_part(thread));
 	if (!resumed && land_on_this_stack(thread, to, by_return))
 		return;
 	if (!resumed && !is_switch) {
@@ -281,7 +304,7 @@ void land(struct thread *thread, const place_t *to, bool by_return)
 			return;
 		}
 	}
-	switch_stacks(thread, resumable_part(thread), resumed, doubt);
+	switch_stacks(thread, resumable_part(thread), resumed);
 	if (resumed || !to)
 		return;
 	if (thread->sp) /* the function's own probe comes next */

@@ -25,6 +25,7 @@ void on_gap(struct thread *thread, const struct branch *branch)
 	if (!thread->in_gap || branch->detail == GAP_LOST)
 		thread->gap_kind = branch->detail;
 	thread->in_gap = true;
+	thread->is_new = false;
 	thread->transaction.count = 0;
 }
 
@@ -63,7 +64,7 @@ static void trace_chain(struct thread *thread, struct outer_return first,
 		       vec_push(&builder->inner,
 				(struct inner_call){ at_hand->from, at_hand->to, thread->sp });
 	}
-	while (kept && found.to && scout_next(&scout, &found))
+	while (kept && found.to && !thread->is_new && scout_next(&scout, &found))
 		kept = vec_push(&builder->chain, found);
 	builder->failed |= !kept;
 }
@@ -160,12 +161,6 @@ static void rebuild(struct thread *thread, bool keep_callers)
 	open_chain(thread, found.count ? found.link : links);
 }
 
-static bool is_program_start(const place_t *place)
-{
-	return place->flags & PLACE_ENTRY ||
-	       (may_be_entry(place) && place->function->module->flags & MODULE_LOADER);
-}
-
 void recover(struct thread *thread, const place_t *place)
 {
 	bool after_no_code = thread->in_gap && thread->gap_kind == GAP_NO_CODE;
@@ -176,16 +171,19 @@ void recover(struct thread *thread, const place_t *place)
 	thread->is_placed = true;
 	if (after_no_code && place == top_of(thread)->ret) {
 		close_frames(thread, top_base(thread), 0);
-	} else if (is_start && is_program_start(place)) {
+	} else if (is_start && thread->is_new && may_be_entry(place)) {
 		enter_unseen(thread, place);
 	} else {
 		trace_chain(thread, (struct outer_return){ place }, NULL);
-		if (after_no_code && place->flags & PLACE_ENTRY &&
+		/* With no caller in sight, it was called from code that is missing or not traced.
+		 */
+		if ((after_no_code || is_start) && place->flags & PLACE_ENTRY &&
 		    known_links(thread->builder) == 1)
-			enter_unseen(thread, place); /* called from the code that is missing */
+			enter_unseen(thread, place);
 		else
 			rebuild(thread, after_no_code);
 	}
+	thread->is_new = false;
 }
 
 void recover_for_probe(struct thread *thread, const struct branch *branch)
@@ -193,14 +191,16 @@ void recover_for_probe(struct thread *thread, const struct branch *branch)
 	bool is_call = branch->kind == BRANCH_CALL || branch->kind == BRANCH_CALL_IMPORT;
 	size_t count = thread->frames.count, links;
 	const struct outer_return *chain;
+	bool is_new = thread->is_new;
 
 	show_gap(thread);
+	thread->is_new = false;
 	thread->in_gap = false;
 	thread->is_placed = true;
 	while (count > 1 && thread->frames.items[count - 1].sp < thread->sp + is_call)
 		count--;
 	close_frames(thread, count, PTTRACE_LOST_IN_GAP);
-	if (!branch->from || !(is_call || branch->kind == BRANCH_RETURN))
+	if (is_new || !branch->from || !(is_call || branch->kind == BRANCH_RETURN))
 		return;
 	trace_chain(thread, (struct outer_return){ branch->from }, branch);
 	chain = thread->builder->chain.items;

@@ -190,7 +190,7 @@ enum verdict scout_choose(struct thread *thread, const struct candidate **choice
 			return VERDICT_NONE_FITS;
 		}
 		spent += count;
-		count = fitting;
+		thread->builder->candidates.count = count = fitting;
 	}
 	*choice = all;
 	for (size_t i = 1; i < count; i++)

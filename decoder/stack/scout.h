@@ -24,5 +24,6 @@ enum verdict {
 	VERDICT_NONE_FITS, /* the choice is the one that fitted longest */
 };
 
-/* Chooses among the builder's candidates, of which there is at least one. Earlier ones win ties. */
+/* Chooses among the builder's candidates, of which there is at least one. Earlier ones win ties,
+ * and those that do not fit are taken off the list. */
 enum verdict scout_choose(struct thread *thread, const struct candidate **choice);
