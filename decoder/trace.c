@@ -70,7 +70,11 @@ static int add_pt_sources(struct pttrace *trace, const struct source_context *co
 			  struct pttrace_error *error)
 {
 	const struct recording *recording = trace->recording;
+	const struct pttrace_options *options = &trace->options;
 	struct map parents = { 0 };
+	/* These filters depend on every caller, which only decoding from the start shows. */
+	bool needs_callers = options->keep || options->drop || options->max_depth;
+	uint64_t from = needs_callers ? 0 : absolute(trace, options->from, 0);
 	int result = mark_parents(recording, &parents) ? 0 : error_nomem(error);
 
 	for (size_t i = 0; i < recording->streams.count && !result; i++) {
@@ -78,8 +82,7 @@ static int add_pt_sources(struct pttrace *trace, const struct source_context *co
 
 		if (stream->cpu >= 0 || map_get(&parents, (uint32_t)stream->tid) ||
 		    filter_wants_thread(trace->pass.filter, stream->pid, stream->tid))
-			result = pt_add_source(trace->pt, context, stream,
-					       absolute(trace, trace->options.from, 0), error);
+			result = pt_add_source(trace->pt, context, stream, from, error);
 		else
 			context->totals->bytes_read += stream->size;
 	}
@@ -352,7 +355,7 @@ struct pttrace_location pttrace_locate(struct pttrace *trace, const struct pttra
 	location.file = about.file;
 	location.line = about.line;
 	if (site->address && with_line &&
-	    module_source(function->module, location.address, &source, 1)) {
+	    module_line(function->module, location.address, &source)) {
 		location.file = source.file;
 		location.line = source.line;
 	}

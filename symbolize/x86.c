@@ -176,8 +176,9 @@ static uintptr_t ask_capstone(struct x86_decoder *decoder, enum x86_mode mode, u
 		prefixes = 0;
 	if (code[0] != 0x0f)
 		prefixes &= ~(REP | REPNE);
-	if (prefixes & REP && code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xec)
-		return 3 << 8 | X86_FAR; /* uiret */
+	if (prefixes & (REP | REPNE) && code[0] == 0x0f && code[1] == 0x01 &&
+	    (code[2] == 0xec || code[2] == 0xca))
+		return 3 << 8 | X86_FAR; /* uiret, erets, eretu */
 	for (unsigned i = 0; i < sizeof(prefix_bytes); i++)
 		if (prefixes & 1U << i)
 			bytes[lead++] = prefix_bytes[i];

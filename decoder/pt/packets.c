@@ -4,10 +4,6 @@
 
 #include <string.h>
 
-enum {
-	TMA_SIZE = 7
-};
-
 /* Packets that libipt 2.0 does not know. They say nothing of the flow but that a FUP follows. */
 static bool read_newer(const uint8_t *at, struct pt_packet *packet)
 {
@@ -40,16 +36,13 @@ static int packet_at(const struct walk *walk, const uint8_t *at, struct pt_packe
 		if (status >= 0)
 			status = pt_pkt_next(walk->packets, packet, sizeof(*packet));
 	}
-	if (status == -pte_bad_packet && errata->skz84 && at[0] == 0x02 && at[1] == 0x73) {
-		/* A spoilt TMA, with a stray byte after it. */
-		*packet = (struct pt_packet){ .type = ppt_pad, .size = TMA_SIZE + 1 };
-		status = 0;
-	}
 	if (status < 0)
 		return status;
+	if (packet->type == ppt_invalid) /* how libipt skips a TMA spoilt by erratum SKZ84 */
+		packet->type = ppt_pad;
 	if (packet->size > walk->end - at)
 		return walk->end == walk->last_byte ? -pte_eos : -pte_bad_packet;
-	return packet->type == ppt_unknown || packet->type == ppt_invalid ? -pte_bad_opc : 0;
+	return packet->type == ppt_unknown ? -pte_bad_opc : 0;
 }
 
 static bool is_about_flow(const struct pt_packet *packet)

@@ -18,6 +18,11 @@ enum {
 	AHEAD_MOST = 32
 };
 
+/* Skipped trace can hide callers, so a little is decoded rather than skipped. */
+enum {
+	SKIP_LEAST = 8 << 20
+};
+
 struct pt_reader {
 	struct decoding *decoding;
 	struct pool *pool;
@@ -331,11 +336,13 @@ static int seek(struct pt_source *source, uint64_t time, struct pttrace_error *e
 			return -1;
 		*(found && found < time ? &low : &high) = middle;
 	}
+	if (low * reader->job_size < SKIP_LEAST)
+		return 0;
 	source->position = source->planned = low * reader->job_size;
-	if (low)
-		source->next_break = break_after(source->stream, source->position);
+	source->next_break = break_after(source->stream, source->position);
 	source->totals->bytes_read += source->position;
-	return 0;
+	begin_loss(source, place_printf(reader->decoding->places, "trace before the range"));
+	return source->loss ? 0 : error_nomem(error);
 }
 
 int pt_add_source(struct pt_reader *reader, const struct source_context *context,
