@@ -63,10 +63,12 @@ struct aux_stream {
 struct cpu_turn {
 	int32_t pid, tid;
 	uint64_t from, until;
+	uint64_t arrived; /* when it was switched in; before that it may have run elsewhere */
 };
 
 enum task_change {
-	TASK_FORK, /* @value is the new process's id; new threads are not listed */
+	TASK_FORK,  /* @value is the new process's id */
+	TASK_START, /* of a further thread in a process */
 	TASK_EXEC,
 	TASK_EXIT,
 	TASK_OFF_CPU, /* switched in, after @value nanoseconds */
@@ -130,7 +132,7 @@ const struct aux_extent *aux_extent_at(const struct aux_stream *stream, uint64_t
 bool recording_traces(const struct recording *recording, const struct module *module,
 		      uint64_t file_offset);
 
-/* Trace time lags, so a turn begins as soon as the thread before it has left. At TIME_UNKNOWN the
+/* Trace time lags, so a turn begins as soon as the thread before it has left. Without timing the
  * thread is known only if the CPU ran no other. */
 struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cpu, uint64_t time);
 

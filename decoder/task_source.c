@@ -13,9 +13,8 @@ struct task_source {
 static int next_event(struct source *base, struct branch_batch *batch, struct pttrace_error *error)
 {
 	static const uint8_t kinds[] = {
-		[TASK_FORK] = BRANCH_FORK,
-		[TASK_EXEC] = BRANCH_EXEC,
-		[TASK_EXIT] = BRANCH_EXIT,
+		[TASK_FORK] = BRANCH_FORK,       [TASK_START] = BRANCH_START,
+		[TASK_EXEC] = BRANCH_EXEC,       [TASK_EXIT] = BRANCH_EXIT,
 		[TASK_OFF_CPU] = BRANCH_OFF_CPU,
 	};
 	struct task_source *source = (struct task_source *)base;

@@ -14,13 +14,14 @@ struct thread {
 };
 
 struct turn {
-	uint64_t from;
+	uint64_t from, arrived;
 	int32_t pid, tid;
 };
 
 struct cpu {
 	VEC(struct turn) turns; /* the first is from 0 */
 	uint64_t last_record;
+	bool is_shared;
 	uint64_t vacated; /* when the last turn's thread left; 0 while it runs */
 };
 
@@ -83,7 +84,8 @@ static bool replay_fork(struct recording *recording, struct thread *thread,
 	if (known)
 		thread->name = known->name;
 	if (record->pid == record->parent.pid)
-		return true;
+		return record->tid == record->pid ||
+		       add_event(recording, thread, record->time, TASK_START, 0);
 	return spaces_fork(recording->spaces, record->parent.pid, record->pid, record->time) &&
 	       add_event(recording, &parent, record->time, TASK_FORK, record->pid);
 }
@@ -146,39 +148,41 @@ static bool replay_on_thread(struct recording *recording, const struct sideband 
 	}
 }
 
-static bool begin_turn(struct cpu *cpu, uint64_t from, int32_t pid, int32_t tid)
+static bool begin_turn(struct cpu *cpu, struct turn turn)
 {
-	struct turn *last = cpu->turns.count ? &cpu->turns.items[cpu->turns.count - 1] : NULL;
+	const struct turn *last = cpu->turns.count ? &cpu->turns.items[cpu->turns.count - 1] : NULL;
+	bool is_same = last && last->pid == turn.pid && last->tid == turn.tid;
 
-	cpu->vacated = 0;
-	if (last && last->pid == pid && last->tid == tid)
+	/* A thread that left and came back may have run elsewhere meanwhile. */
+	if (is_same && !cpu->vacated)
 		return true;
-	return vec_push(&cpu->turns, (struct turn){ last ? from : 0, pid, tid });
-}
-
-/* The kernel restarts tracing, which stamps the trace, before it writes the switch record. */
-static uint64_t arrival(const struct cpu *cpu, uint64_t time)
-{
-	return cpu->vacated ? cpu->vacated : time;
+	cpu->vacated = 0;
+	cpu->is_shared |= last && !is_same;
+	turn.from = last ? turn.from : 0;
+	return vec_push(&cpu->turns, turn);
 }
 
 static bool replay_on_cpu(struct cpu *cpu, const struct sideband *record)
 {
+	struct turn turn = { record->time, record->time, record->pid, record->tid };
 	uint64_t before = cpu->last_record;
 
 	cpu->last_record = record->time;
 	switch (record->kind) {
 	case SIDEBAND_LOST:
-		return begin_turn(cpu, before, -1, -1) &&
-		       begin_turn(cpu, record->time, record->pid, record->tid);
+		return begin_turn(cpu, (struct turn){ before, before, -1, -1 }) &&
+		       begin_turn(cpu, turn);
 	case SIDEBAND_EXEC:
 	case SIDEBAND_TRACE_START:
 	case SIDEBAND_SWITCH_IN:
-		return begin_turn(cpu, arrival(cpu, record->time), record->pid, record->tid);
+		/* The kernel restarts tracing, which stamps the trace, before it writes these. */
+		turn.from = cpu->vacated ? cpu->vacated : turn.from;
+		return begin_turn(cpu, turn);
 	case SIDEBAND_EXIT:
 	case SIDEBAND_SWITCH_OUT:
 		/* A thread that was running when recording began has no switch-in record. */
-		if (!cpu->turns.count && !begin_turn(cpu, 0, record->pid, record->tid))
+		if (!cpu->turns.count &&
+		    !begin_turn(cpu, (struct turn){ 0, 0, record->pid, record->tid }))
 			return false;
 		cpu->vacated = record->time;
 		return true;
@@ -249,9 +253,11 @@ struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cp
 
 	if (tasks && cpu >= 0 && (size_t)cpu < tasks->cpus.count)
 		count = tasks->cpus.items[cpu].turns.count;
-	if (!count || (count > 1 && (time == TIME_UNKNOWN || !recording->timed)))
+	if (!count || (tasks->cpus.items[cpu].is_shared && !recording->timed))
 		return (struct cpu_turn){ -1, -1, 0, UINT64_MAX };
 	turns = tasks->cpus.items[cpu].turns.items;
+	if (!recording->timed)
+		count = 1;
 	for (size_t high = count; high - low > 1;) {
 		size_t middle = low + (high - low) / 2;
 
@@ -261,5 +267,6 @@ struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cp
 			high = middle;
 	}
 	return (struct cpu_turn){ turns[low].pid, turns[low].tid, turns[low].from,
-				  low + 1 < count ? turns[low + 1].from : UINT64_MAX };
+				  low + 1 < count ? turns[low + 1].from : UINT64_MAX,
+				  turns[low].arrived };
 }

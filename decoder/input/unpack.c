@@ -2,13 +2,13 @@
 
 #include "decoder/input/spool.h"
 #include "decoder/limits.h"
+#include "symbolize/packed.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>
 #include <unistd.h>
 
-#define RECORDING_MEMBER "pttrace.data"
 #define BLOCK_SIZE (64 << 10)
 
 struct unpacking {
@@ -69,7 +69,7 @@ static int take_member(struct unpacking *unpacking, struct archive_entry *entry)
 	if (name && strncmp(name, "./", 2) == 0)
 		name += 2;
 	if (unpacking->fd < 0 && (archive_format(unpacking->archive) == ARCHIVE_FORMAT_RAW ||
-				  (name && strcmp(name, RECORDING_MEMBER) == 0))) {
+				  (name && strcmp(name, PACKED_RECORDING) == 0))) {
 		unpacking->fd = fd;
 		unpacking->size = unpacking->total - before;
 	} else if (!name || unpacking->total == before || unpacking->is_damaged) {
@@ -154,7 +154,7 @@ int unpack(struct recording *recording, struct pttrace_error *error)
 		recording->file_size = unpacking.size;
 	} else if (result == 0 && unpacking.members) {
 		return error_set(error, PTTRACE_EFORMAT,
-				 "%s is an archive, but holds no " RECORDING_MEMBER
+				 "%s is an archive, but holds no " PACKED_RECORDING
 				 "; `pttrace archive` makes one that does",
 				 recording->path);
 	}

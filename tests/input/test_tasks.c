@@ -27,7 +27,7 @@ static const char *turns_of(const struct recording *recording, int32_t cpu)
 
 static const char *events_of(const struct recording *recording)
 {
-	static const char *const names[] = { "fork", "exec", "exit", "off" };
+	static const char *const names[] = { "fork", "start", "exec", "exit", "off" };
 	const char *result = "";
 
 	for (size_t i = 0; i < recording->task_events.count; i++) {
@@ -62,6 +62,20 @@ static void a_turn_begins_when_the_thread_before_has_left(void **state)
 	assert_int_equal(recording->start_time, 100);
 }
 
+static void a_thread_that_comes_back_has_a_new_turn(void **state)
+{
+	struct perf_file file = { .per_cpu = true };
+	const struct recording *recording;
+
+	(void)state;
+	add_switch(&file, MISC_OUT, WHO(10, 10, 100));
+	add_kernel(&file, PERF_RECORD_ITRACE_START, 0, (int32_t[]){ 10, 10 }, 8, WHO(10, 10, 300));
+	add_switch(&file, 0, WHO(10, 10, 301));
+	recording = open_traced(&file);
+	assert_string_equal(turns_of(recording, 0), "10 from 0; 10 from 100; ");
+	assert_int_equal(recording_cpu_turn(recording, 0, 200).arrived, 300);
+}
+
 static void nothing_is_known_among_lost_records(void **state)
 {
 	struct perf_file file = { .per_cpu = true };
@@ -85,6 +99,8 @@ static void without_times_only_an_unshared_cpu_has_a_thread(void **state)
 
 	(void)state;
 	add_switch(&file, 0, WHO(10, 10, 100, 0));
+	add_switch(&file, MISC_OUT, WHO(10, 10, 110, 0));
+	add_switch(&file, 0, WHO(10, 10, 120, 0));
 	add_switch(&file, 0, WHO(10, 11, 200, 1));
 	add_switch(&file, 0, WHO(10, 12, 300, 1));
 	recording = open_traced(&file);
@@ -136,6 +152,7 @@ static void a_thread_that_execs_takes_over_the_process(void **state)
 	recording = open_traced(&file);
 	assert_string_equal(turns_of(recording, 1), "11 from 0; 10 from 300; ");
 	assert_string_equal(events_of(recording),
+			    "100: 11 start 0\n110: 12 start 0\n"
 			    "200: 12 exit 0\n210: 10 exit 0\n300: 11 exec 0\n300: 10 exec 0\n");
 	assert_string_equal(recording_thread_name(recording, 10), "new");
 	assert_string_equal(recording_thread_name(recording, 11), "old");
@@ -202,6 +219,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_turn_begins_when_the_thread_before_has_left),
+		cmocka_unit_test(a_thread_that_comes_back_has_a_new_turn),
 		cmocka_unit_test(nothing_is_known_among_lost_records),
 		cmocka_unit_test(without_times_only_an_unshared_cpu_has_a_thread),
 		cmocka_unit_test(mappings_follow_fork_exec_and_reused_pids),
