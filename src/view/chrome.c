@@ -34,7 +34,8 @@ static char *compose_site(struct view *view, char *at, const struct pttrace_loca
 {
 	if (!location->file)
 		return at;
-	return put_place(view, PUT(at, "\"site\":"), location->file, location->line, QUOTE_JSON);
+	at = PUT(at, ",\"args\":{\"site\":");
+	return PUT(put_place(view, at, location->file, location->line, QUOTE_JSON), "}");
 }
 
 static struct chrome_thread *thread_state(struct chrome *chrome,
@@ -65,22 +66,21 @@ static inline char *begin_event(struct chrome *chrome, const struct chrome_threa
 	return put_clock(at, &chrome->clock, elapsed, true);
 }
 
-static char *put_arguments(struct chrome *chrome, char *at, const struct pttrace_event *event,
-			   unsigned notes)
+/* How a frame began is its category, since speedscope would make an argument part of the name. */
+static char *put_details(struct chrome *chrome, char *at, const struct pttrace_event *event,
+			 unsigned notes)
 {
 	struct view *view = chrome->view;
-	const struct label *site = NULL;
 
-	if (view->options->srcline && event->site && event->kind == PTTRACE_ENTER)
-		site = site_labels_get(view, &chrome->sites, event->site);
-	at = PUT(at, ",\"args\":{");
+	if (event->kind == PTTRACE_LEAVE)
+		return notes ? PUT(put_notes(PUT(at, ",\"args\":{\"ended\":\""), notes, ", "),
+				   "\"}")
+			     : at;
 	if (notes)
-		at = stpcpy(PUT(at, "\""), event->kind == PTTRACE_ENTER ? "began" : "ended");
-	if (notes)
-		at = PUT(put_notes(PUT(at, "\":\""), notes, ", "), "\"");
-	if (site && site->size)
-		at = put_label(notes ? PUT(at, ",") : at, site);
-	return PUT(at, "}");
+		at = PUT(put_notes(PUT(at, ",\"cat\":\""), notes, ","), "\"");
+	if (view->options->srcline && event->site)
+		at = put_label(at, site_labels_get(view, &chrome->sites, event->site));
+	return at;
 }
 
 /* Viewers sort by time, and lose the nesting of events that share one; so those are set a
@@ -102,7 +102,7 @@ static inline void print_frame(struct chrome *chrome, struct chrome_thread *stat
 		at = put_three(at, state->picoseconds);
 	at = put_label(at, labels_get(view, &chrome->names, event->function));
 	if (notes || view->options->srcline)
-		at = put_arguments(chrome, at, event, notes);
+		at = put_details(chrome, at, event, notes);
 	view_commit(view, PUT(at, "},\n"));
 }
 

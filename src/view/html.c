@@ -71,6 +71,7 @@ static void print_graph(struct page *page)
 
 	while (!walk_frames(page, least, false))
 		least = least ? least * 2 : total / 1000000 + 1;
+	view_commit(view, put_number(PUT(view->at, ",\"thinnest\":"), least));
 	view_commit(view, PUT(put_number(PUT(view->at, ",\"total\":"), total), ",\n\"frames\":["));
 	walk_frames(page, least, true);
 	view_commit(view, PUT(view->at, "],\n\"names\":["));

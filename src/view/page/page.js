@@ -206,7 +206,8 @@ function searchFor(text) {
   matches = text && ((name) => (whole ? name === whole[1] : name.toLowerCase().includes(lower)));
   for (const entry of functions) entry.matches = matches && matches(entry.name);
   const weight = matchedWeight();
-  byId("matched").textContent = text && `${formatWeight(weight)} (${formatShare(weight)}) matched`;
+  const bound = data.thinnest ? "at least " : "";
+  byId("matched").textContent = text && `${bound}${formatWeight(weight)} (${formatShare(weight)}) matched`;
   byId("graph").classList.toggle("searching", Boolean(text));
   rowsShown = ROWS_AT_ONCE;
   drawGraph();
