@@ -169,6 +169,12 @@ static COLD void begin_block_with_care(unsigned vcpu, block_t block,
 	begin_block(look_around(vcpu, registers), block);
 }
 
+static __attribute__((noinline)) void begin_any_block(struct thread *thread, block_t block)
+{
+	begin_block(thread, block);
+}
+
+/* Most blocks end in a conditional branch. Their way through here makes no call. */
 static void on_block(unsigned vcpu, void *block)
 {
 	struct guest_registers *registers = GUEST_REGISTERS();
@@ -176,8 +182,10 @@ static void on_block(unsigned vcpu, void *block)
 
 	if (__builtin_expect(!thread || registers->rsi == registers->rsp + SIGINFO_OFFSET, 0))
 		begin_block_with_care(vcpu, (block_t)block, registers);
-	else
+	else if (block_kind(thread->block) == BLOCK_BRANCH)
 		begin_block(thread, (block_t)block);
+	else
+		begin_any_block(thread, (block_t)block);
 }
 
 /* QEMU gives up a block halfway to run one instruction alone: an unaligned atomic one, or one that
