@@ -21,8 +21,10 @@ bool elf_file_has_dwarf(const struct elf_file *file)
 
 static bool is_unwanted(const char *name)
 {
-	static const char *const starts[] = { ".debug_loc", ".debug_mac",   ".debug_frame",
-					      ".debug_pub", ".debug_types", ".gnu_debugaltlink" };
+	static const char *const starts[] = { ".debug_loc",      ".debug_mac",
+					      ".debug_frame",    ".debug_pub",
+					      ".debug_types",    ".debug_cu_index",
+					      ".debug_tu_index", ".gnu_debugaltlink" };
 
 	for (size_t i = 0; i < COUNT_OF(starts); i++)
 		if (strncmp(name, starts[i], strlen(starts[i])) == 0)
@@ -74,7 +76,7 @@ bool dwarf_file_open(struct dwarf_file *dwarf, const struct elf_file *file)
 
 	while (elf_file_next_section(file, &section)) {
 		if (is_unwanted(section.name)) {
-			section.header.sh_type = SHT_NOBITS;
+			section.header.sh_name = 0;
 			gelf_update_shdr(section.scn, &section.header);
 		} else if (section.header.sh_flags & SHF_COMPRESSED) {
 			expand_zstd(dwarf, file, &section);

@@ -6,7 +6,10 @@
  * destructor, and the last a constructor that only jumps. These are their greatest sizes. */
 #define GLUE_FIRST_TWO 0xc0
 #define GLUE_DESTRUCTOR 0x80
-#define GLUE_CONSTRUCTOR 0x40
+#define GLUE_CONSTRUCTOR 0x10
+
+/* The most that lies between two functions. */
+#define PADDING 15
 
 static bool add_array(struct module_state *module, const GElf_Shdr *array)
 {
@@ -62,9 +65,15 @@ bool startup_read(struct module_state *module)
 	return true;
 }
 
-static bool is_in(struct region region, uint64_t address)
+static bool overlaps(struct region region, uint64_t start, uint64_t end)
 {
-	return address - region.address < region.size;
+	return region.size && start < region.address + region.size && region.address < end;
+}
+
+static bool is_init_or_fini(const struct startup *startup, uint64_t start, uint64_t end)
+{
+	return (overlaps(startup->init, start, end) || overlaps(startup->fini, start, end)) &&
+	       end - start <= startup->init.size + startup->fini.size + 3 * PADDING;
 }
 
 uint32_t startup_flags(const struct module_state *module, uint64_t entry)
@@ -75,17 +84,22 @@ uint32_t startup_flags(const struct module_state *module, uint64_t entry)
 	return (entry && entry == module->file.entry ? FUNCTION_PROGRAM_ENTRY : 0) |
 	       (count && startup->constructors.items[count - 1] == entry ? FUNCTION_CONSTRUCTOR
 									 : 0) |
-	       (is_in(startup->init, entry) || is_in(startup->fini, entry) ? FUNCTION_CRT : 0);
+	       (is_init_or_fini(startup, entry, entry + 1) ? FUNCTION_CRT : 0);
+}
+
+static bool is_crtbegin(const struct startup *startup, uint64_t start, uint64_t end)
+{
+	return start <= startup->glue_constructor &&
+	       start + GLUE_FIRST_TWO + PADDING >= startup->glue_destructor &&
+	       end + GLUE_FIRST_TWO > startup->glue_destructor &&
+	       end <= startup->glue_constructor + GLUE_CONSTRUCTOR;
 }
 
 uint32_t startup_flags_in_hole(const struct module_state *module, uint64_t start, uint64_t end)
 {
 	const struct startup *startup = &module->startup;
-	/* A hole starts with up to 15 bytes of padding. */
-	bool is_glue = start <= startup->glue_constructor &&
-		       start + GLUE_FIRST_TWO + 15 >= startup->glue_destructor &&
-		       end + GLUE_FIRST_TWO > startup->glue_destructor &&
-		       end <= startup->glue_constructor + GLUE_CONSTRUCTOR;
 
-	return is_glue ? FUNCTION_CRT : startup_flags(module, start) & FUNCTION_CRT;
+	return is_crtbegin(startup, start, end) || is_init_or_fini(startup, start, end)
+		       ? FUNCTION_CRT
+		       : 0;
 }
