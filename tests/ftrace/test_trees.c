@@ -114,22 +114,38 @@ static void probes_a_stripped_program_in_a_path_with_spaces(void **state)
 		177);
 }
 
-static void refuses_a_program_with_too_many_sites(void **state)
+/* Each function takes two sites. */
+static void write_many(int functions)
 {
-	FILE *source;
-	struct outcome outcome;
+	FILE *source = fopen("many.s", "w");
 
-	(void)state;
-	need_probes();
-	source = fopen("many.s", "w");
 	require(source);
-	for (int i = 0; i < 16000; i++)
+	for (int i = 0; i < functions; i++)
 		fprintf(source, ".type f%d,@function; f%d: incl (%%rdi); ret; .size f%d,.-f%d\n", i,
 			i, i, i);
 	fputs(".globl main; .type main,@function; main: push $0; mov %rsp,%rdi; call f7; pop %rax\n"
 	      "dec %eax; ret; .size main,.-main; .section .note.GNU-stack,\"\",@progbits\n",
 	      source);
 	require(!fclose(source));
+}
+
+static void loses_nothing_while_a_library_is_probed(void **state)
+{
+	(void)state;
+	write_many(3000);
+	run_ok("gcc -shared many.s -o many.so");
+	record_act("", "load ./many.so");
+	assert_int_equal(calls_of("fib"), 242785);
+	assert_int_equal(gap_count(), 0);
+}
+
+static void refuses_a_program_with_too_many_sites(void **state)
+{
+	struct outcome outcome;
+
+	(void)state;
+	need_probes();
+	write_many(16000);
 	outcome = run("gcc many.s -o many && " RECORD "-- ./many");
 	assert_int_equal(outcome.status, 125);
 	assert_contains(outcome.err, "--only");
@@ -153,6 +169,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(an_instruction_that_is_retried_is_one_call),
 		cmocka_unit_test(follows_exec_from_a_thread),
 		cmocka_unit_test(probes_a_stripped_program_in_a_path_with_spaces),
+		cmocka_unit_test(loses_nothing_while_a_library_is_probed),
 		cmocka_unit_test(refuses_a_program_with_too_many_sites),
 	};
 

@@ -42,7 +42,9 @@ static void retire_if_overwritten(struct tracees *tracees, struct image *image)
 			return;
 	for (position = 0; (tracee = map_next(&tracees->by_tid, &position));)
 		tracee_disarm(tracee, image);
+	relief_begin(&tracees->images->uprobes->relief);
 	image_retire(image);
+	relief_end(&tracees->images->uprobes->relief);
 }
 
 static void retire_overwritten(struct tracees *tracees)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* The rings must be drained even when the program keeps every core busy. */
-#define RECORDER_PRIORITY (-20)
+#define RECORDER_PRIORITY (-10)
 
 struct ftrace {
 	struct uprobes uprobes;
@@ -50,6 +50,7 @@ static void ftrace_close(void *self)
 {
 	struct ftrace *ftrace = self;
 
+	relief_stop(&ftrace->uprobes.relief);
 	setpriority(PRIO_PROCESS, 0, ftrace->priority);
 	tracees_free(&ftrace->tracees);
 	images_free(&ftrace->images);
@@ -83,7 +84,7 @@ static void *ftrace_open(struct recorder *recorder, struct pttrace_error *error)
 static int ftrace_attach(void *self, struct pttrace_error *error)
 {
 	struct ftrace *ftrace = self;
-	const struct recorder *recorder = ftrace->uprobes.recorder;
+	struct recorder *recorder = ftrace->uprobes.recorder;
 	struct pttrace_error ignored;
 
 	if (recorder->options->pid ? follow_running(&ftrace->follower, recorder->pid, error)
@@ -93,8 +94,7 @@ static int ftrace_attach(void *self, struct pttrace_error *error)
 		return -1;
 	}
 	setpriority(PRIO_PROCESS, 0, RECORDER_PRIORITY);
-
-	return 0;
+	return relief_start(&ftrace->uprobes.relief, recorder, error);
 }
 
 static int ftrace_on_wait(void *self, pid_t pid, int status, struct pttrace_error *error)
@@ -108,6 +108,7 @@ static int ftrace_stop(void *self, struct pttrace_error *error)
 {
 	struct ftrace *ftrace = self;
 
+	relief_stop(&ftrace->uprobes.relief);
 	setpriority(PRIO_PROCESS, 0, ftrace->priority);
 	return follow_no_more(&ftrace->follower, error);
 }

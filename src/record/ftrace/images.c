@@ -181,7 +181,7 @@ static int too_large(const struct images *images, const struct image *image,
 		SITES_MOST);
 }
 
-static int survey(struct images *images, struct image *image, struct pttrace_error *error)
+static int survey_now(struct images *images, struct image *image, struct pttrace_error *error)
 {
 	struct binary *binary = &image->binary;
 	const char *problem = binary_problem(binary);
@@ -199,6 +199,16 @@ static int survey(struct images *images, struct image *image, struct pttrace_err
 	survey_settle(image->flow);
 	image->state = IMAGE_SURVEYED;
 	return 0;
+}
+
+static int survey(struct images *images, struct image *image, struct pttrace_error *error)
+{
+	int result;
+
+	relief_begin(&images->uprobes->relief);
+	result = survey_now(images, image, error);
+	relief_end(&images->uprobes->relief);
+	return result;
 }
 
 struct scope {
@@ -231,7 +241,12 @@ static int plan(struct images *images, struct image *image, const use_list *uses
 	struct scope scope = { images, uses };
 	struct plan_request request = { &images->wishes, resolve, &scope, sites_left(images) };
 
-	if (!plan_sites(&image->plan, image->flow, &request))
+	bool planned;
+
+	relief_begin(&images->uprobes->relief);
+	planned = plan_sites(&image->plan, image->flow, &request);
+	relief_end(&images->uprobes->relief);
+	if (!planned)
 		return error_nomem(error);
 	return image->plan.sites.count > request.most ? too_large(images, image, error) : 0;
 }

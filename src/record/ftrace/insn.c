@@ -127,16 +127,24 @@ static bool is_unsafe_plain(const struct opcode *opcode)
 	}
 }
 
+/* Newer kernels turn such a nop into a call, which overwrites what lies below the stack pointer. */
+static bool is_patchable_nop(const struct insn *insn)
+{
+	size_t size = insn->end - insn->address;
+
+	return (size == 5 || size == 10) && insn_is_nop(insn);
+}
+
 enum handling insn_handling(const struct insn *insn)
 {
 	struct opcode opcode = opcode_of(insn);
 	uint8_t first = opcode.at[0];
 
-	if (opcode.refused_prefix || is_unsafe_plain(&opcode))
+	if (opcode.refused_prefix || is_unsafe_plain(&opcode) || is_patchable_nop(insn))
 		return HANDLING_UNSAFE;
 	switch (insn->flow) {
 	case X86_PLAIN:
-		/* The kernel pushes 8 bytes of the wrong register for other prefixes, or steps. */
+		/* A push is emulated only in its shortest form. */
 		if ((first & 0xf8) == 0x50)
 			return opcode.at == insn->bytes ||
 					       (opcode.at == insn->bytes + 1 && opcode.rex == 0x41)

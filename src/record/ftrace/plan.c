@@ -21,7 +21,8 @@ static const struct import *new_import(struct planner *planner, const char *name
 	const struct plan_request *request = planner->request;
 	const struct binary *binary = planner->flow->binary;
 	struct import *import = arena_alloc(&planner->plan->arena, sizeof(*import));
-	const struct function *named = symbolizer_named(binary->symbolizer, name, binary->label->path, NULL, 0);
+	const struct function *named =
+		symbolizer_named(binary->symbolizer, name, binary->label->path, NULL, 0);
 	struct provider provider = { "" };
 	const char *shown;
 

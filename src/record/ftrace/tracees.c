@@ -255,6 +255,9 @@ void tracee_silence(struct tracee *tracee)
 
 void tracee_disarm(struct tracee *tracee, const struct image *image)
 {
+	struct relief *relief = &tracee->tracees->images->uprobes->relief;
+
+	relief_begin(relief);
 	for (size_t i = tracee->armed.count; i--;) {
 		const struct armed *armed = &tracee->armed.items[i];
 		uint64_t count;
@@ -266,6 +269,7 @@ void tracee_disarm(struct tracee *tracee, const struct image *image)
 		close(armed->fd);
 		tracee->armed.items[i] = tracee->armed.items[--tracee->armed.count];
 	}
+	relief_end(relief);
 }
 
 static void leave_process(struct tracee *tracee)

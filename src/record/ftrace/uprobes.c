@@ -90,10 +90,12 @@ static int write_sites(struct uprobes *uprobes, const struct binary *binary,
 		}
 		fputc('\n', text);
 	}
+	relief_begin(&uprobes->relief);
 	if ((text && fclose(text)) || !fine)
 		result = error_nomem(error);
 	else
 		result = tracefs_append(uprobes->tracefs, "uprobe_events", lines, error);
+	relief_end(&uprobes->relief);
 	free(lines);
 	return result;
 }
@@ -141,7 +143,9 @@ static int turn_on(struct uprobes *uprobes, struct uprobe_event *event, struct p
 	errnum = pthread_create(&thread, NULL, open_keeper, &job);
 	if (errnum)
 		return error_os(error, errnum, "cannot start a thread");
+	relief_begin(&uprobes->relief);
 	pthread_join(thread, NULL);
+	relief_end(&uprobes->relief);
 	if (job.fd < 0)
 		return -1;
 	event->id = id;
@@ -242,8 +246,7 @@ static int direct_output(int fd, const struct uprobe_use *use)
 
 /* Events are not inherited: the kernel swaps such events between related tasks, and then one's
  * exit takes the probes out of another. */
-int uprobes_open(const struct uprobes *uprobes, const struct uprobe_use *use,
-		 struct pttrace_error *error)
+int uprobes_open(struct uprobes *uprobes, const struct uprobe_use *use, struct pttrace_error *error)
 {
 	struct perf_event_attr attr = hit_attr(uprobes, PERF_TYPE_TRACEPOINT, use->event->id);
 	int fd, errnum;
@@ -251,12 +254,14 @@ int uprobes_open(const struct uprobes *uprobes, const struct uprobe_use *use,
 	/* That flag makes the kernel skip planting, which is slow. But since the fork, any other
 	 * user of these sites who let go of them will have removed them from the child. */
 	attr.enable_on_exec = use->inherited;
+	relief_begin(&uprobes->relief);
 	fd = event_open(&attr, use->tid, -1, "uprobes", error);
 	if (fd >= 0 && use->inherited && !is_planted(use)) {
 		close(fd);
 		attr.enable_on_exec = 0;
 		fd = event_open(&attr, use->tid, -1, "uprobes", error);
 	}
+	relief_end(&uprobes->relief);
 	if (fd < 0 || (!direct_output(fd, use) && !ioctl(fd, PERF_EVENT_IOC_ENABLE, 0)))
 		return fd;
 	errnum = errno;

@@ -4,6 +4,7 @@
 
 #include "src/record/engine.h"
 #include "src/record/ftrace/binary.h"
+#include "src/record/ftrace/relief.h"
 #include "src/record/ftrace/trail.h"
 #include "src/record/tracefs.h"
 
@@ -13,6 +14,7 @@ struct uprobes {
 	struct tracefs *tracefs;
 	VEC(struct site *) sites; /* by the number that their hits carry */
 	unsigned event_count;
+	struct relief relief;
 };
 
 /* All zeros until it is defined. */
@@ -44,7 +46,7 @@ struct uprobe_use {
 /* These return a descriptor, or -1 with errno set. */
 int uprobes_open_ring(const struct uprobes *uprobes, pid_t tid, uint64_t ring_size,
 		      struct pttrace_error *error);
-int uprobes_open(const struct uprobes *uprobes, const struct uprobe_use *use,
+int uprobes_open(struct uprobes *uprobes, const struct uprobe_use *use,
 		 struct pttrace_error *error);
 
 /* Returns the sample's site and fills @hit, or returns NULL if it is not one of ours. */
