@@ -8,7 +8,18 @@ enum {
 
 void clock_restart(struct clock *clock, const struct pt_setup *setup)
 {
-	*clock = (struct clock){ .ns = clock->ns, .setup = setup, .shift = setup->time_shift };
+	*clock = (struct clock){ .ns = clock->ns, .setup = setup, .shift = setup->time_shift & 63 };
+}
+
+static void publish(struct clock *clock, uint64_t tsc)
+{
+	clock->is_running = false;
+	if (!clock->mult)
+		return;
+	clock->base_ns = pt_setup_time(clock->setup, tsc);
+	clock->scaled_ns = tsc * clock->mult & ((1ULL << clock->shift) - 1);
+	if (clock->base_ns > clock->ns)
+		clock->ns = clock->base_ns;
 }
 
 void clock_tsc(struct clock *clock, uint64_t tsc, uint64_t reference)
@@ -22,11 +33,8 @@ void clock_tsc(struct clock *clock, uint64_t tsc, uint64_t reference)
 	clock->crystal = 0;
 	clock->has_tsc = true;
 	clock->has_tma = clock->has_mtc = clock->dropped_cyc = false;
-
-	/* Until now there was no time to convert. */
 	clock->mult = clock->setup->time_mult;
-	clock->zero = clock->mult ? clock->setup->time_zero : 0;
-	clock_publish(clock, tsc);
+	publish(clock, tsc);
 }
 
 static unsigned crystal_bits(const struct clock *clock)
@@ -68,6 +76,7 @@ static void measure_rate(struct clock *clock, uint32_t crystal)
 			return;
 		if (ticks)
 			clock->rate = (ticks << CLOCK_RATE_SHIFT) / cycles;
+		clock->is_running = false;
 	}
 	clock->gauging = true;
 	clock->gauge_cycles = clock->cycles;
@@ -92,7 +101,7 @@ void clock_mtc(struct clock *clock, uint8_t payload)
 	clock->crystal = crystal;
 	clock->fine = 0;
 	clock->coarse += ticks_between(clock, previous, crystal);
-	clock_publish(clock, clock->coarse);
+	publish(clock, clock->coarse);
 }
 
 void clock_cbr(struct clock *clock, uint8_t ratio, bool in_header)
@@ -106,10 +115,12 @@ void clock_cbr(struct clock *clock, uint8_t ratio, bool in_header)
 void clock_overflow(struct clock *clock)
 {
 	clock->rate = 0;
+	clock->is_running = false;
 	clock->gauging = false;
 }
 
-uint64_t clock_cycles_since_mtc(struct clock *clock, uint64_t cycles)
+/* For the first CYC after an MTC: how many of its cycles came after that MTC. */
+static uint64_t cycles_since_mtc(const struct clock *clock, uint64_t cycles)
 {
 	uint64_t before;
 
@@ -118,4 +129,18 @@ uint64_t clock_cycles_since_mtc(struct clock *clock, uint64_t cycles)
 	before = (ticks_between(clock, clock->crystal_at_cyc, clock->crystal) << CLOCK_RATE_SHIFT) /
 		 clock->rate;
 	return cycles > before ? cycles - before : 0;
+}
+
+void clock_cyc(struct clock *clock, uint64_t cycles)
+{
+	clock->cycles += cycles;
+	if (!clock->rate) {
+		clock->dropped_cyc = true;
+		return;
+	}
+	if (!clock->fine)
+		cycles = cycles_since_mtc(clock, cycles);
+	clock->fine += cycles * clock->rate >> CLOCK_RATE_SHIFT;
+	publish(clock, clock->coarse + clock->fine);
+	clock->is_running = clock->fine;
 }

@@ -14,9 +14,11 @@ struct clock {
 	uint64_t coarse, fine;
 	uint64_t rate;   /* TSC ticks for each cycle, shifted; 0 where not known */
 	uint64_t cycles; /* since the PSB */
-	uint64_t zero;
-	uint32_t mult;
-	uint32_t shift;
+	bool is_running; /* there is a rate, and cycles have been counted since the last MTC */
+
+	/* That TSC is @base_ns + (@scaled_ns >> @shift). @mult is 0 until there is a TSC. */
+	uint64_t base_ns, scaled_ns, mult;
+	unsigned shift;
 
 	uint32_t crystal;        /* at the last MTC or TMA */
 	uint32_t crystal_at_cyc; /* at the first of these after the last CYC */
@@ -40,27 +42,20 @@ void clock_mtc(struct clock *clock, uint8_t payload);
 void clock_cbr(struct clock *clock, uint8_t ratio, bool in_header);
 void clock_overflow(struct clock *clock);
 
-/* For the first CYC after an MTC: how many of its cycles came after that MTC. */
-uint64_t clock_cycles_since_mtc(struct clock *clock, uint64_t cycles);
+void clock_cyc(struct clock *clock, uint64_t cycles);
 
-static inline void clock_publish(struct clock *clock, uint64_t tsc)
+/* The same for at most 4096 cycles, so that 64 bits are enough. */
+static inline void clock_short_cyc(struct clock *clock, uint64_t cycles)
 {
-	uint64_t ns = clock->zero +
-		      (uint64_t)((unsigned __int128)tsc * clock->mult >> (clock->shift & 63));
+	uint64_t ticks = cycles * clock->rate >> CLOCK_RATE_SHIFT, ns;
 
-	clock->ns = ns > clock->ns ? ns : clock->ns;
-}
-
-static inline void clock_cyc(struct clock *clock, uint64_t cycles)
-{
-	clock->cycles += cycles;
-	if (__builtin_expect(!clock->fine || !clock->rate, 0)) {
-		if (!clock->rate) {
-			clock->dropped_cyc = true;
-			return;
-		}
-		cycles = clock_cycles_since_mtc(clock, cycles);
+	if (__builtin_expect(!clock->is_running, 0)) {
+		clock_cyc(clock, cycles);
+		return;
 	}
-	clock->fine += cycles * clock->rate >> CLOCK_RATE_SHIFT;
-	clock_publish(clock, clock->coarse + clock->fine);
+	clock->cycles += cycles;
+	clock->fine += ticks;
+	clock->scaled_ns += ticks * clock->mult;
+	ns = clock->base_ns + (clock->scaled_ns >> clock->shift);
+	clock->ns = ns > clock->ns ? ns : clock->ns;
 }

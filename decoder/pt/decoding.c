@@ -10,6 +10,15 @@ static void configure(struct pt_config *config, const struct pt_setup *setup)
 		config->errata = (struct pt_errata){ .skz84 = 1 };
 }
 
+uint64_t tnt_bits(uint64_t payload, unsigned count)
+{
+	uint64_t bits = 1;
+
+	for (; count; count--, payload >>= 1)
+		bits = bits << 1 | (payload & 1);
+	return bits;
+}
+
 struct decoding *decoding_new(const struct recording *recording, struct places *places)
 {
 	struct decoding *decoding = calloc(1, sizeof(*decoding));
@@ -20,6 +29,8 @@ struct decoding *decoding_new(const struct recording *recording, struct places *
 	decoding->recording = recording;
 	decoding->places = places;
 	configure(&decoding->config, &recording->pt);
+	for (unsigned byte = 4; byte < COUNT_OF(decoding->short_tnts); byte += 2)
+		decoding->short_tnts[byte] = tnt_bits(byte >> 1, 30 - __builtin_clz(byte));
 	decoding->graph = graph_new(places);
 	if (decoding->graph)
 		return decoding;

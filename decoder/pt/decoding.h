@@ -14,6 +14,7 @@ struct decoding {
 	struct places *places;
 	struct graph *graph;
 	struct pt_config config; /* with the errata, but with no buffer */
+	uint8_t short_tnts[256]; /* tnt_bits() of each byte that is a TNT packet, otherwise 0 */
 
 	pthread_mutex_t lock;
 	module_list missing; /* modules whose code was needed */
@@ -22,6 +23,9 @@ struct decoding {
 /* Returns NULL if memory ran out. */
 struct decoding *decoding_new(const struct recording *recording, struct places *places);
 void decoding_free(struct decoding *decoding);
+
+/* A TNT payload in the order of use: the oldest result lowest, and a 1 after the last. */
+uint64_t tnt_bits(uint64_t payload, unsigned count);
 
 /* Where a run-time address leads. */
 struct target {

@@ -14,8 +14,8 @@ typedef uintptr_t link_t;
 enum link_kind {
 	LINK_BRANCH, /* next[0] is not taken, next[1] taken; the node ends there */
 	LINK_CALL,   /* next[0] follows the return, next[1] is the callee */
+	LINK_JUMP,   /* into another function, at next[1] */
 	LINK_RETURN,
-	LINK_JUMP, /* into another function, at next[1] */
 	LINK_CALL_INDIRECT,
 	LINK_CALL_IMPORT,
 	LINK_JUMP_INDIRECT,

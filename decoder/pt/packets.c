@@ -215,7 +215,6 @@ uint64_t read_packet(struct walk *walk)
 {
 	struct pt_packet packet;
 	int status = packet_at(walk, walk->at, &packet);
-	unsigned count = packet.payload.tnt.bit_size;
 
 	if (status < 0) {
 		skip_bad_bytes(walk, status);
@@ -225,7 +224,7 @@ uint64_t read_packet(struct walk *walk)
 	switch (packet.type) {
 	case ppt_tnt_8:
 	case ppt_tnt_64:
-		return (packet.payload.tnt.payload << 1 | 1) << (63 - count);
+		return tnt_bits(packet.payload.tnt.payload, packet.payload.tnt.bit_size);
 	case ppt_tip:
 		on_tip(walk, take_ip(walk, &packet.payload.ip));
 		break;

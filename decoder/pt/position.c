@@ -39,8 +39,8 @@ static void emit(struct walk *walk, enum branch_kind kind, const place_t *from, 
 
 void forget_callers(struct walk *walk)
 {
-	while (walk->callers[walk->top])
-		walk->callers[walk->top--] = NULL;
+	while (walk->callers[walk->top % CALLERS])
+		walk->callers[walk->top-- % CALLERS] = NULL;
 }
 
 static uint64_t sideband_time(const struct walk *walk)
@@ -199,7 +199,7 @@ static void take_branch(struct walk *walk, link_t link, const place_t *to, unsig
 		emit(walk, BRANCH_RETURN, NULL, to, detail);
 		walk->returns++;
 		if (traced)
-			walk->callers[walk->top--] = NULL;
+			walk->callers[walk->top-- % CALLERS] = NULL;
 		break;
 	case LINK_CALL:
 	case LINK_CALL_INDIRECT:
@@ -208,7 +208,7 @@ static void take_branch(struct walk *walk, link_t link, const place_t *to, unsig
 		     to, detail);
 		walk->calls++;
 		if (traced)
-			walk->callers[++walk->top] = node;
+			walk->callers[++walk->top % CALLERS] = node;
 		break;
 	case LINK_JUMP_INDIRECT:
 		if (!to || to->function != node->home)
@@ -268,7 +268,7 @@ static void mismatch(struct walk *walk)
 
 void on_stray_bit(struct walk *walk)
 {
-	if (link_kind(walk->link) == LINK_RETURN && !walk->callers[walk->top]) {
+	if (link_kind(walk->link) == LINK_RETURN && !walk->callers[walk->top % CALLERS]) {
 		walk->now = walk->clock.ns;
 		take_branch(walk, walk->link, NULL, 0);
 		open_gap(walk, place_printf(walk->decoding->places, "return to an unseen caller"),
@@ -360,12 +360,6 @@ static bool stop_at_far(struct walk *walk)
 	     kind == LINK_FAR ? STOP_FAR : STOP_SYSCALL);
 	go_nowhere(walk, WALK_OFF);
 	return true;
-}
-
-static bool takes_target(link_t link)
-{
-	return link_kind(link) == LINK_RETURN ||
-	       (link_kind(link) >= LINK_CALL_INDIRECT && link_kind(link) <= LINK_JUMP_IMPORT);
 }
 
 void on_tip(struct walk *walk, uint64_t ip)

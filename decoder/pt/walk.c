@@ -5,59 +5,86 @@
 
 #include <string.h>
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
-
-/* Runs general code, which keeps its state in the struct. */
-#define SLOWLY(step)                                                                               \
-	do {                                                                                       \
-		walk->at = at, walk->link = link, walk->now = now, walk->out = out;                \
-		step;                                                                              \
-		at = walk->at, link = walk->link, now = walk->now, out = walk->out;                \
-	} while (0)
-
-#define NO_BITS ((uint64_t)1 << 63)
 
 enum {
 	OPCODE_PAD = 0x00,
-	OPCODE_EXTENDED = 0x02,
 	OPCODE_TIP = 0x0d,
 	OPCODE_MTC = 0x59
 };
+enum {
+	OVF_BYTES = 0xf302
+};
 
-static inline struct branch *put(struct branch *out, uint64_t time, enum branch_kind kind,
-				 const place_t *from, const place_t *to)
+/* The part of struct walk that changes with each packet. */
+struct hot {
+	const uint8_t *at;
+	struct branch *out;
+	link_t link;
+	uint64_t now;
+	uint64_t top, calls; /* the returns follow from these two */
+};
+
+ALWAYS_INLINE struct hot load(const struct walk *walk)
 {
-	*out = (struct branch){ .time = time, .from = from, .to = to, .kind = kind };
-	return out + 1;
+	return (struct hot){ walk->at, walk->out, walk->link, walk->now, walk->top };
 }
 
-static inline void push_caller(struct walk *walk, const struct node *node)
+ALWAYS_INLINE void store(struct walk *walk, const struct hot *hot)
 {
-	walk->callers[++walk->top] = node;
-	walk->calls++;
+	walk->at = hot->at;
+	walk->out = hot->out;
+	walk->link = hot->link;
+	walk->now = hot->now;
+	walk->calls += hot->calls;
+	walk->returns += hot->calls - (hot->top - walk->top);
+	walk->top = hot->top;
 }
 
-static inline void pop_caller(struct walk *walk)
+/* Runs general code. */
+#define SLOWLY(walk, hot, step) (store(walk, hot), (step), *(hot) = load(walk))
+
+ALWAYS_INLINE void put(struct hot *hot, enum branch_kind kind, const place_t *from,
+		       const place_t *to)
 {
-	walk->callers[walk->top--] = NULL;
-	walk->returns++;
+	struct branch *out = hot->out++;
+
+	out->time = hot->now;
+	out->from = from;
+	out->to = to;
+	out->kind = kind;
+	out->detail = 0;
+	out->notes = 0;
 }
 
-/* Takes a direct call or jump. */
-static inline link_t go_direct(struct walk *walk, link_t link, uint64_t now, struct branch **out)
+ALWAYS_INLINE void put_call(struct walk *walk, struct hot *hot, enum branch_kind kind,
+			    const struct node *node, const place_t *to)
 {
-	const struct node *node = link_node(link);
-	bool is_call = link_kind(link) == LINK_CALL;
-
-	*out = put(*out, now, is_call ? BRANCH_CALL : BRANCH_JUMP, node->from, node->to);
-	if (is_call)
-		push_caller(walk, node);
-	return node_next(node, 1);
+	put(hot, kind, node->from, to);
+	walk->callers[++hot->top % CALLERS] = node;
+	hot->calls++;
 }
 
-static inline bool is_direct(link_t link)
+ALWAYS_INLINE void put_return(struct walk *walk, struct hot *hot, const place_t *to)
 {
-	return link_kind(link) == LINK_CALL || link_kind(link) == LINK_JUMP;
+	put(hot, BRANCH_RETURN, NULL, to);
+	walk->callers[hot->top-- % CALLERS] = NULL;
+}
+
+/* Takes the current node if it is a direct call or jump. */
+ALWAYS_INLINE bool go_direct(struct walk *walk, struct hot *hot)
+{
+	const struct node *node = link_node(hot->link);
+
+	if (link_kind(hot->link) == LINK_CALL && hot->out < walk->limit)
+		put_call(walk, hot, BRANCH_CALL, node, node->to);
+	else if (link_kind(hot->link) == LINK_JUMP && hot->out < walk->limit)
+		put(hot, BRANCH_JUMP, node->from, node->to);
+	else
+		return false;
+	hot->link = node_next(node, 1);
+	return true;
 }
 
 /* A TNT bit met a node that takes none. */
@@ -73,124 +100,113 @@ static void unblock(struct walk *walk)
 		walk_direct(walk);
 }
 
-/* The size of the TIP packet that begins with @byte; 0 if it has no address. */
-static inline unsigned tip_size(unsigned byte)
+/* The oldest of @bits is the lowest, and a 1 follows the last. */
+ALWAYS_INLINE void use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
 {
-	return 0x09077530U >> (byte >> 5) * 4 & 15;
+	if (unlikely(hot->out >= walk->limit))
+		SLOWLY(walk, hot, make_room(walk));
+	do {
+		const struct node *caller;
+
+		if (link_kind(hot->link) == LINK_BRANCH) {
+			hot->now = walk->clock.ns;
+			hot->link = node_next((const struct node *)hot->link, bits & 1);
+			bits >>= 1;
+		} else if (link_kind(hot->link) == LINK_RETURN && bits & 1 &&
+			   (caller = walk->callers[hot->top % CALLERS])) {
+			hot->now = walk->clock.ns;
+			put_return(walk, hot, caller->from);
+			hot->link = node_next(caller, 0);
+			bits >>= 1;
+		} else if (unlikely(!go_direct(walk, hot))) {
+			SLOWLY(walk, hot, unblock(walk));
+			if (hot->link == LINK_NOWHERE)
+				return;
+		}
+	} while (bits != 1);
+}
+
+/* Each of these two takes the packet at hand, or returns false and leaves it to the general code.
+ */
+
+ALWAYS_INLINE bool take_tip(struct walk *walk, struct hot *hot)
+{
+	static const uint8_t sizes[8] = { 0, 3, 5, 7, 7, 0, 9, 0 };
+	unsigned code = *hot->at >> 5, size = sizes[code];
+	const struct cached_target *target;
+	const struct node *node;
+	enum link_kind kind;
+	uint64_t ip;
+
+	memcpy(&ip, hot->at + 1, sizeof(ip));
+	ip = expand_ip(walk->last_ip, code, ip);
+	target = target_slot(walk, ip);
+	if (unlikely(!size || hot->at + size > walk->end || target->address != ip ||
+		     target->context != walk->context || walk->clock.ns >= walk->view.until))
+		return false;
+	while (go_direct(walk, hot))
+		;
+	node = link_node(hot->link);
+	kind = link_kind(hot->link);
+	if (unlikely(hot->out >= walk->limit || !takes_target(hot->link)))
+		return false;
+	hot->now = walk->clock.ns;
+	if (kind == LINK_JUMP_IMPORT)
+		put(hot, BRANCH_JUMP_IMPORT, node->from, target->place);
+	else if (kind == LINK_RETURN)
+		put_return(walk, hot, target->place);
+	else if (kind != LINK_JUMP_INDIRECT)
+		put_call(walk, hot, kind == LINK_CALL_IMPORT ? BRANCH_CALL_IMPORT : BRANCH_CALL,
+			 node, target->place);
+	else if (target->place->function != node->home)
+		put(hot, BRANCH_JUMP_INDIRECT, node->from, target->place);
+	hot->link = target->link;
+	hot->at += size;
+	walk->last_ip = ip;
+	return true;
+}
+
+/* Only one or two bytes long, and not cut short by an overflow. */
+ALWAYS_INLINE bool take_cyc(struct walk *walk, struct hot *hot)
+{
+	unsigned first = *hot->at, longer = first >> 2 & 1;
+	uint16_t next;
+
+	memcpy(&next, hot->at + 1, sizeof(next));
+	if (unlikely(next & longer || next == OVF_BYTES))
+		return false;
+	clock_short_cyc(&walk->clock, first >> 3 | (next & 0xfe & -longer) << 4);
+	hot->at += 1 + longer;
+	return true;
 }
 
 void walk_segment(struct walk *walk)
 {
-	const uint8_t *at = walk->at;
-	struct branch *out = walk->out;
-	link_t link = walk->link;
-	uint64_t now = walk->now;
+	const uint8_t *short_tnts = walk->decoding->short_tnts;
+	struct hot hot = load(walk);
 
-	while (at < walk->end) {
-		unsigned byte = *at;
-		uint64_t bits;
+	while (hot.at < walk->end) {
+		unsigned byte = *hot.at;
+		uint64_t bits = short_tnts[byte];
 
-		if ((byte & 3) == 3) { /* CYC, of one or two bytes */
-			unsigned longer = byte >> 2 & 1, second = at[1] & -longer;
-
-			if (unlikely(second & 1 || (second == OPCODE_EXTENDED && at[2] == 0xf3)))
-				goto general;
-			clock_cyc(&walk->clock, byte >> 3 | second >> 1 << 5);
-			at += 1 + longer;
+		if (bits) {
+			hot.at++;
+		} else if ((byte & 3) == 3 ? take_cyc(walk, &hot)
+					   : (byte & 0x1f) == OPCODE_TIP && take_tip(walk, &hot)) {
 			continue;
-		}
-		if (!(byte & 1) && byte > OPCODE_EXTENDED) { /* TNT */
-			bits = (uint64_t)(byte | 1) << (__builtin_clz(byte) + 33);
-			at++;
-			goto use_bits;
-		}
-		if ((byte & 0x1f) == OPCODE_TIP) {
-			const struct cached_target *target;
-			unsigned size = tip_size(byte);
-			const struct node *node;
-			uint64_t ip;
-
-			memcpy(&ip, at + 1, sizeof(ip));
-			ip = expand_ip(walk->last_ip, byte >> 5, ip);
-			target = target_slot(walk, ip);
-			if (unlikely(!size || at + size > walk->end || target->address != ip ||
-				     target->context != walk->context ||
-				     walk->clock.ns >= walk->view.until))
-				goto general;
-			while (is_direct(link) && out < walk->limit)
-				link = go_direct(walk, link, now, &out);
-			if (unlikely(out >= walk->limit))
-				goto general;
-			node = link_node(link);
-			switch (link_kind(link)) {
-			case LINK_JUMP_INDIRECT:
-				if (target->place->function != node->home)
-					out = put(out, walk->clock.ns, BRANCH_JUMP_INDIRECT,
-						  node->from, target->place);
-				break;
-			case LINK_JUMP_IMPORT:
-				out = put(out, walk->clock.ns, BRANCH_JUMP_IMPORT, node->from,
-					  target->place);
-				break;
-			case LINK_CALL_INDIRECT:
-			case LINK_CALL_IMPORT:
-				out = put(out, walk->clock.ns,
-					  link_kind(link) == LINK_CALL_IMPORT ? BRANCH_CALL_IMPORT
-									      : BRANCH_CALL,
-					  node->from, target->place);
-				push_caller(walk, node);
-				break;
-			case LINK_RETURN:
-				out = put(out, walk->clock.ns, BRANCH_RETURN, NULL, target->place);
-				pop_caller(walk);
-				break;
-			default:
-				goto general;
-			}
-			now = walk->clock.ns;
-			link = target->link;
-			walk->last_ip = ip;
-			at += size;
+		} else if (byte == OPCODE_PAD) {
+			hot.at++;
 			continue;
-		}
-		if (byte == OPCODE_PAD) {
-			at++;
+		} else if (byte == OPCODE_MTC && hot.at + 1 < walk->end) {
+			clock_mtc(&walk->clock, hot.at[1]);
+			hot.at += 2;
 			continue;
-		}
-		if (byte == OPCODE_MTC && at + 1 < walk->end) {
-			clock_mtc(&walk->clock, at[1]);
-			at += 2;
-			continue;
-		}
-	general:
-		SLOWLY(bits = read_packet(walk));
-		if (bits << 1 == 0)
-			continue;
-	use_bits:
-		if (unlikely(out >= walk->limit))
-			SLOWLY(make_room(walk));
-		do {
-			const struct node *node = link_node(link);
-
-			if (link_kind(link) == LINK_BRANCH) {
-				link = node_next((const struct node *)link, bits >> 63);
-			} else if (link_kind(link) == LINK_RETURN &&
-				   (node = walk->callers[walk->top]) && bits >> 63) {
-				out = put(out, walk->clock.ns, BRANCH_RETURN, NULL, node->from);
-				pop_caller(walk);
-				link = node_next(node, 0);
-			} else if (is_direct(link) && out < walk->limit) {
-				link = go_direct(walk, link, now, &out);
+		} else {
+			SLOWLY(walk, &hot, bits = read_packet(walk));
+			if (bits <= 1)
 				continue;
-			} else {
-				SLOWLY(unblock(walk));
-				if (link == LINK_NOWHERE)
-					break;
-				continue;
-			}
-			now = walk->clock.ns;
-			bits <<= 1;
-		} while (bits != NO_BITS);
+		}
+		use_bits(walk, &hot, bits);
 	}
-	SLOWLY((void)0);
+	store(walk, &hot);
 }

@@ -6,7 +6,8 @@
 #include "decoder/pt/job.h"
 
 enum {
-	TARGET_CACHE_SIZE = 4096
+	TARGET_CACHE_SIZE = 4096,
+	CALLERS = 256
 };
 
 /* Between two checks of the output's size. So many branches from one packet are an endless loop. */
@@ -48,9 +49,9 @@ struct walk {
 	uint64_t calls, returns;
 	struct clock clock;
 
-	/* The processor's stack for return compression; larger, so that the index wraps itself. */
-	uint8_t top;
-	const struct node *callers[256];
+	/* The processor's stack for return compression; a ring, with NULL below the oldest. */
+	uint64_t top;
+	const struct node *callers[CALLERS];
 
 	enum walk_state state;
 	enum x86_mode mode;
@@ -90,6 +91,11 @@ static inline uint64_t expand_ip(uint64_t last_ip, unsigned code, uint64_t paylo
 	return code == pt_ipc_sext_48 ? (uint64_t)((int64_t)(ip << 16) >> 16) : ip;
 }
 
+static inline bool takes_target(link_t link)
+{
+	return link_kind(link) >= LINK_RETURN && link_kind(link) <= LINK_JUMP_IMPORT;
+}
+
 /* walk.c: uses up the segment. */
 void walk_segment(struct walk *walk);
 
@@ -97,7 +103,7 @@ void walk_segment(struct walk *walk);
 
 /* Reads the PSB+ at @at. With @only_arrive, the walk just goes on to the place that it gives. */
 void read_header(struct walk *walk, bool only_arrive);
-/* Reads any one packet. For a TNT packet, returns its bits from the top, with a 1 after them. */
+/* Reads any one packet. For a TNT packet, returns its bits as tnt_bits() does. */
 uint64_t read_packet(struct walk *walk);
 /* Reads on to a TIP that was deferred past the current TNT packet, and follows it. */
 void read_deferred_tip(struct walk *walk);

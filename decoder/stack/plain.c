@@ -4,7 +4,6 @@
 #include "decoder/stack/thread.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define likely(condition) __builtin_expect(!!(condition), 1)
 
 /* The thread's state, for the compiler to keep in registers. */
 struct fast {
@@ -12,6 +11,24 @@ struct fast {
 	struct pttrace_event *event;
 	uint32_t depth;
 };
+
+/* Field by field, here and below: gcc clears a whole struct first, at times with a slow rep stos.
+ */
+ALWAYS_INLINE void put_event(struct fast *fast, uint64_t time, uint64_t duration,
+			     const place_t *site, uint32_t id, unsigned notes,
+			     enum pttrace_event_kind kind)
+{
+	struct pttrace_event *event = fast->event++;
+
+	event->time = time;
+	event->duration = duration;
+	event->site = site;
+	event->function = id;
+	event->depth = kind == PTTRACE_ENTER ? fast->depth++ : --fast->depth;
+	event->notes = notes;
+	event->kind = kind;
+	event->marker = 0;
+}
 
 ALWAYS_INLINE void push(struct fast *fast, uint64_t time, const place_t *ret, const place_t *site,
 			const struct function *function, uint32_t id, uint64_t sp, unsigned notes,
@@ -28,19 +45,15 @@ ALWAYS_INLINE void push(struct fast *fast, uint64_t time, const place_t *ret, co
 	frame->id = id;
 	frame->notes = notes;
 	frame->flags = flags;
-	*fast->event++ = (struct pttrace_event){ time,           .site = site,
-						 .function = id, .depth = fast->depth++,
-						 .notes = notes, .kind = PTTRACE_ENTER };
+	put_event(fast, time, 0, site, id, notes, PTTRACE_ENTER);
 }
 
 ALWAYS_INLINE void pop(struct fast *fast, uint64_t time, unsigned notes)
 {
 	const struct frame *frame = fast->top--;
 
-	*fast->event++ =
-		(struct pttrace_event){ time,         { time - frame->start }, frame->site,
-					frame->id,    --fast->depth,           frame->notes | notes,
-					PTTRACE_LEAVE };
+	put_event(fast, time, time - frame->start, frame->site, frame->id, frame->notes | notes,
+		  PTTRACE_LEAVE);
 }
 
 /* Whether a jump to @function makes the chain of tail calls longer. */
@@ -107,11 +120,11 @@ ALWAYS_INLINE const struct branch *take_traced(struct fast *fast, const struct b
 		if (branch->kind == BRANCH_RETURN) {
 			unsigned flags = fast->top->flags;
 
-			if (!likely(to == fast->top->ret && flags <= FRAME_TAIL))
+			if (to != fast->top->ret || flags > FRAME_TAIL)
 				break;
 			pop(fast, branch->time, 0);
 			branch += flags != FRAME_TAIL;
-		} else if (likely(branch->kind == BRANCH_CALL && to && to->flags == PLACE_ENTRY)) {
+		} else if (branch->kind == BRANCH_CALL && to && to->flags == PLACE_ENTRY) {
 			push(fast, branch->time, branch->from, branch->from, to->function,
 			     to->function_id, 0, 0, 0);
 			branch++;
