@@ -36,27 +36,10 @@ static const struct engine none_engine = {
 };
 
 const struct engine *const record_engines[] = {
-#ifdef HAVE_PT
-	&pt_engine,
-#endif
-#ifdef HAVE_FTRACE
-	&ftrace_engine,
-#endif
-#ifdef HAVE_EMULATE
-	&emulate_engine,
-#endif
-#ifdef HAVE_PYTHON
-	&python_engine,
-#endif
-	&none_engine,    NULL,
+	&pt_engine, &ftrace_engine, &emulate_engine, &python_engine, &none_engine, NULL,
 };
 
-const struct engine *const record_addons[] = {
-#ifdef HAVE_KERNEL
-	&kernel_engine,
-#endif
-	NULL,
-};
+const struct engine *const record_addons[] = { &kernel_engine, NULL };
 
 bool engine_is_automatic(const struct engine *engine)
 {

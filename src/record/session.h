@@ -73,8 +73,8 @@ int launch_release(struct session *session, struct pttrace_error *error);
 int launch_outcome(struct session *session, struct pttrace_error *error);
 void launch_abandon(struct session *session);
 
-/* job.c: handles the pending signals and the children's changes of state. */
-int job_attend(void *session, int signals, struct pttrace_error *error);
+/* job.c: the session's watch for signals; handles them and the children's changes of state. */
+int job_attend(void *context, int signals, struct pttrace_error *error);
 /* The pending signal that asks the recorder to end, or 0. */
 int job_interruption(void);
 

@@ -6,11 +6,8 @@
 const char *size_text(char text[SIZE_TEXT], uint64_t bytes)
 {
 	static const char *const units[] = { "bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
-	double size = (double)bytes;
-	size_t unit = 0;
-
-	for (; size >= 1024; size /= 1024)
-		unit++;
+	unsigned unit = (63 - __builtin_clzll(bytes | 1)) / 10;
+double size = (double)bytes / (double)(UINT64_C(1) << 10 * unit);
 	snprintf(text, SIZE_TEXT, "%.*f %s", size != (double)(uint64_t)size, size, units[unit]);
 	return text;
 }

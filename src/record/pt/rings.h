@@ -26,8 +26,8 @@ struct pt_rings {
 	bool silenced;                  /* by a virtual machine */
 };
 
-/* For struct ring_plan. */
-void pt_rings_prepare(struct ring *ring, void *rings);
+/* For struct ring_plan, with a struct pt_rings as the context. */
+void pt_rings_prepare(struct ring *ring, void *context);
 
 /* After each drain: restarts what the kernel turned off. */
 void pt_rings_restart(struct pt_rings *rings);
