@@ -26,6 +26,12 @@ static error_t parse_run(int key, char *arg, struct argp_state *state)
 		for (size_t i = 1; groups[i].argp; i++)
 			state->child_inputs[i] = &run->viewing;
 		return 0;
+	case ARGP_KEY_SUCCESS:
+		/* Or `pttrace --all tree` would run a program called tree. */
+		if (run->record.options.argv && !state->quoted)
+			argp_error(state,
+				   "a command comes before its options, and a program after --");
+		return 0;
 	case 'V':
 		printf("pttrace %s\n", pttrace_version());
 		exit(0);
@@ -42,10 +48,10 @@ static const struct argp_option options[] = {
 static const struct argp argp = {
 	options,
 	parse_run,
-	"-- PROG [ARG...]\nCOMMAND [OPTION...]",
+	"-- PROG [ARG...]",
 	"Show every call and return that a program makes. With no command, run PROG, then print its tree; the recording stays in " DEFAULT_RECORDING
 	".\n\n"
-	"Commands:\n"
+	"Commands, as in `pttrace COMMAND [OPTION...]`:\n"
 	"  record    Record a program, or attach to a running one\n"
 	"  tree      Print every call in order, as a tree\n"
 	"  report    Print the calls and times of each function\n"

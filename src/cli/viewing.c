@@ -28,16 +28,6 @@ static void say_caveats(struct pttrace *trace, size_t warnings_said)
 			info->gaps, info->gaps == 1 ? "gap" : "gaps");
 }
 
-static void say_engine(struct pttrace *trace)
-{
-	const struct pttrace_info *info = pttrace_info(trace);
-
-	if (info->timed && info->slowed)
-		cli_say("engine: %s (times are slowed: %s)", info->engine, info->slowed);
-	else
-		cli_say("engine: %s", info->engine);
-}
-
 static bool is_same_file(const char *a, const char *b)
 {
 	struct stat first, second;
@@ -68,7 +58,7 @@ static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_e
 	if (output.reader_left && !output.is_terminal)
 		return result;
 	if (viewing->has_no_header && !result)
-		say_engine(trace);
+		cli_say("engine: %s", describe_engine(trace).text);
 	if (viewing->show != view_info)
 		say_caveats(trace, warnings_said);
 	if (viewing->view.other)

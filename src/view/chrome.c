@@ -197,7 +197,8 @@ static char *put_metadata(struct chrome *chrome, char *at, const struct chrome_t
 static void print_thread_names(struct chrome *chrome)
 {
 	struct view *view = chrome->view;
-	const char *joint = "", *engine = view_engine(view);
+	struct engine_text engine = describe_engine(view->trace);
+	const char *joint = "";
 
 	for (size_t i = 0; i < chrome->threads.count; i++) {
 		const struct chrome_thread *state = &chrome->threads.items[i];
@@ -211,7 +212,7 @@ static void print_thread_names(struct chrome *chrome)
 			at = put_metadata(chrome, PUT(at, ",\n"), state, "process_name", "name",
 					  thread->name);
 			at = put_metadata(chrome, PUT(at, ",\n"), state, "process_labels", "labels",
-					  engine);
+					  engine.text);
 		}
 		view_commit(view, at);
 		joint = ",\n";

@@ -77,9 +77,9 @@ static void add_row(struct diff *diff, const struct profile_row *from, enum side
 	cells = diff->rows.items[index].cells;
 	cells[NAME].text = function.name;
 	cells[MODULE].text = function.module;
-	cells[TOTAL_BEFORE + side].number += from->total;
-	cells[SELF_BEFORE + side].number += from->self;
-	cells[CALLS_BEFORE + side].number += profile_calls(from);
+	cells[TOTAL_BEFORE + side].sum += from->total;
+	cells[SELF_BEFORE + side].sum += from->self;
+	cells[CALLS_BEFORE + side].sum += profile_calls(from);
 }
 
 static void fill(struct table *table, const struct profile *profiles)
@@ -95,7 +95,7 @@ static void fill(struct table *table, const struct profile *profiles)
 		union cell *cells = diff.rows.items[i].cells;
 
 		for (enum column change = TOTAL; change <= CALLS; change += SELF - TOTAL)
-			cells[change].number = cells[change - 1].number - cells[change - 2].number;
+			cells[change].sum = cells[change - 1].sum - cells[change - 2].sum;
 		if (cells[NAME].text)
 			table_add(table, &diff.rows.items[i]);
 	}
@@ -108,8 +108,9 @@ static void print_engines(struct view *view, struct view *other)
 {
 	char *at = PUT(paint(view, view->at, DIM), "# engine: ");
 
-	at = put_name(view, at, view_engine(view), QUOTE_TEXT);
-	at = put_name(view, PUT(at, "\n# engine after: "), view_engine(other), QUOTE_TEXT);
+	at = put_name(view, at, describe_engine(view->trace).text, QUOTE_TEXT);
+	at = put_name(view, PUT(at, "\n# engine after: "), describe_engine(other->trace).text,
+		      QUOTE_TEXT);
 	view_commit(view, PUT(paint(view, at, PLAIN), "\n"));
 }
 

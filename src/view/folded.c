@@ -49,7 +49,7 @@ void view_folded(struct view *view)
 	print_stacks(view, &paths);
 	paths_close(&paths);
 	/* The format has no comments, but a stack without weight is not drawn. */
-	view_commit(view, PUT(put_name(view, PUT(view->at, "# engine: "), view_engine(view),
-				       QUOTE_FOLDED),
+	view_commit(view, PUT(put_name(view, PUT(view->at, "# engine: "),
+				       describe_engine(view->trace).text, QUOTE_FOLDED),
 			      " 0\n"));
 }

@@ -65,26 +65,25 @@ char *put_place(struct view *view, char *at, const char *file, uint32_t line, en
 	return view_got(view, place) ? put_name(view, at, place, quoting) : at;
 }
 
-const char *view_engine(struct view *view)
+struct engine_text describe_engine(struct pttrace *trace)
 {
-	const struct pttrace_info *info = pttrace_info(view->trace);
-	const char *text;
+	const struct pttrace_info *info = pttrace_info(trace);
+	struct engine_text engine;
 
-	if (!info->timed)
-		text = arena_printf(&view->arena, "%s (no timing)", info->engine);
-	else if (info->slowed)
-		text = arena_printf(&view->arena, "%s (times are slowed: %s)", info->engine,
-				    info->slowed);
+	if (info->timed && info->slowed)
+		snprintf(engine.text, sizeof(engine.text), "%s (times are slowed: %s)",
+			 info->engine, info->slowed);
 	else
-		text = arena_printf(&view->arena, "%s", info->engine);
-	return view_got(view, text) ? text : "";
+		snprintf(engine.text, sizeof(engine.text), "%s%s", info->engine,
+			 info->timed ? "" : " (no timing)");
+	return engine;
 }
 
 void view_print_engine(struct view *view)
 {
 	char *at = PUT(paint(view, view->at, DIM), "# engine: ");
 
-	at = put_name(view, at, view_engine(view), QUOTE_TEXT);
+	at = put_name(view, at, describe_engine(view->trace).text, QUOTE_TEXT);
 	view_commit(view, PUT(paint(view, at, PLAIN), "\n"));
 }
 

@@ -16,10 +16,7 @@ char *put_name(struct view *view, char *at, const char *name, enum quoting quoti
 /* "file:line", escaped as one name. */
 char *put_place(struct view *view, char *at, const char *file, uint32_t line, enum quoting quoting);
 
-/* The engine's name, and how it slowed the times if it did. Lasts as long as the view. */
-const char *view_engine(struct view *view);
-
-/* The header line that says so. */
+/* The header line that names the engine. */
 void view_print_engine(struct view *view);
 
 /* None of these returns NULL: if memory runs out, they fail the view and give a placeholder. */

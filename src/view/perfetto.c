@@ -373,9 +373,10 @@ static void print_engine(struct view *view)
 	print_track(
 		view, 1,
 		(Perfetto__TrackDescriptor){ SET(uuid, TRACK_ENGINE), .name = "pttrace engine" });
-	print_event(view, 1, 0,
-		    (Perfetto__TrackEvent){ SET(type, INSTANT), SET(track_uuid, TRACK_ENGINE),
-					    .name = string(view, view_engine(view)) });
+	print_event(
+		view, 1, 0,
+		(Perfetto__TrackEvent){ SET(type, INSTANT), SET(track_uuid, TRACK_ENGINE),
+					.name = string(view, describe_engine(view->trace).text) });
 }
 
 void view_perfetto(struct view *view)

@@ -25,6 +25,7 @@ struct table_column {
 union cell {
 	const char *text;
 	int64_t number; /* or UNKNOWN */
+	uint64_t sum;   /* the number, for arithmetic that must not overflow */
 };
 
 struct table_row {

@@ -48,6 +48,13 @@ typedef void view_fn(struct view *view);
 view_fn view_tree, view_events, view_info, view_graph, view_report, view_histogram, view_diff,
 	view_slowest, view_perfetto, view_chrome, view_folded, view_html;
 
+struct engine_text {
+	char text[512];
+};
+
+/* The engine's name, and what to know about its times. It is not yet printable. */
+struct engine_text describe_engine(struct pttrace *trace);
+
 /* Returns 0, or -1 and fills @error. */
 int view_run(view_fn *show, struct pttrace *trace, const struct view_options *options,
 	     const struct view_sink *sink, struct pttrace_error *error);

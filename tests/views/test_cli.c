@@ -56,6 +56,7 @@ static void mistakes_are_named(void **state)
 	} cases[] = {
 		{ "", 2, "pttrace -- PROG" },
 		{ "./prog", 2, "`pttrace -- ./prog`" },
+		{ "--all tree", 125, "before its options" },
 		{ "tree -t 10", 2, "with a unit" },
 		{ "tree -t -1us", 2, "with a unit" },
 		{ "tree -t 99999999999m", 2, "with a unit" },
