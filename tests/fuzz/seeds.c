@@ -40,6 +40,7 @@ static const char ftrace_latency[] =
 
 static const char thrower[] =
 	"struct guard { ~guard(); };\n"
+	"void guarded(void (*call)()) { guard g; call(); }\n"
 	"template <class T> inline T twice(T x) { if (!x) throw x; return 2 * x; }\n"
 	"int run(int x) { guard g; try { return twice(x); } catch (int) { return 1; } }\n";
 
