@@ -88,6 +88,15 @@ static void add_thread(FILE *file, struct flow *flow, const struct recording *re
 	free(trace);
 }
 
+/* Ids rise from the process's own, and may wrap. */
+static int compare_births(const void *left, const void *right)
+{
+	const struct aux_stream *a = left, *b = right;
+	uint32_t first = a->tid - a->pid, second = b->tid - b->pid;
+
+	return (first > second) - (first < second);
+}
+
 void flow_make(const char *path, const char *program, const char *arguments)
 {
 	struct pttrace_options options = { .size = sizeof(options) };
@@ -101,14 +110,10 @@ void flow_make(const char *path, const char *program, const char *arguments)
 	       arguments);
 	recording = recording_open("flow.data", &options, &error);
 	require(file && recording && !fseek(file, sizeof(flow), SEEK_SET));
-	for (int is_main = 1; is_main >= 0; is_main--) {
-		for (size_t i = 0; i < recording->streams.count; i++) {
-			const struct aux_stream *stream = &recording->streams.items[i];
-
-			if ((stream->tid == stream->pid) == is_main)
-				add_thread(file, &flow, recording, stream);
-		}
-	}
+	qsort(recording->streams.items, recording->streams.count, sizeof(struct aux_stream),
+	      compare_births);
+	for (size_t i = 0; i < recording->streams.count; i++)
+		add_thread(file, &flow, recording, &recording->streams.items[i]);
 	recording_close(recording);
 	rewind(file);
 	require(fwrite(&flow, sizeof(flow), 1, file) == 1 && !fclose(file));

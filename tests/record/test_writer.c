@@ -152,7 +152,7 @@ static void put_name(struct ring *ring, unsigned number)
 
 	memcpy(record.name, text("n%06u", number), sizeof(record.name));
 	for (size_t i = 0; i < sizeof(record); i++)
-memcpy(ring->data + ring->control->data_head++ % PAGE, (char *)&record + i, 1);
+		memcpy(ring->data + ring->control->data_head++ % PAGE, (char *)&record + i, 1);
 }
 
 static void records_that_wrap_reach_perf(void **state)
