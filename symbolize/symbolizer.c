@@ -237,7 +237,9 @@ static struct function_state *intern_named(struct module_state *module, const ch
 	state = add_function(module, 0, FUNCTION_NO_CODE | flags_of_name(name, strlen(name)), name);
 	if (!state)
 		return NULL;
-	state->shown = name;
+	/* Only the name of a function in a library can be a symbol. */
+	if (file || !*module->module.path)
+		state->shown = name;
 	state->file = file;
 	state->line = line;
 	state->next = first;

@@ -84,7 +84,8 @@ struct module *symbolizer_raw_module(struct symbolizer *symbolizer, const char *
 				     uint64_t offset, uint64_t size);
 
 /* The one function with this name that has no code: a Python or kernel function, a marker's text,
- * a gap's reason. @module is a path, "" for none; @file may be NULL. */
+ * a gap's reason. @module is a path, "" for none; @file may be NULL.
+ * The name is demangled only if there is a module and no file. */
 const struct function *symbolizer_named(struct symbolizer *symbolizer, const char *name,
 					const char *module, const char *file, uint32_t line);
 

@@ -300,7 +300,7 @@ static void imports(void **state)
 		struct module *module = build(compilers[i], SHAPES);
 		const char *plt = run_ok("objdump -h prog | awk '$2 == \".plt\" { print $4 }'");
 
-		assert_int_equal(count_imports(module, "strlen"), 1);
+		assert_int_equal(count_imports(module, "strcmp"), 1);
 		assert_int_equal(count_imports(module, "dispatched"), 1);
 		assert_int_equal(function_at(module, strtoull(plt, NULL, 16) + 9)->flags,
 				 FUNCTION_PLT);

@@ -53,10 +53,13 @@ static bool names_function(struct module *module, const char *name, uint64_t add
 /* @theirs is FILE:LINE:COLUMN. Line 0 is no place, whatever the file. */
 static bool is_place(const char *theirs, const struct source_frame *frame)
 {
-	const char *ours = text("%s:%u:", frame->file, frame->line);
+	const char *found;
 
-	return frame->line ? strncmp(theirs, ours, strlen(ours)) == 0
-			   : strstr(theirs, ":0:") != NULL;
+	if (!frame->line)
+		return strstr(theirs, ":0:");
+	found = strstr(theirs, text("%s:%u:", frame->file, frame->line));
+	/* Where the compiler's folder is relative, as in Debian, LLVM puts it in front twice. */
+	return found == theirs || (found && *frame->file != '/');
 }
 
 static void compare_site(struct module *module, uint64_t address, char **answers,
@@ -272,6 +275,7 @@ static void given_files(void **state)
 
 		print_message("%s: %zu sites, %zu with lines, %zu inlined, %zu differ\n", *path,
 			      tally.sites, tally.with_lines, tally.inlined, tally.differing);
+		require(tally.with_lines);
 		differing += tally.differing;
 	}
 	assert_int_equal(differing, 0);
