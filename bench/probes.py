@@ -28,19 +28,25 @@ __attribute__((noipa)) long fib(int n)
     return n < 2 ? n : fib(n - 1) + fib(n - 2);
 }
 
+static double now(clockid_t clock)
+{
+    struct timespec time;
+
+    clock_gettime(clock, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
 int main(int argc, char **argv)
 {
-    struct timespec from, to;
+    double wall = now(CLOCK_MONOTONIC), cpu = now(CLOCK_THREAD_CPUTIME_ID);
 
     if (argc < 2) {
         puts("ready");
         fflush(stdout);
         return getchar() != EOF;
     }
-    clock_gettime(CLOCK_MONOTONIC, &from);
     fib(atoi(argv[1]));
-    clock_gettime(CLOCK_MONOTONIC, &to);
-    printf("%f\n", to.tv_sec - from.tv_sec + (to.tv_nsec - from.tv_nsec) / 1e9);
+    printf("%f %f\n", now(CLOCK_MONOTONIC) - wall, now(CLOCK_THREAD_CPUTIME_ID) - cpu);
 }
 """
 
@@ -62,9 +68,10 @@ def calls_of(n: int) -> int:
     return count
 
 
-def cost(tracer: list[str], fib: str, n: int) -> float:
-    """Microseconds for each call."""
-    return float(run(*tracer, fib, str(n))) / calls_of(n) * 1e6
+def show_cost(title: str, tracer: list[str], fib: str, n: int) -> None:
+    runs = [[float(word) for word in run(*tracer, fib, str(n)).split()] for _ in range(3)]
+    wall, cpu = (min(times) / calls_of(n) * 1e6 for times in zip(*runs))
+    print(f"{title:36} {wall:7.2f} us a call, {cpu:6.2f} us of it in the program's thread")
 
 
 def recorder(pttrace: str) -> list[str]:
@@ -109,15 +116,12 @@ def perf_record(fib: str, offsets: list[int]) -> Iterator[list[str]]:
 def compare_costs(pttrace: str, fib: str, n: int) -> None:
     code = instructions(fib)
     plain = [min(code), *(at for at, name in code.items() if name == "ret")]
-    ours = min(cost(recorder(pttrace), fib, n) for _ in range(3))
-    print(f"pttrace                          {ours:7.2f} us a call")
+    show_cost("pttrace", recorder(pttrace), fib, n)
     for title, offsets in [("the same probes", sites_of_pttrace(pttrace, fib)),
                            ("entry and ret", plain)]:
         with perf_record(fib, offsets) as perf:
-            theirs = min(cost(perf, fib, n) for _ in range(3))
-        print(f"perf record, {title:19} {theirs:7.2f} us a call, {theirs / ours:.2f} times that")
-    theirs = cost(["ltrace", "-L", "-x", "fib", "-o", "/dev/null"], fib, 20)
-    print(f"ltrace                           {theirs:7.2f} us a call, {theirs / ours:.0f} times that")
+            show_cost(f"perf record, {title}", perf, fib, n)
+    show_cost("ltrace", ["ltrace", "-L", "-x", "fib", "-o", "/dev/null"], fib, 17)
 
 
 def count_losses(pttrace: str, fib: str, n: int) -> bool:
@@ -148,7 +152,7 @@ def time_set_up(pttrace: str) -> None:
         (f"set-up and teardown, {FUNCTIONS:,} functions", [*recorder(pttrace), many]),
         ("pttrace -- ./hello", [pttrace, "--engine", "ftrace", "--", hello]),
     ]:
-        print(f"{title:36} {min(wall_time(*command) for _ in range(5)) * 1000:4.0f} ms")
+        print(f"{title:36} {min(wall_time(*command) for _ in range(5)) * 1000:7.0f} ms")
 
 
 def main() -> int:

@@ -1,7 +1,8 @@
 #include "src/record/ftrace/loader.h"
 
+#include "src/record/ftrace/memory.h"
+
 #include <link.h>
-#include <sys/uio.h>
 
 /* The list lies in the program's memory, so it may be damaged. */
 #define LIBRARIES_MOST 10000
@@ -19,13 +20,6 @@ bool loader_is_hooked(const use_list *uses)
 	const struct use *loader = loader_of(uses);
 
 	return loader && loader->image->events[ROLE_LOADER].id;
-}
-
-static bool read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)
-{
-	struct iovec here = { bytes, size }, there = { (void *)address, size };
-
-	return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
 /* Moves the uses with this bias to the end of the first @sorted, and returns the new count. */

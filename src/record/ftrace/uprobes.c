@@ -1,6 +1,7 @@
 #include "src/record/ftrace/uprobes.h"
 
 #include "src/record/events.h"
+#include "src/record/ftrace/memory.h"
 #include "support/cursor.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define SITES_PER_WRITE 500
@@ -217,17 +217,17 @@ int uprobes_open_ring(const struct uprobes *uprobes, pid_t tid, uint64_t ring_si
 static bool is_planted(const struct uprobe_use *use)
 {
 	uint8_t bytes[PAGE];
-	struct iovec here = { bytes, PAGE }, there = { NULL, PAGE };
+	uint64_t page = 0;
 
 	for (size_t i = 0; i < use->event->addresses.count; i++) {
 		uint64_t address = use->event->addresses.items[i] + use->bias;
 
-		if (there.iov_base != (void *)(address & -PAGE)) {
-			there.iov_base = (void *)(address & -PAGE);
-			if (process_vm_readv(use->tid, &here, 1, &there, 1, 0) != PAGE)
+		if (!i || address - page >= PAGE) {
+			page = address & -PAGE;
+			if (!read_memory(use->tid, page, bytes, PAGE))
 				return false;
 		}
-		if (bytes[address % PAGE] != BREAKPOINT)
+		if (bytes[address - page] != BREAKPOINT)
 			return false;
 	}
 	return true;
