@@ -243,8 +243,12 @@ static bool tell_loss(struct pt_source *source, uint64_t until, struct branch_ba
 		if (stream->cpu >= 0)
 			turn = recording_cpu_turn(source->reader->decoding->recording, stream->cpu,
 						  source->lost_since);
-		source->gap = (struct branch){ source->lost_since, .to = source->loss,
-					       .kind = BRANCH_GAP, .detail = GAP_LOST };
+		source->gap = (struct branch){
+			turn.arrived > source->lost_since ? turn.arrived : source->lost_since,
+			.to = source->loss, .kind = BRANCH_GAP, .detail = GAP_LOST
+		};
+		if (source->gap.time > until)
+			source->gap.time = until;
 		source->lost_since = turn.until;
 		if (turn.until == UINT64_MAX)
 			source->loss = NULL;
