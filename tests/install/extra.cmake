@@ -1,0 +1,7 @@
+# Programs that link the installed library need the same compiler and sanitizers.
+if(PTTRACE_SANITIZE)
+	set(flags -fsanitize=${PTTRACE_SANITIZE})
+endif()
+target_compile_definitions(install_prefix PRIVATE CMAKE="${CMAKE_COMMAND}"
+	COMPILER="${CMAKE_C_COMPILER}" FLAGS="${flags}" LIBDIR="${CMAKE_INSTALL_LIBDIR}")
+add_dependencies(install_prefix pttrace libpttrace manual)
