@@ -89,9 +89,9 @@ enum {
 
 struct slot {
 	struct perf_event_mmap_page control;
-	_Alignas(64) volatile cpu_state_t cpu;
-	_Alignas(64) pthread_mutex_t thread; /* held for as long as the thread writes here */
-	atomic_bool in_exec;                 /* the next emulator will take it again */
+	volatile cpu_state_t cpu;
+	pthread_mutex_t thread; /* held for as long as the thread writes here */
+	atomic_bool in_exec;    /* the next emulator will take it again */
 	int32_t pid, tid;
 	uint64_t last_time; /* of the trace before the exec */
 	uint64_t end_time;  /* 0 where the thread did not see its end coming */

@@ -102,32 +102,37 @@ static void reveal_environment(char **envp)
 	free(in_order);
 }
 
-static uint64_t auxiliary_value(char *const *envp, uint64_t type)
+/* The last entry, whose value is 0, if there is none of this type. */
+static Elf64_auxv_t *auxiliary(char **envp, uint64_t type)
 {
-	const Elf64_auxv_t *entry;
+	Elf64_auxv_t *entry;
 
 	while (*envp)
 		envp++;
-	entry = (const Elf64_auxv_t *)(envp + 1);
+	entry = (Elf64_auxv_t *)(envp + 1);
 	while (entry->a_type != AT_NULL && entry->a_type != type)
 		entry++;
-	return entry->a_un.a_val;
+	return entry;
 }
 
 void start_program(struct thread *thread)
 {
 	uint64_t *stack = (uint64_t *)thread->registers->rsp;
 	char **envp = (char **)stack + 1 + stack[0] + 1;
+	Elf64_auxv_t *vdso = auxiliary(envp, AT_SYSINFO_EHDR);
 
+	/* Later releases have one, which only makes system calls and whose code is in no file. */
+	if (vdso->a_type != AT_NULL)
+		vdso->a_type = AT_IGNORE;
 	reveal_environment(envp);
 	reveal_environment(environ); /* which /proc/PID/environ shows, and QEMU is not to act on */
 	clearenv();
 	ignore_signals_again();
-	if (!realpath((const char *)auxiliary_value(envp, AT_EXECFN), process.program))
+	if (!realpath((const char *)auxiliary(envp, AT_EXECFN)->a_un.a_val, process.program))
 		process.program[0] = '\0';
 	slot_record_name(thread, true);
-	mappings_report_start(thread, auxiliary_value(envp, AT_ENTRY),
-			      auxiliary_value(envp, AT_BASE));
+	mappings_report_start(thread, auxiliary(envp, AT_ENTRY)->a_un.a_val,
+			      auxiliary(envp, AT_BASE)->a_un.a_val);
 }
 
 static bool take_over(const char *argument)
