@@ -285,10 +285,11 @@ static int next_batch(struct source *base, struct branch_batch *batch, struct pt
 	const struct aux_stream *stream = source->stream;
 
 	while (!peek_run(source, batch)) {
-		const struct aux_break *next = stream->breaks.items + source->next_break;
+		const struct aux_break *next = source->next_break < stream->breaks.count
+						       ? &stream->breaks.items[source->next_break]
+						       : NULL;
 
-		if (source->next_break < stream->breaks.count &&
-		    next->position <= source->position) {
+		if (next && next->position <= source->position) {
 			const place_t *reason =
 				place_printf(source->reader->decoding->places, "%s", next->reason);
 
