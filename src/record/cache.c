@@ -29,8 +29,8 @@ struct entry {
 };
 
 struct cache {
-	const struct record_user *user;
-	char root[PATH_MAX]; /* "" if the user has none */
+	struct record_user user;
+char root[PATH_MAX]; /* "" if the user has none */
 	pthread_t thread;
 	bool has_thread;
 
@@ -41,16 +41,27 @@ struct cache {
 	struct pttrace_error failure; /* the thread's, while there is one */
 };
 
+/* `sudo -E` leaves HOME as it was, and root's files there would spoil that user's cache. */
+static void write_as_owner_of_home(struct record_user *user)
+{
+	struct stat home;
+
+	if (!user->uid && user->home && !stat(user->home, &home) && home.st_uid)
+		*user = (struct record_user){ true, home.st_uid, home.st_gid, .home = user->home };
+}
+
 struct cache *cache_new(const struct record_user *user)
 {
 	struct cache *cache = malloc(sizeof(*cache));
 
 	if (!cache)
 		return NULL;
-	*cache = (struct cache){ .user = user, .lock = PTHREAD_MUTEX_INITIALIZER };
+	*cache = (struct cache){ .user = *user, .lock = PTHREAD_MUTEX_INITIALIZER };
 	if (user->differs ? !user->home || !path_printf(cache->root, "%s/.debug", user->home)
 			  : !build_id_cache_root(cache->root))
 		*cache->root = '\0';
+	if (!getenv("PERF_BUILDID_DIR"))
+		write_as_owner_of_home(&cache->user);
 	return cache;
 }
 
@@ -163,15 +174,23 @@ static int store(int root, const struct entry *entry)
 static void save(struct cache *cache, const struct entry *entry)
 {
 	const char *path = cache->root;
-	int root;
-	mkdir(path, 0700);
-	root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	/* A user without a home, such as nobody, has no cache and expects none. */
-	if (root < 0)
-		return;
-	if (store(root, entry) && !cache->failure.code)
+	struct stat folder;
+int root;
+
+mkdir(path, 0700);
+/* A user without a home, such as nobody, has no cache and expects none. */
+if (lstat(path, &folder))
+return;
+/* Root follows nothing that someone else has put there, as in /tmp. */
+if (!cache->user.uid && folder.st_uid) {
+error_set(&cache->failure, PTTRACE_EIO, "%s is another user's, so nothing is saved in it", path);
+return;
+}
+root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if ((root < 0 || store(root, entry)) && !cache->failure.code)
 		error_os(&cache->failure, errno, "cannot save %s in %s", entry->path, path);
-	close(root);
+if (root >= 0)
+close(root);
 }
 
 static bool take_entry(struct cache *cache, struct entry *entry)
@@ -191,13 +210,13 @@ static void *work(void *context)
 	struct cache *cache = context;
 	struct entry entry;
 
-	user_borrow_rights(cache->user);
+	user_borrow_rights(&cache->user);
 	while (take_entry(cache, &entry)) {
 		save(cache, &entry);
 		close(entry.fd);
 		free(entry.path);
 	}
-	user_return_rights(cache->user);
+	user_return_rights(&cache->user);
 	return NULL;
 }
 

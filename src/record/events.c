@@ -117,8 +117,7 @@ static int explain(int cause, const struct perf_event_attr *attr, pid_t tid, int
 	case EMFILE:
 		return error_set(
 			error, PTTRACE_EIO,
-			"too many open files: %s takes one for each thread and CPU; raise `ulimit -Hn`",
-			what);
+			"too many open files, as each thread needs some for each CPU; raise `ulimit -Hn`");
 	case ENOSPC:
 		return error_set(error, PTTRACE_EIO,
 				 "no debug register is free for %s; detach any debugger", what);
