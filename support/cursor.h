@@ -36,6 +36,14 @@ static inline const void *cursor_take(struct cursor *cursor, uint64_t size)
 	return bytes;
 }
 
+/* The same, but returns a cursor over just those bytes. It has failed if they are not there. */
+static inline struct cursor cursor_part(struct cursor *cursor, uint64_t size)
+{
+	const void *bytes = cursor_take(cursor, size);
+
+	return bytes ? cursor_over(bytes, size) : *cursor;
+}
+
 /* @size is at most 8. */
 static inline uint64_t cursor_uint(struct cursor *cursor, size_t size)
 {

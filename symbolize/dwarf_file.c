@@ -2,6 +2,7 @@
 
 #include "support/cursor.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <zstd.h>
 
@@ -97,11 +98,14 @@ void dwarf_file_close(struct dwarf_file *dwarf)
 
 struct region dwarf_section(const struct elf_file *file, const char *name)
 {
+	const Elf_Data *data = NULL;
 	struct section section;
-	const Elf_Data *data = elf_file_section_named(file, name, &section)
-				       ? elf_getdata(section.scn, NULL)
-				       : NULL;
+	char compressed[32];
 
+	snprintf(compressed, sizeof(compressed), ".z%s", name + 1);
+	if (elf_file_section_named(file, name, &section) ||
+	    elf_file_section_named(file, compressed, &section))
+		data = elf_getdata(section.scn, NULL);
 	return data && data->d_buf ? (struct region){ data->d_buf, 0, data->d_size }
 				   : (struct region){ 0 };
 }

@@ -26,16 +26,22 @@ static const char *whole_path(struct module_state *module, struct unit *unit, co
 	return path && map_put(paths, (uintptr_t)file, path) ? path : file;
 }
 
+static const char *file_numbered(struct module_state *module, struct unit *unit, uint64_t number)
+{
+	Dwarf_Files *files;
+
+	if (dwarf_getsrcfiles(&unit->die, &files, NULL) != 0)
+		return NULL;
+	return whole_path(module, unit, dwarf_filesrc(files, number, NULL, NULL));
+}
+
 static struct source_frame line_at(struct module_state *module, struct unit *unit, uint64_t address)
 {
-	Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
-	int line;
+	const struct line_row *row = unit_row_at(module, unit, address);
 
-	if (!row || dwarf_lineno(row, &line) != 0)
+	if (!row)
 		return (struct source_frame){ 0 };
-	return (struct source_frame){ NULL,
-				      whole_path(module, unit, dwarf_linesrc(row, NULL, NULL)),
-				      line };
+	return (struct source_frame){ NULL, file_numbered(module, unit, row->file), row->line };
 }
 
 bool module_line(struct module *module, uint64_t address, struct source_frame *frame)
@@ -53,14 +59,12 @@ static struct source_frame call_site_of(struct module_state *module, struct unit
 {
 	struct source_frame frame = { 0 };
 	Dwarf_Attribute attribute;
-	Dwarf_Files *files;
 	Dwarf_Word number;
 
 	if (dwarf_formudata(dwarf_attr(&die, DW_AT_call_line, &attribute), &number) == 0)
 		frame.line = number;
-	if (dwarf_formudata(dwarf_attr(&die, DW_AT_call_file, &attribute), &number) == 0 &&
-	    dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
-		frame.file = whole_path(module, unit, dwarf_filesrc(files, number, NULL, NULL));
+	if (dwarf_formudata(dwarf_attr(&die, DW_AT_call_file, &attribute), &number) == 0)
+		frame.file = file_numbered(module, unit, number);
 	return frame;
 }
 

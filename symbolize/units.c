@@ -13,7 +13,11 @@ struct walk {
 	span_list *spans;
 };
 
-/* Linkers give the code that they discard an address near 0 or -1. */
+bool module_kept_code(const struct module_state *module, uint64_t start, uint64_t end)
+{
+	return start > 1 && start < end && module_region(module, start, end).size;
+}
+
 static bool add_ranges(const struct walk *walk, Dwarf_Die *die, size_t priority, const void *value)
 {
 	uint64_t base = 0, start = 0, end = 0;
@@ -24,7 +28,7 @@ static bool add_ranges(const struct walk *walk, Dwarf_Die *die, size_t priority,
 				 : dwarf_ranges(die, at, &base, &start, &end);
 		if (at <= 0)
 			return true;
-		if (start > 1 && module_region(walk->module, start, end).size &&
+		if (module_kept_code(walk->module, start, end) &&
 		    !spans_add(walk->spans, start, end, priority, value))
 			return false;
 	}
@@ -97,8 +101,11 @@ void debug_info_free(struct debug_info *info)
 		return;
 	for (size_t i = 0; i < info->split_units.count; i++)
 		split_unit_close(info->split_units.items[i]);
-	for (size_t i = 0; i < info->units.count; i++)
+	for (size_t i = 0; i < info->units.count; i++) {
 		vec_free(&info->units.items[i]->scopes);
+		vec_free(&info->units.items[i]->sequences);
+		vec_free(&info->units.items[i]->rows);
+	}
 	vec_free(&info->split_units);
 	vec_free(&info->units);
 	vec_free(&info->units_by_address);

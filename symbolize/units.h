@@ -24,10 +24,16 @@ struct split_unit {
 	struct region entries, addresses, range_lists;
 };
 
+struct line_row {
+	uint64_t address;
+	uint32_t file, line;
+};
+
 struct unit {
 	Dwarf_Die die;
-	bool is_skeleton, has_scopes;
-	span_list scopes;
+	bool is_skeleton, has_scopes, has_rows;
+	span_list scopes, sequences;
+	VEC(struct line_row) rows;
 };
 
 struct debug_info {
@@ -50,6 +56,15 @@ struct debug_info *module_debug_info(struct module_state *module);
 /* Both return NULL if there is none. */
 struct unit *module_unit_at(struct module_state *module, uint64_t address);
 const struct scope *unit_scope_at(struct module_state *module, struct unit *unit, uint64_t address);
+
+/* Linkers give the code that they drop an address near 0 or -1. */
+bool module_kept_code(const struct module_state *module, uint64_t start, uint64_t end);
+
+/* lines.c */
+
+/* NULL if there is none. */
+const struct line_row *unit_row_at(struct module_state *module, struct unit *unit,
+				   uint64_t address);
 
 /* split.c */
 

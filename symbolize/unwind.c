@@ -59,20 +59,12 @@ static uint64_t read_address(struct cursor *cursor, const struct region *region,
 	return is_32_bit ? (uint32_t)value : value;
 }
 
-/* Steps over @size bytes, and returns a cursor over just them. */
-static struct cursor take_part(struct cursor *cursor, uint64_t size)
-{
-	const void *bytes = cursor_take(cursor, size);
-
-	return bytes ? cursor_over(bytes, size) : *cursor;
-}
-
 static struct cursor record_at(const struct unwind_table *table, uint64_t offset)
 {
 	struct cursor cursor = cursor_over(table->eh_frame.bytes, table->eh_frame.size);
 
 	cursor_take(&cursor, offset);
-	return take_part(&cursor, cursor_u32(&cursor));
+	return cursor_part(&cursor, cursor_u32(&cursor));
 }
 
 static void read_augmentation(struct cie *cie, const char *letters, struct cursor data,
@@ -112,7 +104,7 @@ static void read_cie(const struct unwind_table *table, uint64_t offset, struct c
 	cie->return_register = version == 1 ? cursor_u8(&cursor) : cursor_uleb(&cursor);
 	cie->has_augmentation = *letters == 'z';
 	if (cie->has_augmentation)
-		read_augmentation(cie, letters, take_part(&cursor, cursor_uleb(&cursor)),
+		read_augmentation(cie, letters, cursor_part(&cursor, cursor_uleb(&cursor)),
 				  table->is_32_bit);
 	cie->instructions = cursor;
 	cie->is_valid = !cursor.failed && (cie->has_augmentation || !*letters);
@@ -133,7 +125,7 @@ static bool read_fde(const struct unwind_table *table, uint64_t offset, struct c
 	fde->start =
 		read_address(&cursor, &table->eh_frame, cie->address_encoding, table->is_32_bit);
 	fde->size = read_number(&cursor, cie->address_encoding, table->is_32_bit);
-	data = take_part(&cursor, cie->has_augmentation ? cursor_uleb(&cursor) : 0);
+	data = cursor_part(&cursor, cie->has_augmentation ? cursor_uleb(&cursor) : 0);
 	fde->exception_table = 0;
 	if (cie->table_encoding != DW_EH_PE_omit)
 		fde->exception_table = read_address(&data, &table->eh_frame, cie->table_encoding,
@@ -275,7 +267,7 @@ struct call_sites call_sites_begin(struct region table, uint64_t function, bool 
 	if (cursor_u8(&cursor) != DW_EH_PE_omit)
 		cursor_uleb(&cursor); /* where the types are */
 	sites.encoding = cursor_u8(&cursor);
-	sites.cursor = take_part(&cursor, cursor_uleb(&cursor));
+	sites.cursor = cursor_part(&cursor, cursor_uleb(&cursor));
 	sites.cursor.failed |= cursor.failed;
 	return sites;
 }

@@ -1,5 +1,6 @@
 /* Names, lines and inline chains of call sites, against llvm-symbolizer.
  * With arguments, compares up to 10,000 sites in each of those files instead. */
+#include "symbolize/demangle.h"
 #include "tests/symbolize/common.h"
 
 #include <inttypes.h>
@@ -39,14 +40,29 @@ static char *ask_llvm(const char *path, const address_list *sites)
 	return (char *)run_ok("llvm-symbolizer --no-demangle --obj=%s <addresses", path);
 }
 
-/* LLVM may pick another alias, and names a .cold part by its own symbol. */
+/* The variants of a C++ constructor are aliases that look alike. */
+static bool look_alike(const char *left, const char *right)
+{
+	char *first = demangle(left, PTTRACE_DEMANGLE_FULL),
+	     *second = demangle(right, PTTRACE_DEMANGLE_FULL);
+	bool alike = first && second && strcmp(first, second) == 0;
+
+	free(first);
+	free(second);
+	return alike;
+}
+
+/* LLVM may pick another alias, and names a .cold part by its own symbol. It does not read the
+ * symbols of a debug file, so there it has no clone suffixes, and no names without DWARF. */
 static bool names_function(struct module *module, const char *name, uint64_t address)
 {
 	const struct function *function = function_at(module, address);
 	const char *ours = name_of(function);
 	uint64_t defined = module_definition(module, name).address;
 
-	return strcmp(name, ours) == 0 || strcmp(name, text("%s.cold", ours)) == 0 ||
+	return strcmp(name, "??") == 0 || look_alike(name, ours) ||
+	       strncmp(text("%s.", name), text("%s.", ours), strlen(name) + 1) == 0 ||
+	       strcmp(name, text("%s.cold", ours)) == 0 ||
 	       (defined && function_at(module, defined) == function);
 }
 
@@ -154,6 +170,30 @@ static void rustc_builds(void **state)
 	if (run("rustc --version").status != 0)
 		skip_because("rustc is not installed");
 	check_build("rustc -O -g " SOURCES "/words.rs");
+}
+
+static const char *lines_of_kept(const char *linker_options)
+{
+	const char *lines = "";
+	struct source_frame frame;
+	struct module *module;
+	struct extent kept;
+
+	run_ok("gcc -O1 -g -ffunction-sections %s " SHAPES " " SOURCES "/dropped.c -o prog",
+	       linker_options);
+	module = load("prog");
+	kept = module_function_at(module, address_of("prog", "kept"));
+	for (uint64_t at = kept.start; at < kept.end; at++) {
+		require(module_line(module, at, &frame));
+		lines = text("%s %u", lines, frame.line);
+	}
+	return lines;
+}
+
+static void dropped_functions_lend_no_lines(void **state)
+{
+	(void)state;
+	assert_string_equal(lines_of_kept("-Wl,--gc-sections,-u,kept"), lines_of_kept(""));
 }
 
 static void relative_paths(void **state)
@@ -291,6 +331,7 @@ int main(int argc, char **argv)
 		symbolizer_test(gcc_builds),
 		symbolizer_test(clang_builds),
 		symbolizer_test(rustc_builds),
+		symbolizer_test(dropped_functions_lend_no_lines),
 		symbolizer_test(relative_paths),
 		symbolizer_test(split_dwarf),
 		symbolizer_test(a_missing_split_file_leaves_the_lines),
