@@ -81,8 +81,7 @@ static int wait_for_pager(const struct output *output)
 
 	if (pager) {
 		close(output->fd);
-		while (waitpid(pager, &status, 0) < 0 && errno == EINTR)
-			;
+		waitpid(pager, &status, 0);
 		pager = 0;
 	}
 	return status;

@@ -21,6 +21,8 @@ static void say_caveats(struct pttrace *trace, size_t warnings_said)
 		else
 			cli_say("missing %s: %s", missing->path, missing->reason);
 	}
+	if (info->missing_count)
+		cli_say("point --symfs at a copy of the missing files, or run `pttrace archive` where they are");
 	for (size_t i = warnings_said; i < info->warning_count; i++)
 		cli_say("%s", info->warnings[i]);
 	if (info->gaps)

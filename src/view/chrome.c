@@ -44,7 +44,7 @@ static struct chrome_thread *thread_state(struct chrome *chrome,
 	struct view *view = chrome->view;
 	struct chrome_thread *state;
 
-	if (!view_got(view, vec_extend(&chrome->threads, (size_t)thread->index + 1)))
+	if (!view_reach(view, &chrome->threads, thread->index))
 		return NULL;
 	state = &chrome->threads.items[thread->index];
 	if (!state->thread) {

@@ -46,7 +46,7 @@ static uint8_t *sides_of(struct diff *diff, const char *module)
 {
 	size_t index = view_intern(diff->view, (struct pttrace_function){ "", module })->index;
 
-	if (!view_got(diff->view, vec_extend(&diff->module_sides, index + 1)))
+	if (!view_reach(diff->view, &diff->module_sides, index))
 		return NULL;
 	return &diff->module_sides.items[index];
 }
@@ -72,7 +72,7 @@ static void add_row(struct diff *diff, const struct profile_row *from, enum side
 	size_t index = view_intern(diff->view, key)->index;
 	union cell *cells;
 
-	if (!view_got(diff->view, vec_extend(&diff->rows, index + 1)))
+	if (!view_reach(diff->view, &diff->rows, index))
 		return;
 	cells = diff->rows.items[index].cells;
 	cells[NAME].text = function.name;

@@ -34,8 +34,8 @@ static inline void add_to_sum(struct digest *digest, const struct pttrace_event 
 	struct digest_line *sum;
 	uint32_t *latest;
 
-	if (!view_got(digest->view, vec_extend(&digest->latest_sums, key_of(event) + 1) &&
-					    vec_reserve(&digest->sums, digest->sums.count + 1)))
+	if (!view_reach(digest->view, &digest->latest_sums, key_of(event)) ||
+	    !view_got(digest->view, vec_reserve(&digest->sums, digest->sums.count + 1)))
 		return;
 	latest = &digest->latest_sums.items[key_of(event)];
 	if (*latest > first_sum(digest)) {

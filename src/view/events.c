@@ -58,7 +58,7 @@ static const struct thread_labels *labels_of(struct events *events,
 	struct view *view = events->view;
 	struct thread_labels *labels;
 
-	if (!view_got(view, vec_extend(&events->threads, (size_t)thread->index + 1)))
+	if (!view_reach(view, &events->threads, thread->index))
 		return NULL;
 	labels = &events->threads.items[thread->index];
 	for (size_t kind = 0; kind < KINDS && !labels->of[kind]; kind++) {

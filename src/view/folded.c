@@ -24,8 +24,7 @@ static void print_stacks(struct view *view, const struct paths *paths)
 		uint64_t weight = step.depth == DEEPEST ? path->total : path->self;
 		char *end;
 
-		if (!view_got(view,
-			      vec_reserve(&stack, starts[step.depth] + name->size + LABEL_STRIDE)))
+		if (!view_reach(view, &stack, starts[step.depth] + name->size + LABEL_STRIDE))
 			continue;
 		end = stack.items + starts[step.depth];
 		end = step.depth == DEEPEST ? PUT(end, "[deeper frames]") : put_label(end, name);

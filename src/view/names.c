@@ -124,7 +124,7 @@ const struct symbol *view_learn(struct view *view, uint32_t id)
 {
 	const struct symbol *symbol = view_intern(view, pttrace_function(view->trace, id));
 
-	if (view_got(view, vec_extend(&view->symbol_by_id, (size_t)id + 1)))
+	if (view_reach(view, &view->symbol_by_id, id))
 		view->symbol_by_id.items[id] = symbol;
 	return symbol;
 }
@@ -177,7 +177,7 @@ static const struct label *add_label(struct view *view, struct labels *labels, u
 	const struct label *label =
 		label_keep(view, labels->compose(view, view->scratch, &function));
 
-	if (view_got(view, vec_extend(&labels->by_id, (size_t)index + 1)))
+	if (view_reach(view, &labels->by_id, index))
 		labels->by_id.items[index] = label;
 	return label;
 }

@@ -7,37 +7,38 @@
 void paths_open(struct paths *paths, struct view *view)
 {
 	*paths = (struct paths){ .view = view };
-	view_got(view, vec_push(&paths->all, (struct path){ .symbol = UINT32_MAX }) &&
-			       vec_extend(&paths->slots, FIRST_SLOTS));
+	view_got(view, vec_push(&paths->all, (struct path){ .symbol = UINT32_MAX }));
 }
 
 void paths_close(struct paths *paths)
 {
 	vec_free(&paths->all);
-	vec_free(&paths->slots);
+	free(paths->slots);
 	vec_free(&paths->threads);
 }
 
 static size_t home_of(const struct paths *paths, uint32_t parent, uint32_t symbol)
 {
 	return (((uint64_t)symbol << 32 | parent) * 0x9e3779b97f4a7c15U >> 32) &
-	       (paths->slots.count - 1);
+	       (paths->slot_count - 1);
 }
 
 static bool grow(struct paths *paths)
 {
-	size_t count = paths->slots.count * 4;
+	size_t count = paths->slot_count ? paths->slot_count * 4 : FIRST_SLOTS;
 
-	vec_free(&paths->slots);
-	if (count > UINT32_MAX || !vec_extend(&paths->slots, count))
+	free(paths->slots);
+	paths->slots = count <= UINT32_MAX ? calloc(count, sizeof(*paths->slots)) : NULL;
+	paths->slot_count = count;
+	if (!paths->slots)
 		return false;
 	for (uint32_t i = 1; i < paths->all.count; i++) {
 		size_t slot =
 			home_of(paths, paths->all.items[i].parent, paths->all.items[i].symbol);
 
-		while (paths->slots.items[slot])
+		while (paths->slots[slot])
 			slot = (slot + 1) & (count - 1);
-		paths->slots.items[slot] = i;
+		paths->slots[slot] = i;
 	}
 	return true;
 }
@@ -48,17 +49,17 @@ uint32_t paths_child(struct paths *paths, uint32_t parent, uint32_t symbol)
 	uint32_t index;
 	size_t slot;
 
-	if (view->failed ||
-	    (paths->all.count * 2 > paths->slots.count && !view_got(view, grow(paths))))
+	if (view->failed || ((!paths->slots || paths->all.count * 2 > paths->slot_count) &&
+			     !view_got(view, grow(paths))))
 		return 0;
 	slot = home_of(paths, parent, symbol);
-	for (; (index = paths->slots.items[slot]); slot = (slot + 1) & (paths->slots.count - 1))
+	for (; (index = paths->slots[slot]); slot = (slot + 1) & (paths->slot_count - 1))
 		if (paths->all.items[index].parent == parent &&
 		    paths->all.items[index].symbol == symbol)
 			return index;
 	if (!view_got(view, vec_push(&paths->all, (struct path){ parent, symbol })))
 		return 0;
-	return paths->slots.items[slot] = paths->all.count - 1;
+	return paths->slots[slot] = paths->all.count - 1;
 }
 
 /* Code tends to make the same calls in the same order, so the latest child and the one that
@@ -91,7 +92,7 @@ void paths_add(struct paths *paths, const struct pttrace_batch *batch)
 	struct view *view = paths->view;
 	struct paths_thread thread;
 
-	if (!view_got(view, vec_extend(&paths->threads, (size_t)batch->thread->index + 1)))
+	if (!view_reach(view, &paths->threads, batch->thread->index))
 		return;
 	thread = paths->threads.items[batch->thread->index];
 	for (const struct pttrace_event *event = batch->events; event < end; event++) {
@@ -117,7 +118,8 @@ void paths_finish(struct paths *paths, bool add_up)
 {
 	struct path *all = paths->all.items;
 
-	vec_free(&paths->slots);
+	free(paths->slots);
+	paths->slots = NULL;
 	if (paths->view->failed)
 		return;
 	all->self = 0;

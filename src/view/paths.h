@@ -20,7 +20,8 @@ struct paths_thread {
 struct paths {
 	struct view *view;
 	VEC(struct path) all; /* a parent comes before its children */
-	VEC(uint32_t) slots;  /* a hash table by parent and symbol */
+	uint32_t *slots;      /* a hash table by parent and symbol */
+	size_t slot_count;
 	VEC(struct paths_thread) threads;
 };
 

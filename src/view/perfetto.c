@@ -140,7 +140,7 @@ static struct sequence *sequence_of(struct perfetto *out, const struct pttrace_t
 {
 	struct sequence *sequence;
 
-	if (!view_got(out->view, vec_extend(&out->sequences, (size_t)thread->index + 1)))
+	if (!view_reach(out->view, &out->sequences, thread->index))
 		return NULL;
 	sequence = &out->sequences.items[thread->index];
 	if (!sequence->thread) {
@@ -161,7 +161,7 @@ static void intern(struct view *view, struct sequence *sequence, const struct sy
 				     .name = string(view, symbol->function.name) };
 	Perfetto__InternedData data = { MESSAGE(interned_data), .event_names = &name };
 
-	if (!view_got(view, vec_extend(&sequence->interned, (size_t)symbol->index + 1)))
+	if (!view_reach(view, &sequence->interned, symbol->index))
 		return;
 	sequence->interned.items[symbol->index] = true;
 	print_packet(view, sequence->id,

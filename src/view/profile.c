@@ -38,7 +38,7 @@ static struct profile_row *row_of(struct profile *profile, const struct symbol *
 {
 	struct profile_row **row;
 
-	if (!view_got(profile->view, vec_extend(&profile->by_symbol, (size_t)symbol->index + 1)))
+	if (!view_reach(profile->view, &profile->by_symbol, symbol->index))
 		return &profile->outside;
 	row = &profile->by_symbol.items[symbol->index];
 	if (!*row)
@@ -56,7 +56,7 @@ static struct profile_row *learn_row(struct profile *profile, uint32_t id)
 		symbol =
 			view_intern(view, (struct pttrace_function){ symbol->function.module, "" });
 	row = row_of(profile, symbol);
-	if (view_got(view, vec_extend(&profile->by_id, (size_t)id + 1)))
+	if (view_reach(view, &profile->by_id, id))
 		profile->by_id.items[id] = row;
 	return row;
 }
@@ -84,7 +84,7 @@ static struct profile_thread *switch_to(struct profile *profile, const struct pt
 	struct view *view = profile->view;
 	struct profile_thread *thread;
 
-	if (!view_got(view, vec_extend(&profile->threads, (size_t)next->index + 1)))
+	if (!view_reach(view, &profile->threads, next->index))
 		return NULL;
 	thread = &profile->threads.items[next->index];
 	if (profile->current != next->index) {
@@ -158,8 +158,7 @@ void profile_add(struct profile *profile, const struct pttrace_batch *batch)
 	uint64_t time;
 	size_t top;
 
-	if (!thread || !view_got(profile->view,
-				 vec_reserve(&thread->stack, thread->stack.count + batch->count)))
+	if (!thread)
 		return;
 	frames = thread->stack.items;
 	top = thread->stack.count - 1;
@@ -174,6 +173,9 @@ void profile_add(struct profile *profile, const struct pttrace_batch *batch)
 		if (event->kind == PTTRACE_ENTER) {
 			size_t below = frames[top++].outermost;
 
+			if (!view_got(profile->view, vec_reserve(&thread->stack, top + 1)))
+				return;
+			frames = thread->stack.items;
 			row = only ? only : row_by_id(profile, event->function);
 			frames[top] = (struct profile_frame){ row, row->open ? below : top };
 			row->open = true;

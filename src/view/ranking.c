@@ -53,7 +53,7 @@ static enum verdict judge(struct ranker *ranker, uint32_t id)
 
 	if (view->options->functions)
 		ranked = view_is_chosen(view, symbol);
-	if (view_got(view, vec_extend(&ranker->verdicts, (size_t)id + 1)))
+	if (view_reach(view, &ranker->verdicts, id))
 		ranker->verdicts.items[id] = ranked ? RANKED : NOT_RANKED;
 	return ranked ? RANKED : NOT_RANKED;
 }
@@ -77,31 +77,23 @@ static inline void consider(struct ranker *ranker, const struct pttrace_thread *
 
 static void add_batch(struct ranker *ranker, const struct pttrace_batch *batch)
 {
-	struct ranker_thread *thread;
-	uint64_t *enters, place;
-	size_t depth;
+	struct ranker_thread thread;
 
-	if (!view_got(ranker->view, vec_extend(&ranker->threads, (size_t)batch->thread->index + 1)))
+	if (!view_reach(ranker->view, &ranker->threads, batch->thread->index))
 		return;
-	thread = &ranker->threads.items[batch->thread->index];
-	if (!view_got(ranker->view,
-		      vec_reserve(&thread->enters, thread->enters.count + batch->count)))
-		return;
-	enters = thread->enters.items;
-	depth = thread->enters.count;
-	place = thread->place;
-	for (size_t i = 0; i < batch->count; i++, place++) {
+	thread = ranker->threads.items[batch->thread->index];
+	for (size_t i = 0; i < batch->count; i++, thread.place++) {
 		const struct pttrace_event *event = &batch->events[i];
 
 		if (event->kind == PTTRACE_ENTER)
-			enters[depth++] = place;
-		else if (event->kind == PTTRACE_LEAVE && depth)
-			consider(ranker, batch->thread, event, enters[--depth], place);
+			view_got(ranker->view, vec_push(&thread.enters, thread.place));
+		else if (event->kind == PTTRACE_LEAVE && thread.enters.count)
+			consider(ranker, batch->thread, event,
+				 thread.enters.items[--thread.enters.count], thread.place);
 		else if (view_is_span_end(event))
-			consider(ranker, batch->thread, event, place, place);
+			consider(ranker, batch->thread, event, thread.place, thread.place);
 	}
-	thread->enters.count = depth;
-	thread->place = place;
+	ranker->threads.items[batch->thread->index] = thread;
 }
 
 static void copy_thread(struct view *view, const struct pttrace_thread **thread)

@@ -96,7 +96,7 @@ static void prepare(struct slowest *slowest, const struct ranking *ranking)
 		size_t index = winner->call->thread->index;
 		struct slowest_thread *thread;
 
-		if (!view_got(view, vec_extend(&slowest->threads, index + 1)))
+		if (!view_reach(view, &slowest->threads, index))
 			break;
 		thread = &slowest->threads.items[index];
 		push(is_span(winner) ? &thread->waiting_spans : &thread->waiting_calls, winner);

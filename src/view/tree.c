@@ -89,7 +89,7 @@ static struct tree_thread *thread_state(struct tree *tree, const struct pttrace_
 	struct tree_thread *state;
 	char *at = view->scratch;
 
-	if (!view_got(view, vec_extend(&tree->threads, (size_t)thread->index + 1)))
+	if (!view_reach(view, &tree->threads, thread->index))
 		return NULL;
 	state = &tree->threads.items[thread->index];
 	if (state->thread)
@@ -102,6 +102,7 @@ static struct tree_thread *thread_state(struct tree *tree, const struct pttrace_
 		at = PUT(at, " | ");
 	state->thread = thread;
 	state->columns = label_keep(view, at);
+	state->task = label_keep(view, put_name(view, view->scratch, thread->name, QUOTE_TEXT));
 	return state;
 }
 
@@ -120,7 +121,7 @@ static char *put_field(struct tree *tree, struct tree_thread *state, char *at,
 	case FIELD_DEPTH:
 		return put_number(at, event->depth);
 	case FIELD_TASK:
-		return put_name(tree->view, at, state->thread->name, QUOTE_TEXT);
+		return put_label(at, state->task);
 	default:
 		if (event->kind > PTTRACE_LEAVE)
 			return at;

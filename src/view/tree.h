@@ -19,7 +19,8 @@ enum tree_field {
 struct tree_thread {
 	const struct pttrace_thread *thread;
 	const struct label *columns; /* the ids, and the bar where nothing else comes before it */
-	struct pttrace_event held;   /* an enter event that may turn out to be a leaf */
+	const struct label *task;
+	struct pttrace_event held; /* an enter event that may turn out to be a leaf */
 	bool holding;
 	uint32_t margin;
 	uint64_t last_time;

@@ -109,6 +109,11 @@ bool view_next(struct view *view, struct pttrace_batch *batch)
 	return result > 0;
 }
 
+void view_out_of_memory(struct view *view)
+{
+	view_fail(view, PTTRACE_ENOMEM, "out of memory");
+}
+
 bool view_needs_times(struct view *view, const char *instead)
 {
 	if (!view->timed)

@@ -68,13 +68,20 @@ void view_write(struct view *view, const void *bytes, size_t size);
 	((view)->failed ? error_result()                                                           \
 			: ((view)->failed = true, error_set((view)->error, __VA_ARGS__)))
 
+void view_out_of_memory(struct view *view) __attribute__((cold));
+
 /* Takes the result of an allocation, and fails the view if it is false. */
 static inline bool view_got(struct view *view, bool memory)
 {
 	if (!memory)
-		view_fail(view, PTTRACE_ENOMEM, "out of memory");
+		view_out_of_memory(view);
 	return memory;
 }
+
+/* Adds zeroed items to @vec until it has @index; false if memory ran out. */
+#define view_reach(view, vec, index)                                                               \
+	view_got(view,                                                                             \
+		 (index) < (vec)->count || (vec_extend(vec, (size_t)(index) + 1) && (vec)->items))
 
 /* Fails the view if the trace has no timing; @instead names what works without. */
 bool view_needs_times(struct view *view, const char *instead);

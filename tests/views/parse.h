@@ -9,6 +9,10 @@
 #define view(...) run_ok("%s %s", PTTRACE, text(__VA_ARGS__))
 #define try_view(...) run("%s %s", PTTRACE, text(__VA_ARGS__))
 
+#define EVERY_VIEW                                                                                 \
+	"tree", "events", "graph", "report", "slowest", "export --format folded",                  \
+		"export --format chrome", "export --format html"
+
 /* The result lasts until the next call. */
 json_t *parse_json(const char *document);
 

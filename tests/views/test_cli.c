@@ -5,16 +5,7 @@
 
 #include <string.h>
 
-static const char *const views[] = {
-	"tree",
-	"events",
-	"graph",
-	"report",
-	"slowest",
-	"export --format folded",
-	"export --format chrome",
-	"export --format html",
-};
+static const char *const views[] = { EVERY_VIEW };
 
 static struct outcome on_terminal(const char *environment, const char *arguments)
 {

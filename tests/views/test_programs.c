@@ -60,17 +60,7 @@ static void call_sites_can_have_lines(void **state)
 
 static void output_is_the_same_for_any_number_of_jobs(void **state)
 {
-	static const char *const views[] = {
-		"tree",
-		"events",
-		"graph",
-		"report",
-		"slowest",
-		"export --format folded",
-		"export --format chrome",
-		"export --format perfetto",
-		"export --format html",
-	};
+	static const char *const views[] = { EVERY_VIEW, "export --format perfetto" };
 
 	(void)state;
 	record("", "1");
