@@ -149,7 +149,7 @@ static void *emulate_open(struct recorder *recorder, struct pttrace_error *error
 	}
 	*emulation = (struct emulation){
 		.recorder = recorder,
-		.memory = { .fd = -1, .plugin = -1, .socket = -1 },
+		.memory = { .files = { -1, -1, -1 }, .socket = -1 },
 		.threads = { recorder, &emulation->memory },
 	};
 	if (prepare(emulation, error)) {
@@ -174,15 +174,17 @@ static int emulate_attach(void *self, struct pttrace_error *error)
 static int emulate_exec(void *self, const struct command *command, struct pttrace_error *error)
 {
 	const struct memory *memory = &((struct emulation *)self)->memory;
-	struct handover handover = { memory->fd, memory->plugin, .slot = -1 };
+	struct handover handover = { .slot = -1 };
 	struct image image;
 	sigset_t blocked;
 
-	if (!image_find(&image, command->path))
-		return !image.obstacle ? 0
-				       : error_set(error, PTTRACE_EIO,
-						   "cannot emulate %s: %s; use another engine",
-						   command->path, image.obstacle);
+	if (!image_find(&image, command->path)) {
+		if (!image.obstacle)
+			return 0;
+		return error_set(error, PTTRACE_EIO, "cannot emulate %s: %s; use another engine",
+				 command->path, image.obstacle);
+	}
+	memcpy(handover.files, memory->files, sizeof(handover.files));
 	sigprocmask(SIG_SETMASK, NULL, &blocked);
 	memcpy(&handover.signal_mask, &blocked, sizeof(handover.signal_mask));
 	image_exec(&image, memory->settings.emulator, &handover, command->argv, command->envp);
@@ -195,8 +197,6 @@ static int emulate_stop(void *self, struct pttrace_error *error)
 	int result = threads_finish(&emulation->threads, error);
 
 	emulation->stopped = true;
-	if (emulation->memory.header->triggered)
-		recorder_trigger(emulation->recorder);
 	if (emulation->memory.header->untraced_threads)
 		recorder_say(emulation->recorder, MESSAGE_WARNING,
 			     "%u threads ran untraced: there was no trace buffer for them",

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,15 +177,16 @@ static char **hide_environment(char *const *envp)
 }
 
 /* The plugin goes by descriptor too, since the program may have become a user who cannot reach
- * its folder. The name is in hexadecimal, since QEMU would split it at commas. */
+ * its folder. */
 static void describe_plugin(char *text, size_t size, const struct image *image,
 			    const struct handover *handover)
 {
+	const int *files = handover->files;
 	uint64_t name[2] = { 0 };
 
 	memcpy(name, image->name, strnlen(image->name, sizeof(name) - 1));
-	snprintf(text, size, "/proc/self/fd/%d,handover=%d:%d:%d:%" PRIx64 ":%" PRIx64 ":%" PRIx64,
-		 handover->plugin, handover->memory, handover->plugin, handover->slot,
+	snprintf(text, size, "/proc/self/fd/%d," HANDOVER_FORMAT, files[HANDED_PLUGIN],
+		 files[HANDED_PLUGIN], files[HANDED_SETTINGS], files[HANDED_MEMORY], handover->slot,
 		 handover->signal_mask, name[0], name[1]);
 }
 
@@ -195,9 +195,11 @@ static bool pass_descriptors(const struct handover *handover)
 {
 	char path[40];
 
-	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handover->plugin);
-	return !faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) &&
-	       !fcntl(handover->memory, F_SETFD, 0) && !fcntl(handover->plugin, F_SETFD, 0);
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handover->files[HANDED_PLUGIN]);
+	for (int i = 0; i < HANDED_COUNT; i++)
+		if (fcntl(handover->files[i], F_SETFD, 0))
+			return false;
+	return !faccessat(AT_FDCWD, path, R_OK, AT_EACCESS);
 }
 
 /* QEMU's stack cannot grow, and it takes no limit to mean 8 MiB. */

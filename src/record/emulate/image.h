@@ -2,6 +2,8 @@
  * plugin start programs this way. */
 #pragma once
 
+#include "src/record/emulate/shared.h"
+
 #include <elf.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -41,10 +43,13 @@ bool image_find(struct image *image, const char *path);
 
 /* What a new emulator gets from the recorder, or from the one that it replaces. */
 struct handover {
-	int memory, plugin; /* descriptors, which it closes */
-	int slot;           /* to go on in, or -1 */
+	int files[HANDED_COUNT];
+	int slot; /* to go on in, or -1 */
 	uint64_t signal_mask;
 };
+
+/* The plugin's argument: those, and the process's name as two words, since it may hold commas. */
+#define HANDOVER_FORMAT "handover=%d:%d:%d:%d:%lx:%lx:%lx"
 
 /* QEMU and its libraries act on many variables, and it drops and reorders others. So it gets each
  * with this and its number in front, and the plugin takes that off again. */

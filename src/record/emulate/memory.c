@@ -12,6 +12,8 @@
 /* A new emulator's requests are few, but anyone can send to the socket. */
 #define REQUESTS_AT_ONCE 256
 
+#define SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+
 /* Only what is used takes memory, but the file size limit counts it all. */
 static int choose_slot_count(struct shared_settings *settings, struct pttrace_error *error)
 {
@@ -28,24 +30,41 @@ static int choose_slot_count(struct shared_settings *settings, struct pttrace_er
 	return 0;
 }
 
+static int make_file(struct memory *memory, enum handed_file which)
+{
+	return memory->files[which] = memfd_create("pttrace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
 /* The seals keep the program from cutting the memory short under the recorder. */
 static int make_memory(struct memory *memory, struct pttrace_error *error)
 {
+	int fd = make_file(memory, HANDED_MEMORY);
 	void *header;
 
-	memory->fd = memfd_create("pttrace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (memory->fd < 0 ||
-	    ftruncate(memory->fd, slot_offset(&memory->settings, memory->settings.slot_count)) ||
-	    fcntl(memory->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+	if (fd < 0 || ftruncate(fd, slot_offset(&memory->settings, memory->settings.slot_count)) ||
+	    fcntl(fd, F_ADD_SEALS, SIZE_SEALS))
 		return error_os(error, errno, "cannot make the trace buffers");
-	header = mmap(NULL, HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memory->fd, 0);
+	header = mmap(NULL, HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (header == MAP_FAILED)
 		return error_os(error, errno, "cannot map the trace buffers");
 	memory->header = header;
 	return 0;
 }
 
-/* The kernel picks an abstract name. Only who has the memory already knows the token. */
+static int publish_settings(struct memory *memory, struct pttrace_error *error)
+{
+	struct shared_settings *settings = &memory->settings;
+	int fd = make_file(memory, HANDED_SETTINGS);
+
+	settings->version = SHARED_VERSION;
+	read_clocks(&settings->first_time, &settings->first_tsc);
+	if (fd < 0 || write(fd, settings, sizeof(*settings)) != sizeof(*settings) ||
+	    fcntl(fd, F_ADD_SEALS, SIZE_SEALS | F_SEAL_WRITE))
+		return error_os(error, errno, "cannot write the emulator's settings");
+	return 0;
+}
+
+/* The kernel picks an abstract name. Only who has the settings already knows the token. */
 static int make_socket(struct memory *memory, struct pttrace_error *error)
 {
 	struct rendezvous *place = &memory->settings.rendezvous;
@@ -79,31 +98,25 @@ static int show_life(struct memory *memory, struct pttrace_error *error)
 
 int memory_open(struct memory *memory, const char *plugin, struct pttrace_error *error)
 {
-	struct shared_settings *settings = &memory->settings;
-
-	memory->plugin = open(plugin, O_RDONLY | O_CLOEXEC);
-	if (memory->plugin < 0)
+	memory->files[HANDED_PLUGIN] = open(plugin, O_RDONLY | O_CLOEXEC);
+	if (memory->files[HANDED_PLUGIN] < 0)
 		return error_os(error, errno, "cannot open %s", plugin);
-	if (choose_slot_count(settings, error) || make_memory(memory, error) ||
-	    make_socket(memory, error))
+	if (choose_slot_count(&memory->settings, error) || make_memory(memory, error) ||
+	    make_socket(memory, error) || publish_settings(memory, error))
 		return -1;
-	settings->version = SHARED_VERSION;
-	read_clocks(&settings->first_time, &settings->first_tsc);
-	memory->header->settings = *settings;
 	return show_life(memory, error);
 }
 
 void memory_serve(struct memory *memory)
 {
-	const int descriptors[] = { memory->fd, memory->plugin };
 	union descriptors_message control = {
-		.header = { CMSG_LEN(sizeof(descriptors)), SOL_SOCKET, SCM_RIGHTS },
+		.header = { CMSG_LEN(sizeof(memory->files)), SOL_SOCKET, SCM_RIGHTS },
 	};
 	struct sockaddr_un peer;
 	struct msghdr answer = { &peer, .msg_control = &control,
 				 .msg_controllen = sizeof(control) };
 
-	memcpy(CMSG_DATA(&control.header), descriptors, sizeof(descriptors));
+	memcpy(CMSG_DATA(&control.header), memory->files, sizeof(memory->files));
 	for (int i = 0; i < REQUESTS_AT_ONCE; i++) {
 		uint8_t token[TOKEN_SIZE] = { 0 }, difference = 0;
 
@@ -120,7 +133,7 @@ void memory_serve(struct memory *memory)
 
 void memory_abandon(struct memory *memory)
 {
-	__atomic_store_n((uint32_t *)&memory->header->recorder, 0, __ATOMIC_RELEASE);
+	life_end(&memory->header->recorder);
 }
 
 void memory_close(struct memory *memory)
@@ -132,6 +145,6 @@ void memory_close(struct memory *memory)
 		munmap(memory->header, HEADER_SIZE);
 	}
 	close(memory->socket);
-	close(memory->plugin);
-	close(memory->fd);
+	for (int i = 0; i < HANDED_COUNT; i++)
+		close(memory->files[i]);
 }

@@ -5,9 +5,9 @@
 #include "support/error.h"
 
 struct memory {
-	int fd, plugin, socket; /* -1 where not open */
+	int files[HANDED_COUNT], socket; /* -1 where not open */
 	struct shared_header *header;
-	struct shared_settings settings; /* the copy to trust */
+	struct shared_settings settings;
 
 	/* The recorder's sign of life, as the kernel wants it. */
 	struct robust_list_head life_list, *usual_list;

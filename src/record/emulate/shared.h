@@ -42,13 +42,22 @@ struct rendezvous {
 	uint8_t token[TOKEN_SIZE];
 };
 
-/* The answer to the token: the shared memory and the plugin. */
-union descriptors_message {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(2 * sizeof(int))];
+/* The descriptors that a new emulator needs, and closes. */
+enum handed_file {
+	HANDED_PLUGIN,
+	HANDED_SETTINGS,
+	HANDED_MEMORY,
+	HANDED_COUNT,
 };
 
-/* Written once, before the program starts. */
+/* The answer to the token. */
+union descriptors_message {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(HANDED_COUNT * sizeof(int))];
+};
+
+/* In a sealed file of their own: a process that gave up root must not choose what the others run.
+ */
 struct shared_settings {
 	uint32_t version;
 	uint32_t slot_count;
@@ -68,7 +77,6 @@ enum slot_state {
 };
 
 struct shared_header {
-	struct shared_settings settings;
 	pthread_mutex_t recorder; /* held for as long as trace is wanted */
 	atomic_bool triggered;
 	atomic_uint untraced_threads;
@@ -123,10 +131,15 @@ static inline void life_init(pthread_mutex_t *life)
 	pthread_mutexattr_destroy(&kind);
 }
 
-/* Reads the futex word only: the library's functions would follow pointers in shared memory. */
+/* These two use the futex word only: the library's would follow pointers in shared memory. */
 static inline bool is_alive(const pthread_mutex_t *life)
 {
 	return __atomic_load_n((const uint32_t *)life, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+}
+
+static inline void life_end(pthread_mutex_t *life)
+{
+	__atomic_store_n((uint32_t *)life, 0, __ATOMIC_RELEASE);
 }
 
 /* Tries again if the thread was held up between the two readings. */

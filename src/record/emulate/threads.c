@@ -18,8 +18,9 @@ static struct slot *slot_of(const struct ring *ring)
 static int adopt(struct threads *threads, uint32_t index, struct pttrace_error *error)
 {
 	const struct shared_settings *settings = &threads->memory->settings;
-	struct ring *ring = ring_map_shared(threads->memory->fd, slot_offset(settings, index),
-					    DATA_RING_SIZE, settings->aux_size);
+	struct ring *ring =
+		ring_map_shared(threads->memory->files[HANDED_MEMORY], slot_offset(settings, index),
+				DATA_RING_SIZE, settings->aux_size);
 
 	if (!ring)
 		return error_os(error, errno, "cannot map a thread's trace buffer");
@@ -34,7 +35,7 @@ static int adopt(struct threads *threads, uint32_t index, struct pttrace_error *
 static bool make_private(const struct threads *threads, void *view, uint64_t offset, size_t size)
 {
 	return mmap(view, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-		    threads->memory->fd, offset) != MAP_FAILED;
+		    threads->memory->files[HANDED_MEMORY], offset) != MAP_FAILED;
 }
 
 /* Adds the branches that filled no packet, and an interrupt, which says where the thread was.
@@ -96,7 +97,7 @@ static int retire(struct threads *threads, uint32_t index, struct pttrace_error 
 		return 0;
 	report_end(threads, &last);
 	/* Gives the memory back, and leaves zeros for the next thread. */
-	if (!fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+	if (!fallocate(memory->files[HANDED_MEMORY], FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		       slot_offset(&memory->settings, index), slot_size(&memory->settings)))
 		memory->header->states[index] = SLOT_FREE;
 	else

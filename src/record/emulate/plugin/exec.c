@@ -17,7 +17,6 @@ static bool ask_recorder(int link, struct handover *handover)
 {
 	union descriptors_message control = { 0 };
 	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
-	int descriptors[2];
 
 	do {
 		if (!recorder_listens() ||
@@ -25,11 +24,9 @@ static bool ask_recorder(int link, struct handover *handover)
 			return false;
 	} while (poll(&(struct pollfd){ link, POLLIN }, 1, ASK_AGAIN_MS) <= 0);
 	if (recvmsg(link, &message, MSG_CMSG_CLOEXEC) < 0 ||
-	    control.header.cmsg_len != CMSG_LEN(sizeof(descriptors)))
+	    control.header.cmsg_len != CMSG_LEN(sizeof(handover->files)))
 		return false;
-	memcpy(descriptors, CMSG_DATA(&control.header), sizeof(descriptors));
-	handover->memory = descriptors[0];
-	handover->plugin = descriptors[1];
+	memcpy(handover->files, CMSG_DATA(&control.header), sizeof(handover->files));
 	/* Once the recorder is gone, anyone could have answered in its name. */
 	return recorder_listens();
 }
@@ -56,7 +53,8 @@ static const char *replace_emulator(struct thread *thread, const struct image *i
 				    uint64_t signal_mask, char *const *argv, char *const *envp)
 {
 	struct slot *slot = thread->slot;
-	struct handover handover = { -1, -1, slot->pid == slot->tid ? thread->slot_index : -1,
+	struct handover handover = { { -1, -1, -1 },
+				     slot->pid == slot->tid ? thread->slot_index : -1,
 				     signal_mask };
 	const char *obstacle = "the recorder is out of its reach";
 
@@ -68,8 +66,8 @@ static const char *replace_emulator(struct thread *thread, const struct image *i
 					  : "the emulator is out of its reach";
 		slot->in_exec = false;
 	}
-	close(handover.memory);
-	close(handover.plugin);
+	for (int i = 0; i < HANDED_COUNT; i++)
+		close(handover.files[i]);
 	return obstacle;
 }
 

@@ -28,7 +28,7 @@ struct thread {
 
 struct process {
 	struct shared_header *shared;
-	struct shared_settings settings; /* a copy, which no other process can spoil */
+	struct shared_settings settings;
 	int inherited_slot;
 	char program[PAGE]; /* what /proc/self/exe stands for */
 };

@@ -2,7 +2,6 @@
 #include "src/record/emulate/image.h"
 #include "src/record/emulate/plugin/plugin.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,20 +137,22 @@ void start_program(struct thread *thread)
 static bool take_over(const char *argument)
 {
 	struct handover handover;
+	int *files = handover.files;
 	uint64_t name[2];
 
-	if (sscanf(argument, "handover=%d:%d:%d:%" SCNx64 ":%" SCNx64 ":%" SCNx64, &handover.memory,
-		   &handover.plugin, &handover.slot, &handover.signal_mask, &name[0],
-		   &name[1]) != 6)
+	if (sscanf(argument, HANDOVER_FORMAT, &files[HANDED_PLUGIN], &files[HANDED_SETTINGS],
+		   &files[HANDED_MEMORY], &handover.slot, &handover.signal_mask, &name[0],
+		   &name[1]) != 7 ||
+	    pread(files[HANDED_SETTINGS], &process.settings, sizeof(process.settings), 0) !=
+		    sizeof(process.settings))
 		return false;
-	process.shared =
-		mmap(NULL, HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, handover.memory, 0);
-	close(handover.memory);
-	close(handover.plugin);
+	process.shared = mmap(NULL, HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			      files[HANDED_MEMORY], 0);
+	for (int i = 0; i < HANDED_COUNT; i++)
+		close(files[i]);
 	if (process.shared == MAP_FAILED)
 		return false;
 	madvise(process.shared, HEADER_SIZE, MADV_DONTDUMP);
-	process.settings = process.shared->settings;
 	process.inherited_slot = handover.slot;
 	prctl(PR_SET_NAME, name);
 	handover.signal_mask &= ~SIGNALS_OF_GLIBC;

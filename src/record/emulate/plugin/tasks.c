@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 _Thread_local struct thread *this_thread;
@@ -38,7 +39,8 @@ static void bury(void *context)
 
 	this_thread = NULL;
 	LIST_REMOVE(thread, siblings);
-	pthread_mutex_unlock(&thread->slot->thread);
+	syscall(SYS_set_robust_list, NULL, sizeof(struct robust_list_head));
+	life_end(&thread->slot->thread);
 	slot_unmap(thread);
 	free(thread);
 	end_turn();
