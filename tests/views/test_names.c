@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define AS_RECORDED "--demangle no"
+
 static const struct {
 	const char *name, *in_json;
 } names[] = {
@@ -114,15 +116,17 @@ static void spreadsheets_get_no_formulas(void **state)
 
 static void json_keeps_the_names(void **state)
 {
-	json_t *rows = report_rows(""), *events;
+	json_t *rows = report_rows(AS_RECORDED), *events;
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		assert_int_equal(integer_in(find_object(rows, "function", in_json(i)), "calls"), 2);
-	events = json_object_get(parse_json(view("export --format chrome")), "traceEvents");
+	events = json_object_get(parse_json(view("export --format chrome " AS_RECORDED)),
+				 "traceEvents");
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		assert_string_equal(string_in(find_object(events, "name", in_json(i)), "ph"), "B");
-	events = parse_json(text("[%s]", view("events --format json | paste -sd,")));
+	events =
+		parse_json(text("[%s]", view("events --format json " AS_RECORDED " | paste -sd,")));
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		assert_int_equal(integer_in(find_object(events, "function", in_json(i)), "tid"),
 				 100 + i);
