@@ -30,7 +30,7 @@ struct entry {
 
 struct cache {
 	struct record_user user;
-char root[PATH_MAX]; /* "" if the user has none */
+	char root[PATH_MAX]; /* "" if the user has none */
 	pthread_t thread;
 	bool has_thread;
 
@@ -175,22 +175,23 @@ static void save(struct cache *cache, const struct entry *entry)
 {
 	const char *path = cache->root;
 	struct stat folder;
-int root;
+	int root;
 
-mkdir(path, 0700);
-/* A user without a home, such as nobody, has no cache and expects none. */
-if (lstat(path, &folder))
-return;
-/* Root follows nothing that someone else has put there, as in /tmp. */
-if (!cache->user.uid && folder.st_uid) {
-error_set(&cache->failure, PTTRACE_EIO, "%s is another user's, so nothing is saved in it", path);
-return;
-}
-root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	mkdir(path, 0700);
+	/* A user without a home, such as nobody, has no cache and expects none. */
+	if (lstat(path, &folder))
+		return;
+	/* Root follows nothing that someone else has put there, as in /tmp. */
+	if (!cache->user.uid && folder.st_uid) {
+		error_set(&cache->failure, PTTRACE_EIO,
+			  "%s is another user's, so nothing is saved in it", path);
+		return;
+	}
+	root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if ((root < 0 || store(root, entry)) && !cache->failure.code)
 		error_os(&cache->failure, errno, "cannot save %s in %s", entry->path, path);
-if (root >= 0)
-close(root);
+	if (root >= 0)
+		close(root);
 }
 
 static bool take_entry(struct cache *cache, struct entry *entry)

@@ -69,16 +69,16 @@ void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *
 			  const struct perf_trailer *who)
 {
 	static const char suffix[] = " (deleted)";
-const char *deleted = strstr(mapping->path, suffix);
-struct perf_mapping identified = *mapping;
-char path[PATH_MAX];
+	const char *deleted = strstr(mapping->path, suffix);
+	struct perf_mapping identified = *mapping;
+	char path[PATH_MAX];
 
-binaries_identify(session_of(recorder)->binaries, &identified, who->pid);
-/* With a build-id, readers will not mistake a new file at the path for it. */
-if (deleted && !strcmp(deleted, suffix) && identified.build_id.size) {
-snprintf(path, sizeof(path), "%.*s", (int)(deleted - mapping->path), mapping->path);
-identified.path = path;
-}
+	binaries_identify(session_of(recorder)->binaries, &identified, who->pid);
+	/* With a build-id, readers will not mistake a new file at the path for it. */
+	if (deleted && !strcmp(deleted, suffix) && identified.build_id.size) {
+		snprintf(path, sizeof(path), "%.*s", (int)(deleted - mapping->path), mapping->path);
+		identified.path = path;
+	}
 	perf_writer_mmap(recorder->writer, &identified, who);
 }
 

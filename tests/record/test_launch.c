@@ -145,8 +145,8 @@ static void under_sudo_the_cache_is_the_users(void **state)
 	       " -- ./busy'");
 	assert_contains(run_ok("find home/.debug -name elf"), "/busy/");
 	run_ok("HOME=$PWD/home " NATIVE " -- ls");
-assert_contains(run_ok("find home/.debug -name elf"), "/libc.so.6/");
-assert_string_equal(run_ok("find home ! -user 54321"), "");
+	assert_contains(run_ok("find home/.debug -name elf"), "/libc.so.6/");
+	assert_string_equal(run_ok("find home ! -user 54321"), "");
 }
 
 static void planted_links_are_not_followed(void **state)
@@ -158,8 +158,8 @@ static void planted_links_are_not_followed(void **state)
 	assert_fails(run(NATIVE " -o shared/folder/file -- true"), 125, "another user's link");
 	run_ok(NATIVE " -o shared/out -- true");
 	run_ok("ln -s ../private shared/.debug; chown -h " NOBODY " shared/.debug");
-assert_contains(run("HOME=shared " NATIVE " -- true").err, "is another user's");
-assert_string_equal(run_ok("ls -A private; cat private/file"), "file\nprecious\n");
+	assert_contains(run("HOME=shared " NATIVE " -- true").err, "is another user's");
+	assert_string_equal(run_ok("ls -A private; cat private/file"), "file\nprecious\n");
 	run_ok("ln -s private mine; " NATIVE " -o mine/new -- true && test -f private/new");
 }
 

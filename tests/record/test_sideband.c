@@ -55,7 +55,7 @@ static void attaching_finds_what_is_there(void **state)
 	listing = run_ok("perf script -i pttrace.data -D");
 	assert_int_equal(count_of(listing, "PERF_RECORD_COMM: gone:"), 5);
 	assert_contains(listing, "/libc.so.6\n");
-assert_contains(listing, "/gone\n");
+	assert_contains(listing, "/gone\n");
 	run_ok("cmp work $(find .debug -path '*gone*' -name elf | tr ' ' '?')");
 }
 
