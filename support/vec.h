@@ -18,7 +18,7 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 
 /* Makes room for @wanted items in all; false if memory ran out. */
 #define vec_reserve(vec, wanted)                                                                   \
-	((wanted) <= (vec)->capacity ||                                                            \
+	(((vec)->items && (wanted) <= (vec)->capacity) ||                                          \
 	 ((vec)->items = vec_grow((vec)->items, &(vec)->capacity, wanted, sizeof(*(vec)->items)),  \
 	  (vec)->items && (wanted) <= (vec)->capacity))
 

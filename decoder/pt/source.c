@@ -118,18 +118,22 @@ static size_t break_after(const struct aux_stream *stream, uint64_t position)
 	return low;
 }
 
+static const struct aux_break *break_at(const struct aux_stream *stream, size_t index)
+{
+	return index < stream->breaks.count ? &stream->breaks.items[index] : NULL;
+}
+
 static struct job *job_at(const struct pt_source *source, uint64_t position)
 {
 	const struct aux_stream *stream = source->stream;
 	struct job *job = pool_job(source->reader->pool);
-	size_t next = break_after(stream, position);
+	const struct aux_break *next = break_at(stream, break_after(stream, position));
 
 	if (!job)
 		return NULL;
 	job->stream = stream;
 	job->from = position;
-	job->span_end =
-		next < stream->breaks.count ? stream->breaks.items[next].position : stream->size;
+	job->span_end = next ? next->position : stream->size;
 	job->to = position + source->reader->job_size;
 	if (job->to > job->span_end)
 		job->to = job->span_end;
@@ -285,9 +289,7 @@ static int next_batch(struct source *base, struct branch_batch *batch, struct pt
 	const struct aux_stream *stream = source->stream;
 
 	while (!peek_run(source, batch)) {
-		const struct aux_break *next = source->next_break < stream->breaks.count
-						       ? &stream->breaks.items[source->next_break]
-						       : NULL;
+		const struct aux_break *next = break_at(stream, source->next_break);
 
 		if (next && next->position <= source->position) {
 			const place_t *reason =

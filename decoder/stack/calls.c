@@ -293,11 +293,16 @@ static bool is_expected(const struct thread *thread, const place_t *to)
 static void leave_handler(struct thread *thread, size_t base, const place_t *to)
 {
 	const place_t *interrupted = thread->frames.items[base].ret;
+	bool is_direct;
 
 	close_frames(thread, base, 0);
-	if (thread->sp || (to && to == interrupted))
+	/* Only an injected call returns straight to the place, unless that place is the restorer.
+	 */
+	is_direct = to && !(top_of(thread)->flags & FRAME_RESTORER);
+	if (thread->sp || (is_direct && to == interrupted))
 		return;
-	if (to && to == top_of(thread)->ret) /* it was no handler: the kernel moved the thread */
+	if (is_direct &&
+	    to == top_of(thread)->ret) /* it was no handler: the kernel moved the thread */
 		close_frames(thread, top_base(thread), 0);
 	else
 		open_frame(thread, (struct frame){ .ret = interrupted,

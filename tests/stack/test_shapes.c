@@ -67,6 +67,12 @@ SHAPE(two_signals_can_be_delivered_at_once,
       "interrupt restore; resume restore; syscall restore+1; resume main+1; call main+2 a; ret main+2",
       "main(second[signal]() first[signal]() a())[open]")
 
+SHAPE(a_signal_can_arrive_at_the_restorer,
+      MAIN
+      "interrupt main+1; resume first; ret restore; interrupt restore; resume second; ret restore;"
+      "syscall restore+1; resume restore; syscall restore+1; resume main+1; call main+2 a; ret main+2",
+      "main(first[signal]() second[signal]() a())[open]")
+
 #define NESTED_SETJMPS                                                                             \
 	MAIN "call main+1 r; call r+1 setjmp; ret r+1; call r+2 r; call r+1 setjmp; ret r+1;"      \
 	     "call r+3 longjmp; goto longjmp+1 r+1;"
@@ -98,6 +104,7 @@ int main(void)
 		cmocka_unit_test(a_filter_range_is_entered_and_left),
 		cmocka_unit_test(an_interrupt_at_an_entry_is_no_signal),
 		cmocka_unit_test(two_signals_can_be_delivered_at_once),
+		cmocka_unit_test(a_signal_can_arrive_at_the_restorer),
 		cmocka_unit_test(returns_tell_which_recursive_frame_was_meant),
 		cmocka_unit_test(without_returns_that_frame_is_uncertain),
 		cmocka_unit_test(kernel_frames_end_with_their_system_call),
