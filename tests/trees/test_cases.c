@@ -10,7 +10,9 @@
 
 enum {
 	STATIC_BUILD = 3,
-	BUILDS_PROBED = 2, /* of each program, since setting up probes takes long */
+	/* Of each program, to save time; setting up probes takes long. */
+	BUILDS_EMULATED = 4,
+	BUILDS_PROBED = 2,
 };
 
 struct example {
@@ -67,10 +69,12 @@ static void gives_the_reported_tree(void **state)
 	const struct pairing *pairing = *state;
 	const struct example *example = pairing->example;
 	bool is_probed = !strcmp(pairing->engine, "ftrace");
-	unsigned count = is_probed && !getenv("PTTRACE_ALL_BUILDS") ? BUILDS_PROBED : BUILD_COUNT;
+	unsigned count = is_probed ? BUILDS_PROBED : BUILDS_EMULATED;
 	unsigned faults = 0;
 
 	need_engine(pairing->engine);
+	if (getenv("PTTRACE_ALL_BUILDS"))
+		count = BUILD_COUNT;
 	compile("gcc -O2 " LIBRARY_FLAGS " -DENTRY=t_one", CASES "/reload.c", "libone.so");
 	compile("gcc -O1 " LIBRARY_FLAGS " -DENTRY=t_two", CASES "/reload.c", "libtwo.so");
 	for (unsigned i = 0; i < count; i++) {
