@@ -47,7 +47,6 @@ static inline void add_to_sum(struct digest *digest, const struct pttrace_event 
 	sum = &digest->sums.items[digest->sums.count++];
 	sum->event = *event;
 	sum->event.duration = time;
-
 	sum->count = count;
 	sum->shadowed = *latest;
 	*latest = digest->sums.count;
@@ -99,7 +98,6 @@ static inline void add_leave(struct digest *digest, const struct pttrace_event *
 
 void digest_add(struct digest *digest, const struct pttrace_event *event)
 {
-
 	bool has_length = event->kind != PTTRACE_MARKER || view_is_span_end(event);
 
 	if (event->kind == PTTRACE_LEAVE) {

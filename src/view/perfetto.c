@@ -211,6 +211,7 @@ static uint64_t site_number(struct perfetto *out, const struct pttrace_site *sit
 	return number;
 }
 
+/* The key has 26 bits for the symbol and 27 for the site: more than memory could hold. */
 static inline const struct label *frame_fields(struct perfetto *out, const struct symbol *symbol,
 					       unsigned notes, const struct pttrace_site *site)
 {

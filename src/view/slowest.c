@@ -231,6 +231,8 @@ static void print_heading(struct tree *tree, const struct long_call *call, size_
 	at = paint(view, put_rounded(PUT(at, ": "), end->duration), PLAIN);
 	if (end->notes & SHOWN_NOTES)
 		at = PUT(put_notes(PUT(at, " ("), end->notes, ", "), ")");
+	if (end->notes & PTTRACE_SPANS_GAP)
+		at = PUT(at, " (with a gap inside)");
 	view_commit(view, PUT(at, "\n"));
 
 	at = put_signed(put_key(view, "   thread:  "), call->thread->tid);

@@ -146,7 +146,7 @@ static void the_page_runs_nothing(void **state)
 	(void)state;
 	assert_string_equal(
 		in_browser(
-			"",
+			AS_RECORDED,
 			"const cells = [...document.querySelectorAll('td, .frame')].map((e) => e.textContent);"
 			"say(document.scripts.length, document.images.length, document.title == 'taken',"
 			"cells.filter((name) => name.startsWith('\\x3c/script>\\x3cscript>')).length);"),

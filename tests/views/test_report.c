@@ -181,6 +181,7 @@ static void partial_frames_stay_out_of_the_percentiles(void **state)
 	assert_int_equal(integer_in(row, "self_ns"), 1810);
 	assert_int_equal(integer_in(find_object(rows, "function", "[gap]"), "self_ns"), 7000);
 	assert_contains(view("export --format folded"), "f;[gap] 7000\n");
+	assert_contains(view("slowest"), "1. f: 7.50 us (with a gap inside)\n");
 	assert_contains(view("report --histogram f"), "2 more seen only in part");
 }
 
