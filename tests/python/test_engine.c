@@ -1,9 +1,10 @@
-/* Runs on python3, or on the interpreter that $PTTRACE_TEST_PYTHON names. */
+/* Runs on the system's python3, or on the interpreter that $PTTRACE_TEST_PYTHON names. */
 #include "src/record/python/hint.h"
 #include "tests/lib/harness.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SCRIPTS FIXTURES "/python"
 #define RECORD PTTRACE " record --engine python -- "
@@ -65,7 +66,7 @@ static uint64_t info(const char *key)
 static const char *tree(const char *options)
 {
 	return run_ok(PTTRACE " tree -f none %s | sed -E '/^#/d; s/(, | ..\\s)def [^ ]* ..$/\\1@/; "
-			      "s/, @/ *\\//; s/ ..\\s@//; s/Pause\\.|Stack\\.|methods.<locals>.//'",
+			      "s/, @/ *\\//; s/ ..\\s@//; s/Pause\\.|Stack\\.|[a-z]*.<locals>.//'",
 		      options);
 }
 
@@ -131,6 +132,24 @@ static void tasks_are_recorded(void **state)
 	assert_int_equal(info("gaps"), 0);
 }
 
+static void greenlets_are_separate_stacks(void **state)
+{
+	(void)state;
+	if (run("%s -c 'import greenlet'", python).status)
+		skip_because("this Python has no greenlet module");
+	live("greenlets", 0);
+	assert_contains(tree("-H greenlet.switch"), "} /* <module>: suspended */\n"
+						    "ping(); /* suspended */\n"
+						    "pong(); /* suspended */\n"
+						    "ping() { /* resumed */\n"
+						    "  mark();\n"
+						    "} /* ping */\n"
+						    "<module>() { /* resumed */\n");
+	assert_int_equal(calls_of("greenlets"), 1);
+	assert_int_equal(count_of(tree(""), "<module>() { /* resumed"), 1);
+	assert_int_equal(info("gaps"), 0);
+}
+
 static void children_are_recorded(void **state)
 {
 	(void)state;
@@ -157,6 +176,24 @@ static void a_sudden_end_loses_nothing(void **state)
 	assert_int_equal(calls_of("mark"), 1000);
 	live("dies_asleep", 128 + 14);
 	assert_true(column_of("dies_asleep", 4) >= 200000000);
+}
+
+static void times_are_on_the_monotonic_clock(void **state)
+{
+	enum {
+		SLACK_NS = 2000
+	};
+	char *told = (char *)live("tells_time", 0).out;
+	char *logged =
+		(char *)run_ok(PTTRACE " events -F time.monotonic_ns | cut -f 1 | tail -n +2");
+
+	(void)state;
+	for (int i = 0; i < 2000; i++) {
+		uint64_t enter = strtoull(logged, &logged, 10),
+			 leave = strtoull(logged, &logged, 10);
+
+		assert_in_range(strtoull(told, &told, 10), enter - SLACK_NS, leave + SLACK_NS);
+	}
 }
 
 static void the_program_sees_no_change(void **state)
@@ -223,8 +260,10 @@ int main(void)
 		cmocka_unit_test(every_way_to_start_is_recorded),
 		cmocka_unit_test(threads_are_recorded),
 		cmocka_unit_test(tasks_are_recorded),
+		cmocka_unit_test(greenlets_are_separate_stacks),
 		cmocka_unit_test(children_are_recorded),
 		cmocka_unit_test(a_sudden_end_loses_nothing),
+		cmocka_unit_test(times_are_on_the_monotonic_clock),
 		cmocka_unit_test(the_program_sees_no_change),
 		cmocka_unit_test(the_program_outlives_the_recorder),
 		cmocka_unit_test(deep_recursion_is_followed),
@@ -235,6 +274,6 @@ int main(void)
 
 	python = getenv("PTTRACE_TEST_PYTHON");
 	if (!python)
-		python = "python3";
+		python = access("/usr/bin/python3", X_OK) == 0 ? "/usr/bin/python3" : "python3";
 	return cmocka_run_group_tests(tests, find_interpreter, leave_scratch);
 }

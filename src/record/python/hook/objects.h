@@ -35,6 +35,23 @@ static inline const PyMethodDef *c_definition(PyObject *callable)
 	return NULL;
 }
 
+static inline PyObject *code_of(PyObject *frame)
+{
+	PyObject *code = PyFrame_GetCode(frame);
+
+	Py_DecRef(code); /* the frame holds it */
+	return code;
+}
+
+/* Borrowed; its callee keeps it alive. */
+static inline PyObject *caller_of(PyObject *frame)
+{
+	PyObject *caller = frame ? PyFrame_GetBack(frame) : NULL;
+
+	Py_DecRef(caller);
+	return caller;
+}
+
 /* A new reference, or NULL. @object may be NULL. */
 PyObject *attribute(PyObject *object, const char *name);
 

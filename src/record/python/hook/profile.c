@@ -61,14 +61,6 @@ static int last_instruction(PyObject *frame)
 	return PyFrame_GetLasti(frame);
 }
 
-static PyObject *code_of(PyObject *frame)
-{
-	PyObject *code = PyFrame_GetCode(frame);
-
-	Py_DecRef(code); /* the frame holds it */
-	return code;
-}
-
 static void enter_code(struct tracer *tracer, PyObject *frame)
 {
 	struct name *name = name_of_code(&tracer->names, code_of(frame));
@@ -77,19 +69,28 @@ static void enter_code(struct tracer *tracer, PyObject *frame)
 	tracer_enter(tracer, name, resumed ? PTTRACE_RESUMED : 0);
 }
 
+/* When a generator catches what was thrown through `yield from` or `await`, and returns, 3.11
+ * resumes the one that waited for it with no event. */
+static void resume_unreported(struct tracer *tracer, PyObject *frame)
+{
+	if (frame && !tracer_is_in(tracer, frame))
+		tracer_enter(tracer, name_of_code(&tracer->names, code_of(frame)), PTTRACE_RESUMED);
+}
+
 static void leave_code(struct tracer *tracer, PyObject *frame, PyObject *result)
 {
-	const struct name *name =
-		tracer->frames.count ? tracer->frames.items[tracer->frames.count - 1] : NULL;
+	const struct name *name = tracer_innermost(tracer);
 	PyObject *code = code_of(frame);
-	uint16_t notes = 0;
 
-	if (!result)
-		notes = PTTRACE_UNWOUND;
-	else if (name && name->code == code && name->opcodes &&
-		 name->opcodes[last_instruction(frame)] != OPCODE_RETURN_VALUE)
-		notes = PTTRACE_SUSPENDED;
-	tracer_leave_code(tracer, code, notes);
+	if (!result || !name || name->code != code || !name->opcodes) {
+		tracer_leave_code(tracer, code, result ? 0 : PTTRACE_UNWOUND);
+	} else if (name->opcodes[last_instruction(frame)] != OPCODE_RETURN_VALUE) {
+		tracer_leave_code(tracer, code, PTTRACE_SUSPENDED);
+	} else {
+		tracer_leave_code(tracer, code, 0);
+		if (interpreter.minor == 11 && !checks_stacks)
+			resume_unreported(tracer, caller_of(frame));
+	}
 }
 
 static void on_c_event(struct tracer *tracer, int what, PyObject *callable)

@@ -36,13 +36,14 @@ static void spare_record(void)
 	PyMem_SetAllocator(PYMEM_DOMAIN_RAW, &allocator);
 }
 
-static bool is_compiled_file(PyObject *path)
+/* A program can raise any audit event, with any arguments. */
+static bool first_matches(PyObject *arguments, const char *glob)
 {
-	char *text = text_of(path);
-	bool is_compiled = text && fnmatch("*.pyc", text, 0) == 0;
+	char *text = PyTuple_Size(arguments) > 0 ? text_of(PyTuple_GetItem(arguments, 0)) : NULL;
+	bool matches = text && fnmatch(glob, text, 0) == 0;
 
 	free(text);
-	return is_compiled;
+	return matches;
 }
 
 /* Source from a file, from -c or from an embedding program begins with an exec in no frame. */
@@ -51,7 +52,7 @@ static bool begins_program(const char *event, PyObject *arguments)
 	if (strcmp(event, "exec") == 0)
 		return Py_IsInitialized() && !PyEval_GetFrame();
 	if (strcmp(event, "cpython.run_file") == 0)
-		return is_compiled_file(PyTuple_GetItem(arguments, 0));
+		return first_matches(arguments, "*.pyc");
 	return strcmp(event, "cpython.run_module") == 0 || strcmp(event, "cpython.run_stdin") == 0;
 }
 
@@ -68,6 +69,9 @@ static void start(void)
 static int on_audit(const char *event, PyObject *arguments, void *context)
 {
 	(void)context;
+	if (Py_IsInitialized() && strcmp(event, "import") == 0 &&
+	    first_matches(arguments, "greenlet*"))
+		checks_stacks = true;
 	if (strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) {
 		spare_record();
 	} else if (PyInterpreterState_Get() != PyInterpreterState_Main()) {

@@ -5,6 +5,7 @@
 #define C_MODULE "[built-in]"
 
 __thread struct tracer *ready_tracer;
+_Atomic bool checks_stacks;
 
 /* Set once the thread has ended or could not be recorded. */
 static __thread bool given_up;
@@ -27,7 +28,7 @@ static void log_open(struct tracer *tracer, struct name *name, uint16_t notes)
 
 static void pop(struct tracer *tracer)
 {
-	tracer->frames.items[--tracer->frames.count]->open_frames--;
+	tracer->frames.items[--tracer->frames.count].name->open_frames--;
 }
 
 static void close_frame(struct tracer *tracer, uint16_t notes)
@@ -56,7 +57,7 @@ void tracer_lose_track(const char *reason)
 
 void tracer_enter(struct tracer *tracer, struct name *name, uint16_t notes)
 {
-	if (!name || !vec_push(&tracer->frames, name)) {
+	if (!name || !vec_push(&tracer->frames, (struct frame){ name, tracer->running })) {
 		tracer_lose_track("out of memory");
 		return;
 	}
@@ -70,7 +71,9 @@ void tracer_enter(struct tracer *tracer, struct name *name, uint16_t notes)
 
 static bool is_innermost(const struct tracer *tracer, const void *key)
 {
-	return tracer->frames.count && tracer->frames.items[tracer->frames.count - 1]->key == key;
+	const struct name *name = tracer_innermost(tracer);
+
+	return name && name->key == key;
 }
 
 void tracer_leave_code(struct tracer *tracer, PyObject *code, uint16_t notes)
@@ -78,7 +81,7 @@ void tracer_leave_code(struct tracer *tracer, PyObject *code, uint16_t notes)
 	if (is_innermost(tracer, code))
 		close_frame(tracer, notes);
 	else
-		tracer_lose_track("Python switched stacks");
+		tracer_lose_track("Python left out a call or a return");
 }
 
 void tracer_leave_c(struct tracer *tracer, const PyMethodDef *definition, uint16_t notes)
@@ -88,29 +91,50 @@ void tracer_leave_c(struct tracer *tracer, const PyMethodDef *definition, uint16
 		close_frame(tracer, notes);
 }
 
-/* Opens the frames that the thread has already. */
-static void find_frames(struct tracer *tracer, bool without_innermost)
+/* Opens @innermost, which may be NULL, below all its callers. */
+static void open_stack(struct tracer *tracer, PyObject *innermost, uint16_t notes)
 {
-	VEC(PyObject *) codes = { 0 };
-	PyObject *frame = PyEval_GetFrame();
+	VEC(PyObject *) stack = { 0 };
+	PyObject *frame = innermost;
 
-	for (Py_IncRef(frame); frame && vec_reserve(&codes, codes.count + 1);) {
-		PyObject *caller = PyFrame_GetBack(frame);
-
-		codes.items[codes.count++] = PyFrame_GetCode(frame);
-		Py_DecRef(frame);
-		frame = caller;
+	while (frame && vec_push(&stack, frame))
+		frame = caller_of(frame);
+	while (stack.count && ready_tracer) {
+		frame = stack.items[--stack.count];
+		tracer->running = frame;
+		tracer_enter(tracer, name_of_code(&tracer->names, code_of(frame)), notes);
 	}
-	Py_DecRef(frame);
-	while (codes.count) {
-		PyObject *code = codes.items[--codes.count];
+	tracer->running = NULL;
+	vec_free(&stack);
+}
 
-		if (ready_tracer && (codes.count || !without_innermost))
-			tracer_enter(tracer, name_of_code(&tracer->names, code),
-				     PTTRACE_ENTERED_EARLIER);
-		Py_DecRef(code);
+bool tracer_is_in(const struct tracer *tracer, PyObject *frame)
+{
+	if (!tracer->frames.count || !frame)
+		return !tracer->frames.count && !frame;
+
+	const struct frame *top = &tracer->frames.items[tracer->frames.count - 1];
+
+	if (top->object)
+		return top->object == frame;
+	/* It began before stacks were checked. */
+	if (!top->name->code && tracer->frames.count > 1)
+		top--;
+	return top->name->code == code_of(frame);
+}
+
+/* Makes the logged frames those of the stack that is running; new ones get @notes. */
+static void follow_stack(struct tracer *tracer, bool entering_code, uint16_t notes)
+{
+	PyObject *running = PyEval_GetFrame();
+	PyObject *innermost = entering_code ? caller_of(running) : running;
+
+	if (!tracer_is_in(tracer, innermost)) {
+		while (tracer->frames.count)
+			close_frame(tracer, PTTRACE_SUSPENDED);
+		open_stack(tracer, innermost, notes);
 	}
-	vec_free(&codes);
+	tracer->running = checks_stacks ? running : NULL;
 }
 
 static struct tracer *take_tracer(bool *is_first)
@@ -157,7 +181,7 @@ static struct tracer *begin_child(struct tracer *tracer)
 		return NULL;
 	names_forget_places(&tracer->names);
 	for (size_t i = 0; i < tracer->frames.count; i++)
-		log_open(tracer, tracer->frames.items[i], PTTRACE_INHERITED);
+		log_open(tracer, tracer->frames.items[i].name, PTTRACE_INHERITED);
 	return tracer;
 }
 
@@ -166,6 +190,7 @@ struct tracer *tracer_prepare(bool entering_code)
 	if (given_up)
 		return NULL;
 
+	uint16_t notes = ready_tracer ? PTTRACE_RESUMED : PTTRACE_ENTERED_EARLIER;
 	struct tracer *tracer = pthread_getspecific(tracers.key);
 
 	if (!tracer)
@@ -174,8 +199,8 @@ struct tracer *tracer_prepare(bool entering_code)
 		tracer = begin_child(tracer);
 	ready_tracer = tracer;
 	given_up = !tracer;
-	if (tracer && !tracer->frames.count)
-		find_frames(tracer, entering_code);
+	if (tracer)
+		follow_stack(tracer, entering_code, notes);
 	return ready_tracer;
 }
 

@@ -5,8 +5,15 @@
 #include "src/record/python/hook/sender.h"
 #include "support/vec.h"
 
+struct frame {
+	struct name *name;
+	/* CPython's frame, or for a C function its caller's. NULL unless stacks are checked. */
+	const PyObject *object;
+};
+
 struct tracer {
-	VEC(struct name *) frames;
+	VEC(struct frame) frames;
+	const PyObject *running; /* the .object for a frame that begins now */
 	struct names names;
 	struct sender sender;
 	struct tracer *next;
@@ -17,6 +24,10 @@ struct tracer {
 /* NULL unless the thread's frames are known and logged. */
 extern __thread struct tracer *ready_tracer __attribute__((tls_model("initial-exec")));
 
+/* Set once the program can switch stacks unseen. Each event is then checked against the real one.
+ */
+extern _Atomic bool checks_stacks;
+
 bool tracers_init(void);
 
 struct tracer *tracer_prepare(bool entering_code);
@@ -25,8 +36,17 @@ struct tracer *tracer_prepare(bool entering_code);
  * at hand is the start of the thread's innermost frame. */
 static inline struct tracer *tracer_get(bool entering_code)
 {
-	return ready_tracer ? ready_tracer : tracer_prepare(entering_code);
+	return ready_tracer && !checks_stacks ? ready_tracer : tracer_prepare(entering_code);
 }
+
+/* NULL if the thread has no frames. */
+static inline struct name *tracer_innermost(const struct tracer *tracer)
+{
+	return tracer->frames.count ? tracer->frames.items[tracer->frames.count - 1].name : NULL;
+}
+
+/* Whether @frame, which may be NULL, is the innermost Python frame that was logged. */
+bool tracer_is_in(const struct tracer *tracer, PyObject *frame);
 
 /* @name is NULL if memory ran out. */
 void tracer_enter(struct tracer *tracer, struct name *name, uint16_t notes);
