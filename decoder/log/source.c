@@ -225,7 +225,8 @@ static inline bool read_branch(struct log *log, struct position *at, uint8_t tag
 
 	if (!branch->to && needs_target(kind))
 		return become_gap(log, branch, at->to);
-	if (kind == BRANCH_RETURN && tag & LOG_HAS_FROM && !branch->from)
+	if (kind == BRANCH_RETURN && !branch->from &&
+	    (tag & LOG_HAS_FROM || (log->in_unknown_code && !branch->to)))
 		return become_gap(log, branch, at->from - 1);
 	log->in_unknown_code = false;
 	return true;
