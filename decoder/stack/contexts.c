@@ -34,7 +34,7 @@ struct context *contexts_find(const struct contexts *contexts, uint64_t key)
 	return contexts ? map_get(&contexts->by_key, key) : NULL;
 }
 
-static bool context_equals(const struct context *context, const struct frame *frames, size_t count)
+bool context_equals(const struct context *context, const struct frame *frames, size_t count)
 {
 	if (context->count != count)
 		return false;
@@ -79,9 +79,8 @@ static bool add_copies(struct contexts **store, const struct context *like,
 	if (!contexts && !(contexts = *store = calloc(1, sizeof(*contexts))))
 		return false;
 	for (context = contexts_find(contexts, key); context; context = context->next, shapes++) {
-		if (context_equals(context, frames, count)) {
+		if (context->tid == like->tid && context_equals(context, frames, count)) {
 			context->copies += like->copies;
-			context->tid = like->tid;
 			return true;
 		}
 		last = context;

@@ -7,7 +7,7 @@
 struct context {
 	struct context *next; /* with the same key, and newer */
 	uint64_t key;
-	int32_t tid; /* that last suspended it */
+	int32_t tid; /* that suspended it */
 	size_t copies;
 	size_t count;
 	struct frame frames[]; /* from the bottom one */
@@ -25,6 +25,8 @@ bool contexts_copy(struct contexts **copy, const struct contexts *contexts);
 
 /* The oldest context with this key. Accepts NULL. */
 struct context *contexts_find(const struct contexts *contexts, uint64_t key);
+
+bool context_equals(const struct context *context, const struct frame *frames, size_t count);
 
 /* Takes away one copy, which may free the context. */
 void contexts_drop(struct contexts *contexts, struct context *context);

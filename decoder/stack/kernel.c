@@ -56,8 +56,9 @@ void on_resume(struct thread *thread, const place_t *to)
 	const place_t *stopped_at = thread->stopped_at;
 	const struct frame *top = top_of(thread);
 
-	if (top->flags & FRAME_RESTORER &&
-	    (thread->stop_kind == STOP_SYSCALL || goes_on(top->ret, to))) {
+	/* 32-bit code makes its system call with int, which looks like an interrupt. */
+	if (top->flags & FRAME_RESTORER && (thread->stop_kind == STOP_SYSCALL ||
+					    (!goes_on(stopped_at, to) && !may_be_entry(to)))) {
 		stopped_at = top->ret;
 		thread->frames.count--;
 	}

@@ -193,6 +193,18 @@ static void add_contexts(struct thread *thread, struct context *first, const pla
 					context);
 }
 
+/* The thread's own stack is none, since a switch goes elsewhere; nor is an equal stack. */
+static bool has_rival(const struct builder *builder, const struct candidate *choice)
+{
+	for (size_t i = 0; i < builder->candidates.count; i++) {
+		const struct context *other = builder->candidates.items[i].context;
+
+		if (other && !context_equals(other, choice->frames, choice->context->count))
+			return true;
+	}
+	return false;
+}
+
 /* After a guess, each context that fitted may be the other from then on. Returns confirm frames. */
 static void mark_doubt(const struct builder *builder, const struct candidate *choice, bool is_guess)
 {
@@ -240,9 +252,7 @@ static const struct candidate *choose_context(struct thread *thread,
 	verdict = scout_choose(thread, &choice);
 	if (verdict == VERDICT_NONE_FITS || !choice->context)
 		return NULL;
-	/* A tie with the thread's own stack is none: a switch goes elsewhere. */
-	mark_doubt(builder, choice,
-		   verdict == VERDICT_GUESS && builder->candidates.items[1].context);
+	mark_doubt(builder, choice, verdict == VERDICT_GUESS && has_rival(builder, choice));
 	return choice;
 }
 
