@@ -30,7 +30,7 @@ void need_probes(void)
 void build_fixture(const char *name)
 {
 	if (access(name, X_OK))
-		run_ok("gcc -O2 -D_GNU_SOURCE -pthread " OWN "/%s.[cs] -o %s", name, name);
+		run_ok("gcc -O2 -pthread " OWN "/%s.[cs] -o %s", name, name);
 }
 
 struct outcome record_act(const char *options, const char *arguments)

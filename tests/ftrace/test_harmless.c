@@ -64,7 +64,7 @@ static void the_leak_checker_still_works(void **state)
 {
 	(void)state;
 	need_probes();
-	run_ok("gcc -O2 -fsanitize=leak -D_GNU_SOURCE " OWN "/acts.c -o checked");
+	run_ok("gcc -O2 -fsanitize=leak " OWN "/acts.c -o checked");
 	assert_string_equal(
 		run_ok("env -u ASAN_OPTIONS -u LSAN_OPTIONS " RECORD "-- ./checked fib 5"), "5\n");
 	assert_int_equal(calls_of("fib"), 15);
@@ -103,11 +103,11 @@ static void attaches_to_a_server_for_a_second(void **state)
 	run_ok(RECORD "-p %d --duration 1s", pid);
 	assert_int_equal(count_probes(pid, "server"), 0);
 	assert_int_equal(finish_job(server), 0);
-	assert_contains(tree_of("handle"), "handle() {\n"
-					   "  read();\n"
-					   "  answer();\n"
-					   "  write();\n"
-					   "} /* handle */\n");
+	assert_contains(tree_of("respond"), "respond() {\n"
+					    "  read();\n"
+					    "  answer();\n"
+					    "  write();\n"
+					    "} /* respond */\n");
 	assert_int_equal(gap_count(), 0);
 }
 
@@ -157,7 +157,7 @@ static void other_runs_and_other_processes_are_left_alone(void **state)
 	assert_int_equal(finish_job(first), 0);
 	assert_int_equal(finish_job(bystander), 0);
 	assert_int_equal(calls_of("pthread_join"), 6);
-	assert_int_equal(calls_of("answer"), calls_of("handle"));
+	assert_int_equal(calls_of("answer"), calls_of("respond"));
 }
 
 static void the_program_runs_on_after_the_duration(void **state)

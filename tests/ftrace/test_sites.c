@@ -117,8 +117,7 @@ static void check_program(const char *program, size_t least)
 static void sites_lie_on_safe_instructions(void **state)
 {
 	(void)state;
-	run_ok("gcc -O2 -static -D_GNU_SOURCE " OWN
-	       "/server.c -o static && strip static -o stripped");
+	run_ok("gcc -O2 -static " OWN "/server.c -o static && strip static -o stripped");
 	check_program("static", 2000);
 	check_program("stripped", 2000);
 	check_program("/bin/sh", 1000);

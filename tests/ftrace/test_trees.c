@@ -111,7 +111,7 @@ static void probes_a_stripped_program_in_a_path_with_spaces(void **state)
 	run_ok("strip -R .note.gnu.build-id acts -o 'no names' && " RECORD
 	       "-- './no names' fib 10");
 	assert_int_equal(
-		calls_of(run_ok("nm acts | sed -n 's/^0*\\(.*\\) T fib$/no names+0x\\1/p' | "
+		calls_of(run_ok("nm acts | sed -n 's/^0*\\(.*\\) t fib$/no names+0x\\1/p' | "
 				"tr -d '\\n'")),
 		177);
 }

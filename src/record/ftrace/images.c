@@ -175,7 +175,7 @@ static int too_large(const struct images *images, const struct image *image,
 {
 	return error_set(
 		error, PTTRACE_ELIMIT,
-		"%s %s more than %d probe sites, which would take minutes to set up; choose functions with --only GLOB, or use --engine emulate",
+		"%s %s more than %d probe sites, which take too long to set up; choose functions with --only GLOB, or use --engine emulate",
 		image->binary.label->path,
 		images->uprobes->sites.count ? "and the files before it need" : "needs",
 		SITES_MOST);
