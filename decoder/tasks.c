@@ -227,6 +227,11 @@ void tasks_free(struct tasks *tasks)
 	free(tasks);
 }
 
+size_t tasks_cpu_count(const struct tasks *tasks)
+{
+	return tasks ? tasks->cpus.count : 0;
+}
+
 const struct thread_life *tasks_life(const struct tasks *tasks, int32_t tid, uint64_t time)
 {
 	const struct thread *thread = find_thread(tasks, tid);
@@ -251,7 +256,7 @@ struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cp
 	const struct turn *turns;
 	size_t count = 0, low = 0;
 
-	if (tasks && cpu >= 0 && (size_t)cpu < tasks->cpus.count)
+	if (cpu >= 0 && (size_t)cpu < tasks_cpu_count(tasks))
 		count = tasks->cpus.items[cpu].turns.count;
 	if (!count || (tasks->cpus.items[cpu].is_shared && !recording->timed))
 		return (struct cpu_turn){ -1, -1, 0, UINT64_MAX };

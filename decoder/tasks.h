@@ -40,5 +40,8 @@ int tasks_replay(struct recording *recording, const struct sideband *record,
 		 struct pttrace_error *error);
 void tasks_free(struct tasks *tasks);
 
+/* One more than the highest CPU that a record named. */
+size_t tasks_cpu_count(const struct tasks *tasks);
+
 /* The thread that had the id at @time, or else the first to get it. NULL if none ever did. */
 const struct thread_life *tasks_life(const struct tasks *tasks, int32_t tid, uint64_t time);

@@ -118,7 +118,7 @@ static int read_file_form(struct scan *scan, const struct file_header *header)
 		return -1;
 	/* The size is written last, so a killed recorder leaves it at 0. */
 	if (!data.size || !is_in_file(scan, data)) {
-		scan->is_cut_short = true;
+		scan->is_cut_short = scan->lacks_records = true;
 		return scan_records(scan, data.offset, file_size);
 	}
 	if (header->size >= sizeof(*header) && read_features(scan, header, &budget) < 0)
@@ -163,6 +163,7 @@ int perfdata_read(struct recording *recording, struct pttrace_error *error)
 	struct scan scan = { recording, error };
 	bool failed = read_file(&scan) < 0 || settle_setup(&scan) < 0 ||
 		      replay_sideband(&scan) < 0 || build_streams(&scan) < 0 ||
+		      mark_uneven_edges(&scan) < 0 ||
 		      scan_allocated(&scan, warn_of_losses(&scan)) < 0;
 
 	vec_free(&scan.event_types);

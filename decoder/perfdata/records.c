@@ -250,6 +250,7 @@ int scan_records(struct scan *scan, uint64_t from, uint64_t to)
 	free(window);
 	if (result != 0)
 		return result < 0 ? -1 : 0;
+	scan->lacks_records = true;
 	if (to == scan->recording->file_size) {
 		scan->is_cut_short = true;
 		return 0;

@@ -82,6 +82,7 @@ struct scan {
 	VEC(struct aux_stop) stops;
 	uint64_t lost_records;
 	bool is_cut_short;
+	bool lacks_records; /* at its end, for being cut short or damaged */
 
 	struct ZSTD_DCtx_s *zstd;
 	VEC(uint8_t) inflated; /* begins with a record that is not yet whole */
@@ -122,6 +123,9 @@ int settle_setup(struct scan *scan);
 
 /* streams.c: needs the setup and the replayed sideband. */
 int build_streams(struct scan *scan);
+
+/* edges.c: needs the streams. */
+int mark_uneven_edges(struct scan *scan);
 
 /* overlap.c: if @next repeats the end of @last, trims both so that they join, and returns 1. */
 int join_snapshots(struct scan *scan, struct aux_piece *last, struct aux_piece *next);

@@ -160,6 +160,42 @@ static void snapshots_that_do_not_meet_have_a_break(void **state)
 	vec_free(&trace);
 }
 
+static void every_cpu_of_a_cut_file_ends_in_a_break(void **state)
+{
+	struct perf_file file = { .per_cpu = true, .is_unfinished = true };
+	const struct recording *recording;
+
+	(void)state;
+	add_switch(&file, 0, ON_CPU(0, 10));
+	add_switch(&file, 0, ON_CPU(2, 20));
+	add_trace_text(&file, 0, "abcdefgh", ON_CPU(0, 30));
+	recording = open_built(&file);
+	assert_int_equal(recording->streams.count, 2);
+	assert_string_equal(stream_text(recording, 0), "abcdefgh|recording cut short|");
+	assert_string_equal(stream_text(recording, 1), "|recording cut short|");
+	assert_int_equal(recording->streams.items[1].cpu, 2);
+}
+
+#define SYNC_AT(tsc) PSB_BYTES "\x19" tsc "\0\0\0\0\0\0\x02\x23"
+
+static void a_ring_that_reaches_less_far_back_begins_with_a_break(void **state)
+{
+	static const char earliest[] = "rest" SYNC_AT("\x10"), later[] = "rest" SYNC_AT("\x20"),
+			  never_full[] = SYNC_AT("\x30");
+	struct perf_file file = { .per_cpu = true, .snapshot = true };
+	const struct aux_stream *streams;
+
+	(void)state;
+	add_trace(&file, 0, later, sizeof(later), ON_CPU(0, 100));
+	add_trace(&file, 0, earliest, sizeof(earliest), ON_CPU(1, 100));
+	add_trace(&file, 0, never_full, sizeof(never_full), ON_CPU(2, 100));
+	streams = open_built(&file)->streams.items;
+	assert_int_equal(streams[0].breaks.count, 1);
+	assert_int_equal(streams[0].breaks.items[0].position, 0);
+	assert_int_equal(streams[0].first_time, 0x10);
+	assert_int_equal(streams[1].breaks.count + streams[2].breaks.count, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -170,6 +206,8 @@ int main(void)
 		cmocka_unit_test(a_reused_thread_id_gets_a_stream_for_each_life),
 		cmocka_unit_test(overlapping_snapshots_give_each_byte_once),
 		cmocka_unit_test(snapshots_that_do_not_meet_have_a_break),
+		cmocka_unit_test(every_cpu_of_a_cut_file_ends_in_a_break),
+		cmocka_unit_test(a_ring_that_reaches_less_far_back_begins_with_a_break),
 	};
 
 	return run_in_scratch(tests);
