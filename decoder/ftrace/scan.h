@@ -24,14 +24,17 @@ static inline size_t scan_left(const struct scan *scan)
 	return (size_t)(scan->end - scan->at);
 }
 
-/* Returns how many it passed. */
+/* Returns how many it passed. Text from a web page or a mail has no-break spaces. */
 static inline size_t scan_blanks(struct scan *scan)
 {
-	const char *start = scan->at;
-
-	while (scan->at < scan->end && is_blank(*scan->at))
-		scan->at++;
-	return (size_t)(scan->at - start);
+	for (size_t count = 0;; count++) {
+		if (scan->at < scan->end && is_blank(*scan->at))
+			scan->at++;
+		else if (scan_left(scan) >= 2 && scan->at[0] == '\xc2' && scan->at[1] == '\xa0')
+			scan->at += 2;
+		else
+			return count;
+	}
 }
 
 static inline void scan_trim_end(struct scan *scan)

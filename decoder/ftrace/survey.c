@@ -140,7 +140,7 @@ static int note_line(struct survey *survey, const struct line *line, struct pttr
 {
 	switch (line->kind) {
 	case LINE_UNKNOWN:
-		if (has_events(survey) && !survey->unknown_lines++)
+		if ((has_events(survey) || *survey->tracer) && !survey->unknown_lines++)
 			survey->first_odd_line = survey->line_number;
 		return 0;
 	case LINE_TRACER:

@@ -101,7 +101,8 @@ static const struct text_frame *top_of(const struct text_lane *lane)
 static bool close_lost(struct text_window *window, struct text_lane *lane, uint32_t indent)
 {
 	while (top_of(lane) && top_of(lane)->indent >= indent)
-		if (!add_close(window, lane, NO_DURATION, PTTRACE_UNCERTAIN))
+		if (!add_close(window, lane, NO_DURATION,
+ lane->after_gap ? PTTRACE_LOST_IN_GAP : PTTRACE_UNCERTAIN))
 			return false;
 	return true;
 }
@@ -162,24 +163,14 @@ static bool add_return(struct text_window *window, struct text_lane *lane, const
 	return add_close(window, lane, line->has_duration ? line->duration : NO_DURATION, 0);
 }
 
-/* An interrupt just before a return is printed at the depth of the call that is still open. */
-static bool may_be_interrupt(struct scan name)
-{
-	static const char *const parts[] = { "irq", "IRQ", "sysvec", "interrupt" };
-
-	for (size_t i = 0; i < COUNT_OF(parts); i++)
-		if (memmem(name.at, scan_left(&name), parts[i], strlen(parts[i])))
-			return true;
-	return false;
-}
-
+/* What interrupts or preempts a return is printed at the depth of the call that is still open. So
+ * only after a gap does a call at the same depth mean that a return is missing. */
 static bool add_call(struct text_window *window, struct text_lane *lane, const struct line *line)
 {
-	const struct text_frame *top = top_of(lane);
-
-	if (window->context.recording->text->indented && top && top->indent >= line->indent &&
-	    !close_lost(window, lane, line->indent + may_be_interrupt(line->text)))
+	if (window->context.recording->text->indented &&
+	    !close_lost(window, lane, line->indent + !lane->after_gap))
 		return false;
+	lane->after_gap = false;
 	lane->clock = later(lane->clock, line->time);
 	if (!line->has_time && !top_of(lane))
 		lane->clock = later(lane->clock, window->latest);
@@ -236,6 +227,7 @@ static bool add_gap(struct text_window *window, struct text_lane *lane)
 
 	if (lane->steps.count && lane->steps.items[lane->steps.count - 1].branch.kind == BRANCH_GAP)
 		return true;
+	lane->after_gap = true;
 	gap.branch.to = place_printf(window->context.places, KERNEL_GAP_REASON);
 	if (!gap.branch.to || !add_step(window, lane, gap))
 		return false;

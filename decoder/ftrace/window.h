@@ -27,6 +27,7 @@ struct text_lane {
 	uint64_t clock;
 	uint64_t floor; /* the time of the last step handed out */
 	bool begun;     /* steps were handed out */
+	bool after_gap; /* no call has begun since */
 	VEC(struct text_frame) frames, spans;
 	VEC(struct text_step) steps;
 };

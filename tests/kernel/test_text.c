@@ -156,14 +156,14 @@ static void newer_kernels_and_markers(void **state)
 }
 
 /* The kernel has counted the return before it records it. */
-static void interrupt_just_before_a_return(void **state)
+static void preempted_just_before_a_return(void **state)
 {
 	(void)state;
 	assert_string_equal(tree_of(" 0)               |  a() {\n"
 				    " 0)   0.100 us    |    b();\n"
-				    " 0)   0.100 us    |  irq_enter_rcu();\n"
+				    " 0)   0.100 us    |  pick_next_task();\n"
 				    " 0)   5.000 us    |  } /* a */\n"),
-			    "a() {\n  b();\n  irq_enter_rcu();\n} /* a */\n");
+			    "a() {\n  b();\n  pick_next_task();\n} /* a */\n");
 }
 
 static void lost_events_are_a_gap(void **state)
@@ -349,7 +349,7 @@ int main(void)
 		cmocka_unit_test(begins_and_ends_mid_stack),
 		cmocka_unit_test(only_returns_above_a_threshold),
 		cmocka_unit_test(newer_kernels_and_markers),
-		cmocka_unit_test(interrupt_just_before_a_return),
+		cmocka_unit_test(preempted_just_before_a_return),
 		cmocka_unit_test(lost_events_are_a_gap),
 		cmocka_unit_test(says_what_is_wrong),
 		cmocka_unit_test(every_layout_keeps_exact_durations),

@@ -7,7 +7,7 @@ struct cpu_buffer;
 
 /* Set @formats, and zero the rest. */
 struct kernel_buffers {
-	const struct kernel_formats *formats;
+	struct kernel_formats *formats;
 	VEC(struct cpu_buffer) cpus;
 	struct kbuffer *parser;
 	uint64_t losses; /* how often a buffer overflowed */

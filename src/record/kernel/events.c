@@ -9,6 +9,8 @@
 
 /* In common_flags: hard interrupt, soft interrupt and NMI. */
 #define CONTEXT_FLAGS 0x58
+/* In common_preempt_count; the rest counts migrate_disable(). */
+#define PREEMPT_COUNT_MASK 0x0f
 
 #define PREEMPT_OPTION "CONFIG_PREEMPT_TRACER"
 #define IRQS_OPTION "CONFIG_IRQSOFF_TRACER"
@@ -56,6 +58,7 @@ struct kernel_formats {
 	struct tep_handle *tep;
 	struct tep_event_filter *filter;
 	enum kernel_event_kind filtered;
+	bool count_is_raised;
 	struct layout layouts[EVENT_KINDS];
 	size_t count;
 };
@@ -205,6 +208,7 @@ static int load(struct kernel_formats *formats, struct tracefs_instance *tracefs
 	for (int kind = 0; kind < EVENT_KINDS; kind++)
 		if (is_needed(plan, kind) && load_layout(formats, tracefs, kind, error))
 			return -1;
+	formats->count_is_raised = plan->graph && plan->count_is_raised;
 	formats->filtered = plan->graph ? EVENT_ENTER : EVENT_SYSCALL;
 	return plan->filter ? compile_filter(formats, plan->filter, kallsyms, error) : 0;
 }
@@ -268,7 +272,18 @@ static bool copy_data(const struct tep_format_field *field, const struct tep_rec
 	return true;
 }
 
-int kernel_formats_decode(const struct kernel_formats *formats, struct tep_record *record,
+/* The filter should see the count that the function was called with. A count of 0 shows that this
+ * kernel does not raise it after all. */
+static bool passes_filter(struct kernel_formats *formats, struct tep_record *record)
+{
+	uint8_t *count = (uint8_t *)record->data + offsetof(struct common_fields, preempt_count);
+
+	formats->count_is_raised &= (*count & PREEMPT_COUNT_MASK) != 0;
+	*count -= formats->count_is_raised;
+	return tep_filter_match(formats->filter, record) == TEP_ERRNO__FILTER_MATCH;
+}
+
+int kernel_formats_decode(struct kernel_formats *formats, struct tep_record *record,
 			  struct kernel_event *event)
 {
 	const struct layout *layout = formats->layouts, *end = layout + formats->count;
@@ -290,7 +305,7 @@ int kernel_formats_decode(const struct kernel_formats *formats, struct tep_recor
 		.kind = layout->kind,
 		.context = common.flags & CONTEXT_FLAGS,
 		.rejected = formats->filter && layout->kind == formats->filtered &&
-			    tep_filter_match(formats->filter, record) != TEP_ERRNO__FILTER_MATCH,
+			    !passes_filter(formats, record),
 	};
 	return !layout->data || copy_data(layout->data, record, event) ? 1 : -1;
 }

@@ -68,5 +68,5 @@ struct kernel_formats *kernel_formats_load(struct tracefs_instance *tracefs,
 void kernel_formats_free(struct kernel_formats *formats);
 
 /* Returns 1 and fills @event, 0 for an event that is not needed, or -1 if memory ran out. */
-int kernel_formats_decode(const struct kernel_formats *formats, struct tep_record *record,
+int kernel_formats_decode(struct kernel_formats *formats, struct tep_record *record,
 			  struct kernel_event *event);

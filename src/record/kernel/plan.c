@@ -5,6 +5,7 @@
 
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #define MODULE_PREFIX ":mod:"
 
@@ -52,6 +53,7 @@ int kernel_plan_make(struct kernel_plan *plan, const struct record_options *opti
 		     struct arena *arena, struct pttrace_error *error)
 {
 	bool graph = options->kernel || options->kernel_depth || options->kernel_filter;
+	struct utsname system;
 	char *list;
 
 	*plan = (struct kernel_plan){
@@ -63,6 +65,7 @@ int kernel_plan_make(struct kernel_plan *plan, const struct record_options *opti
 		.sections = options->sections,
 		.depth = options->kernel_depth,
 		.filter = options->kernel_filter,
+		.count_is_raised = !uname(&system) && strverscmp(system.release, "5.16") >= 0,
 	};
 	if (options->markers && !options->argv)
 		return error_set(error, PTTRACE_EINVAL,

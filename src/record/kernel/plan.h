@@ -21,6 +21,7 @@ struct kernel_plan {
 	uint32_t sections; /* enum record_section */
 	uint32_t depth;    /* 0 for no limit */
 	const char *filter;
+	bool count_is_raised; /* the graph tracer turns preemption off while it records an entry */
 
 	/* With modules, only their functions are traced. Otherwise targets are roots. */
 	bool targets_are_modules;

@@ -119,6 +119,11 @@ static int set_up_graph(struct kernel_tracer *tracer, const struct kernel_plan *
 	for (size_t i = 0; (at_top || plan->targets_are_modules) && i < plan->targets.count; i++)
 		if (add_target(tracer, file, &plan->targets.items[i], error))
 			return -1;
+	/* If a module turned out to have no function to trace, the filter would be empty, which
+	 * means all functions. This one is not called while anything runs. */
+	if (plan->targets_are_modules &&
+	    tracefs_instance_file_append(tracer->graph, file, "kernel_halt\n") < 0)
+		return error_os(error, errno, "cannot write to %s in tracefs", file);
 	if (at_top && setting_add_number(tracer->top, "max_graph_depth", plan->depth, error))
 		return -1;
 	/* The stacks of sections are taken by functions that can be traced themselves. */
