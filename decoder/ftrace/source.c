@@ -49,8 +49,7 @@ static int fill_window(struct text_source *self, struct pttrace_error *error)
 	int status = 1;
 
 	window_clear(window);
-	while (!is_full(window) &&
-	       (status = text_walk_next(&self->walk, &line, error)) > 0)
+	while (!is_full(window) && (status = text_walk_next(&self->walk, &line, error)) > 0)
 		if (!window_add(window, &line))
 			return error_nomem(error);
 	if (status < 0)

@@ -102,7 +102,7 @@ static bool close_lost(struct text_window *window, struct text_lane *lane, uint3
 {
 	while (top_of(lane) && top_of(lane)->indent >= indent)
 		if (!add_close(window, lane, NO_DURATION,
- lane->after_gap ? PTTRACE_LOST_IN_GAP : PTTRACE_UNCERTAIN))
+			       lane->after_gap ? PTTRACE_LOST_IN_GAP : PTTRACE_UNCERTAIN))
 			return false;
 	return true;
 }

@@ -35,9 +35,9 @@ struct text_lane {
 /* Set @context, and zero the rest. */
 struct text_window {
 	struct source_context context;
-	struct map lanes;                 /* by tid */
-	VEC(struct text_lane *) busy;     /* those with steps */
-	size_t size;                      /* the steps of all of them */
+	struct map lanes;             /* by tid */
+	VEC(struct text_lane *) busy; /* those with steps */
+	size_t size;                  /* the steps of all of them */
 	size_t open_calls;
 	uint64_t latest;                  /* of all clocks */
 	int32_t last_tid[TEXT_CPUS_MOST]; /* 0 before a CPU's first line */

@@ -13,9 +13,10 @@ const char *bare_tree(const char *arguments)
 
 uint64_t reported(const char *arguments, const char *function, const char *column)
 {
-	return strtoull(run_ok(PTTRACE " report --format tsv %s >report.tsv && awk -F '\\t' "
-				       "'NR == 1 { while ($++i != \"%s\"); } $1 == \"%s\" { print $i }' "
-				       "report.tsv",
+	return strtoull(run_ok(PTTRACE
+			       " report --format tsv %s >report.tsv && awk -F '\\t' "
+			       "'NR == 1 { while ($++i != \"%s\"); } $1 == \"%s\" { print $i }' "
+			       "report.tsv",
 			       arguments, column, function),
 			NULL, 10);
 }
@@ -38,9 +39,11 @@ struct section longest_section(const char *path, const char *part)
 			if (event->kind != PTTRACE_MARKER || event->duration <= longest.duration)
 				continue;
 			function = pttrace_function(trace, event->function);
-			if (strcmp(function.module, "[section]") == 0 && strstr(function.name, part))
+			if (strcmp(function.module, "[section]") == 0 &&
+			    strstr(function.name, part))
 				longest = (struct section){ text("%s", function.name),
-							    text("%s", function.file ? function.file : ""),
+							    text("%s", function.file ? function.file
+										     : ""),
 							    event->duration, batch.thread->tid };
 		}
 	}

@@ -65,8 +65,10 @@ static void unmodified_program_of_another_user(void **state)
 {
 	(void)state;
 	need_tracefs();
-	run_ok(RECORD " --markers --user nobody -o other.data -- sh -ec 'echo \"B|$$|$(id -un)\" >" MARKER
-		      "; printf \"two\\nlines\" >/sys/kernel/debug/tracing/trace_marker; echo E >" MARKER "'");
+	run_ok(RECORD
+	       " --markers --user nobody -o other.data -- sh -ec 'echo \"B|$$|$(id -un)\" >" MARKER
+	       "; printf \"two\\nlines\" >/sys/kernel/debug/tracing/trace_marker; echo E >" MARKER
+	       "'");
 	assert_contains(bare_tree("other.data"), "nobody() {\n  /* marker: two");
 	assert_int_equal(count_of(bare_tree("other.data"), "\n"), 3);
 }
@@ -77,10 +79,11 @@ static void markers_stay_private(void **state)
 	need_tracefs();
 	/* As root, the program still sees the rest of tracefs. */
 	assert_string_equal(
-		with_tracefs("mount --make-rshared /sys; grep -c ' /sys' /proc/self/mounts >before\n" RECORD
-			     " --markers -- sh -ec \"echo private-$$ >" MARKER "; test -e $T/events\"\n"
-			     "grep -c ' /sys' /proc/self/mounts | cmp - before\n"
-			     "grep -c private-$$ $T/trace || true"),
+		with_tracefs(
+			"mount --make-rshared /sys; grep -c ' /sys' /proc/self/mounts >before\n" RECORD
+			" --markers -- sh -ec \"echo private-$$ >" MARKER "; test -e $T/events\"\n"
+			"grep -c ' /sys' /proc/self/mounts | cmp - before\n"
+			"grep -c private-$$ $T/trace || true"),
 		"0\n");
 	assert_contains(bare_tree(""), "private-");
 }
@@ -89,7 +92,8 @@ static void program_gets_no_descriptors(void **state)
 {
 	(void)state;
 	need_tracefs();
-	assert_string_equal(run_ok(RECORD " --markers -- ls /proc/self/fd"), run_ok("ls /proc/self/fd"));
+	assert_string_equal(run_ok(RECORD " --markers -- ls /proc/self/fd"),
+			    run_ok("ls /proc/self/fd"));
 }
 
 static void header_is_quiet_without_a_tracer(void **state)
@@ -99,7 +103,8 @@ static void header_is_quiet_without_a_tracer(void **state)
 	assert_int_equal(run(PROGRAMS "/marks ask").status, 1);
 	run_ok("echo '#include <pttrace/marker.h>\nvoid f(void) { pttrace_mark(\"\"); }' >one.c && "
 	       "sed 's/void f/int main/; s/; }/; return 0; }/' one.c >two.c && "
-	       "cc -std=c99 -pedantic -Wall -Wextra -Werror -I" SOURCE_DIR "/include one.c two.c && "
+	       "cc -std=c99 -pedantic -Wall -Wextra -Werror -I" SOURCE_DIR
+	       "/include one.c two.c && "
 	       "c++ -Wall -Wextra -Werror -I" SOURCE_DIR "/include -x c++ one.c two.c && ./a.out");
 }
 
@@ -110,13 +115,14 @@ static void system_calls_nest_under_their_callers(void **state)
 	(void)state;
 	need_syscall_leaves();
 	for (size_t i = 0; i < 2; i++) {
-		struct outcome outcome =
-			run(PTTRACE " record --engine %s --kernel -- " PROGRAMS "/reads 1", engines[i]);
+		struct outcome outcome = run(
+			PTTRACE " record --engine %s --kernel -- " PROGRAMS "/reads 1", engines[i]);
 
 		assert_int_equal(outcome.status, 0);
 		assert_contains(outcome.err, "CONFIG_FUNCTION_GRAPH_TRACER");
-		assert_string_equal(bare_tree("-F fetch"),
-				    "fetch() {\n  read() {\n    sys_read();\n  } /* read */\n} /* fetch */\n");
+		assert_string_equal(
+			bare_tree("-F fetch"),
+			"fetch() {\n  read() {\n    sys_read();\n  } /* read */\n} /* fetch */\n");
 		/* The emulator starts a thread of its own. */
 		assert_int_equal(reported("", "sys_clone3", "calls"), 0);
 	}
@@ -133,7 +139,8 @@ static void only_the_calls_asked_for(void **state)
 	assert_string_equal(run_ok(PTTRACE " events | sed 1d | cut -f 6 | sort -u"),
 			    "sys_close\nsys_read\n");
 	/* Another program reads all the while. */
-	run_ok(PROGRAMS "/reads 100000000 & " RECORD " --kernel --kernel-filter 'id == 0' -- " PROGRAMS
+	run_ok(PROGRAMS "/reads 100000000 & " RECORD
+			" --kernel --kernel-filter 'id == 0' -- " PROGRAMS
 			"/reads 5000; status=$?; kill $!; exit $status");
 	assert_int_equal(reported("", "sys_read", "calls"), start_up + 5000);
 	assert_int_equal(reported("", "sys_close", "calls"), 0);
@@ -218,9 +225,11 @@ static void missing_option_is_named(void **state)
 
 static void ordinary_user_is_told_why(void **state)
 {
-	const char *drop = *run_ok("id -u") == '0' ? "setpriv --reuid 65534 --regid 65534 --clear-groups" : "";
+	const char *drop =
+		*run_ok("id -u") == '0' ? "setpriv --reuid 65534 --regid 65534 --clear-groups" : "";
 	struct outcome outcome = run("cp " PTTRACE " copy && %s ./copy record --engine none "
-				     "-o user.data --markers -- true", drop);
+				     "-o user.data --markers -- true",
+				     drop);
 
 	(void)state;
 	assert_int_equal(outcome.status, 125);
@@ -254,7 +263,9 @@ static void killed_recorder_leaves_nothing(void **state)
 {
 	(void)state;
 	need_tracefs();
-	with_tracefs(RECORD " --markers -- sh -c 'echo $PPID >pid; ls $0/instances >seen; kill -9 $PPID' $T || true");
+	with_tracefs(
+		RECORD
+		" --markers -- sh -c 'echo $PPID >pid; ls $0/instances >seen; kill -9 $PPID' $T || true");
 	run_ok("grep ^pttrace_$(cat pid)_ seen");
 	assert_string_equal(with_tracefs("for i in $(seq 300); do [ -z \"$(" OWN_INSTANCES
 					 ")\" ] || sleep 0.1; done; " OWN_INSTANCES),

@@ -21,7 +21,8 @@ static int unpack(void **state)
 		.status;
 }
 
-static void translate(const char *capture, const struct kernel_plan *plan, struct perf_writer *writer)
+static void translate(const char *capture, const struct kernel_plan *plan,
+		      struct perf_writer *writer)
 {
 	struct tracefs_instance *files = tracefs_instance_alloc(capture, NULL);
 	struct kallsyms kallsyms = { text("%s/kallsyms", capture) };
@@ -109,9 +110,8 @@ static void depth_and_roots(void **state)
 	(void)state;
 	replay("read", (struct record_options){ .kernel = true, .kernel_depth = 3 });
 	assert_string_equal(our_calls(""), kernel_calls("depth < 3"));
-	replay("read", (struct record_options){ .kernel = true,
-						.kernel_target = "read_z*",
-						.kernel_depth = 1 });
+	replay("read", (struct record_options){
+			       .kernel = true, .kernel_target = "read_z*", .kernel_depth = 1 });
 	assert_int_equal(count_of(bare_tree(""), "read_zero();\n"), READS);
 	assert_int_equal(count_of(bare_tree(""), "\n"), READS);
 }
@@ -134,7 +134,8 @@ static void filter_agrees_with_the_kernels_flags(void **state)
 	assert_string_equal(names_in(our_calls("")), expected);
 	replay("read",
 	       (struct record_options){ .kernel = true, .kernel_filter = "func == \"read_zero\"" });
-	assert_string_equal(names_in(our_calls("")), names_in(kernel_calls("name == \"read_zero\"")));
+	assert_string_equal(names_in(our_calls("")),
+			    names_in(kernel_calls("name == \"read_zero\"")));
 }
 
 /* Microseconds between the two events of @prefix that the module caused. */
@@ -149,10 +150,12 @@ static uint64_t planted_length(const char *prefix)
 
 static void planted_sections(void **state)
 {
-	static const char *const kinds[][2] = { { "irqsoff: ", "irq" }, { "preemptoff: ", "preempt" } };
+	static const char *const kinds[][2] = { { "irqsoff: ", "irq" },
+						{ "preemptoff: ", "preempt" } };
 
 	(void)state;
-	replay("sections", (struct record_options){ .sections = SECTION_PREEMPTOFF | SECTION_IRQSOFF });
+	replay("sections",
+	       (struct record_options){ .sections = SECTION_PREEMPTOFF | SECTION_IRQSOFF });
 	for (size_t i = 0; i < COUNT_OF(kinds); i++) {
 		struct section section = longest_section("pttrace.data", kinds[i][0]);
 		uint64_t length = planted_length(kinds[i][1]);
@@ -168,7 +171,8 @@ static void planted_sections(void **state)
 /* As when the recorder falls behind: the kernel drops a page, and flags the next. */
 static void lost_page_is_a_gap(void **state)
 {
-	const char *path = run_ok("cp -r read lossy; ls -S lossy/per_cpu/*/* | head -n 1 | tr -d '\\n'");
+	const char *path =
+		run_ok("cp -r read lossy; ls -S lossy/per_cpu/*/* | head -n 1 | tr -d '\\n'");
 	size_t size;
 	char *pages = read_file(path, &size);
 	const char *whole, *found;

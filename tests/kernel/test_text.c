@@ -87,8 +87,9 @@ static void compressed_by_atrace(void **state)
 	uLongf size = sizeof(bytes) - title;
 
 	(void)state;
-	assert_int_equal(compress((Bytef *)bytes + title, &size, (const Bytef *)atrace, strlen(atrace)),
-			 Z_OK);
+	assert_int_equal(
+		compress((Bytef *)bytes + title, &size, (const Bytef *)atrace, strlen(atrace)),
+		Z_OK);
 	write_file("packed", bytes, title + size);
 	assert_string_equal(bare_tree("packed"), atrace_tree);
 	write_file("packed", bytes, title + size - 30);
