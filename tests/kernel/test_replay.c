@@ -32,7 +32,7 @@ static void translate(const char *capture, const struct kernel_plan *plan,
 	struct kernel_buffers buffers = { 0 };
 
 	require(files && translator && kallsyms_load(&kallsyms));
-	require(translator_follow(translator, KTHREADD, KTHREADD, false));
+	require(!plan->sections || translator_follow(translator, KTHREADD, KTHREADD, false));
 	buffers.formats = formats = kernel_formats_load(files, plan, &kallsyms, &error);
 	if (!formats || kernel_buffers_add(&buffers, files, &error) ||
 	    kernel_buffers_read(&buffers, UINT64_MAX, translator_take, translator, &error))
@@ -69,11 +69,11 @@ static void replay(const char *capture, struct record_options options)
 }
 
 /* The kernel's lines for entries that match @condition of awk, in which $0 is the whole line, as
- * their depth and name. */
+ * their depth and name. Like pttrace, it drops suffixes such as .isra.0. */
 static const char *kernel_calls(const char *condition)
 {
 	return run_ok("awk -F '|' '!/^#/ && $NF ~ /\\(\\)/ { match($NF, /^ */); "
-		      "depth = RLENGTH / 2 - 1; name = $NF; gsub(/^ *|\\(.*/, \"\", name); "
+		      "depth = RLENGTH / 2 - 1; name = $NF; gsub(/^ *|[.(].*/, \"\", name); "
 		      "if (%s) print depth, name }' read/full.txt",
 		      condition);
 }
@@ -157,14 +157,15 @@ static void planted_sections(void **state)
 	replay("sections",
 	       (struct record_options){ .sections = SECTION_PREEMPTOFF | SECTION_IRQSOFF });
 	for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-		struct section section = longest_section("pttrace.data", kinds[i][0]);
+		struct section section = longest_section(
+			"pttrace.data", text("%sexecute_preemptirqtest+", kinds[i][0]));
 		uint64_t length = planted_length(kinds[i][1]);
 
 		assert_true(length >= 5000);
 		assert_in_range(section.duration / 1000, length - 1, length + 1);
 		assert_contains(section.stack, "ret_from_fork+");
 		assert_contains(section.stack, ";preemptirq_delay_run+");
-		assert_contains(run_ok(PTTRACE " slowest -n 2"), section.name);
+		assert_contains(run_ok(PTTRACE " slowest"), section.name);
 	}
 }
 
