@@ -3,6 +3,7 @@
 #include "decoder/limits.h"
 #include "decoder/tasks.h"
 #include "support/error.h"
+#include "support/sorted.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -55,18 +56,7 @@ int recording_read(const struct recording *recording, uint64_t file_offset, void
 
 const struct aux_extent *aux_extent_at(const struct aux_stream *stream, uint64_t position)
 {
-	const struct aux_extent *extents = stream->extents.items;
-	size_t low = 0, high = stream->extents.count;
-
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-
-		if (extents[middle].position <= position)
-			low = middle;
-		else
-			high = middle;
-	}
-	return &extents[low];
+	return &stream->extents.items[vec_last_up_to(&stream->extents, position, position)];
 }
 
 int recording_read_aux(const struct recording *recording, const struct aux_stream *stream,

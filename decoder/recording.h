@@ -18,7 +18,8 @@ struct pt_setup {
 	uint64_t time_zero;
 	uint32_t time_mult;
 	uint16_t time_shift;
-	bool filtered; /* address filters were set */
+	bool filtered;    /* address filters were set */
+	bool is_snapshot; /* older trace was overwritten */
 };
 
 static inline uint64_t pt_setup_time(const struct pt_setup *pt, uint64_t tsc)

@@ -3,15 +3,23 @@
 #include "decoder/ftrace/source.h"
 #include "decoder/limits.h"
 #include "support/error.h"
+#include "support/sorted.h"
 
 struct thread {
 	struct thread_life life;
 	const char *name;
 	uint64_t left_cpu; /* 0 while it runs */
 	bool ended;
-	struct thread *earlier; /* with the same id */
 	struct thread *sibling; /* a list of the process's threads, from its first one */
 };
+
+struct birth {
+	uint64_t time;
+	struct thread *thread;
+};
+
+/* The threads that had one id, oldest first. */
+typedef VEC(struct birth) thread_list;
 
 struct turn {
 	uint64_t from, arrived;
@@ -26,15 +34,23 @@ struct cpu {
 };
 
 struct tasks {
-	struct map threads; /* the latest with each id */
+	struct map threads; /* a thread_list for each id */
 	size_t thread_count;
 	VEC(struct cpu) cpus;
 	uint64_t last_loss;
 };
 
-static struct thread *find_thread(const struct tasks *tasks, int32_t tid)
+static thread_list *lives_of(const struct tasks *tasks, int32_t tid)
 {
 	return tasks ? map_get(&tasks->threads, (uint32_t)tid) : NULL;
+}
+
+/* The latest with this id. */
+static struct thread *find_thread(const struct tasks *tasks, int32_t tid)
+{
+	const thread_list *lives = lives_of(tasks, tid);
+
+	return lives ? lives->items[lives->count - 1].thread : NULL;
 }
 
 static struct thread *add_thread(struct recording *recording, struct thread_life life)
@@ -42,16 +58,20 @@ static struct thread *add_thread(struct recording *recording, struct thread_life
 	struct tasks *tasks = recording->tasks;
 	struct thread *thread = arena_alloc(&recording->arena, sizeof(*thread));
 	struct thread *first = life.pid == life.tid ? NULL : find_thread(tasks, life.pid);
+	thread_list *lives = lives_of(tasks, life.tid);
 
-	if (!thread)
+	if (!lives)
+		lives = arena_alloc(&recording->arena, sizeof(*lives));
+	if (!thread || !lives || !map_put(&tasks->threads, (uint32_t)life.tid, lives) ||
+	    !vec_push(lives, (struct birth){ life.born, thread }))
 		return NULL;
-	*thread = (struct thread){ life, "", .earlier = find_thread(tasks, life.tid) };
+	*thread = (struct thread){ life, "" };
 	if (first) {
 		thread->sibling = first->sibling;
 		first->sibling = thread;
 	}
 	tasks->thread_count++;
-	return map_put(&tasks->threads, (uint32_t)life.tid, thread) ? thread : NULL;
+	return thread;
 }
 
 static struct thread *thread_of(struct recording *recording, const struct sideband *record)
@@ -218,11 +238,16 @@ int tasks_replay(struct recording *recording, const struct sideband *record,
 
 void tasks_free(struct tasks *tasks)
 {
+	size_t position = 0;
+	thread_list *lives;
+
 	if (!tasks)
 		return;
 	for (size_t i = 0; i < tasks->cpus.count; i++)
 		vec_free(&tasks->cpus.items[i].turns);
 	vec_free(&tasks->cpus);
+	while ((lives = map_next(&tasks->threads, &position)))
+		vec_free(lives);
 	map_free(&tasks->threads);
 	free(tasks);
 }
@@ -234,11 +259,9 @@ size_t tasks_cpu_count(const struct tasks *tasks)
 
 const struct thread_life *tasks_life(const struct tasks *tasks, int32_t tid, uint64_t time)
 {
-	const struct thread *thread = find_thread(tasks, tid);
+	const thread_list *lives = lives_of(tasks, tid);
 
-	while (thread && thread->earlier && thread->life.born > time)
-		thread = thread->earlier;
-	return thread ? &thread->life : NULL;
+	return lives ? &lives->items[vec_last_up_to(lives, time, time)].thread->life : NULL;
 }
 
 const char *recording_thread_name(const struct recording *recording, int32_t tid)
@@ -253,25 +276,19 @@ const char *recording_thread_name(const struct recording *recording, int32_t tid
 struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cpu, uint64_t time)
 {
 	const struct tasks *tasks = recording->tasks;
-	const struct turn *turns;
-	size_t count = 0, low = 0;
+	const struct cpu *known =
+		(size_t)cpu < tasks_cpu_count(tasks) ? &tasks->cpus.items[cpu] : NULL;
+	const struct turn *turn;
+	size_t index;
 
-	if (cpu >= 0 && (size_t)cpu < tasks_cpu_count(tasks))
-		count = tasks->cpus.items[cpu].turns.count;
-	if (!count || (tasks->cpus.items[cpu].is_shared && !recording->timed))
+	if (!known || !known->turns.count || (known->is_shared && !recording->timed))
 		return (struct cpu_turn){ -1, -1, 0, UINT64_MAX };
-	turns = tasks->cpus.items[cpu].turns.items;
+	turn = known->turns.items;
 	if (!recording->timed)
-		count = 1;
-	for (size_t high = count; high - low > 1;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (turns[middle].from <= time)
-			low = middle;
-		else
-			high = middle;
-	}
-	return (struct cpu_turn){ turns[low].pid, turns[low].tid, turns[low].from,
-				  low + 1 < count ? turns[low + 1].from : UINT64_MAX,
-				  turns[low].arrived };
+		return (struct cpu_turn){ turn->pid, turn->tid, 0, UINT64_MAX };
+	index = vec_last_up_to(&known->turns, from, time);
+	turn += index;
+	return (struct cpu_turn){ turn->pid, turn->tid, turn->from,
+				  index + 1 < known->turns.count ? turn[1].from : UINT64_MAX,
+				  turn->arrived };
 }

@@ -107,7 +107,7 @@ int mark_uneven_edges(struct scan *scan)
 
 	if (!recording->streams.count || recording->streams.items[0].cpu < 0 || !recording->timed)
 		return 0;
-	if (scan->pt_info[PT_INFO_SNAPSHOT] && mark_late_starts(scan) < 0)
+	if (recording->pt.is_snapshot && mark_late_starts(scan) < 0)
 		return -1;
 	return scan_allocated(scan, !scan->lacks_records || mark_early_ends(recording));
 }

@@ -4,7 +4,6 @@
 #include "decoder/perfdata/scan.h"
 
 #define CHUNK ((size_t)64 << 10)
-#define MOST_PADDING 7
 
 /* A PSB and enough of what follows to hold its TSC packet. */
 #define KEY_SIZE (PSB_SIZE + 24)

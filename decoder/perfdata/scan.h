@@ -27,7 +27,9 @@ struct mapped_file {
 	struct build_id build_id;
 };
 
-/* The payload of one AUXTRACE record. */
+#define MOST_PADDING 7
+
+/* The payload of one AUXTRACE record, with the zeros that pad it to 8 bytes. */
 struct aux_piece {
 	uint64_t file_offset, size;
 	uint64_t offset; /* in all that its buffer was given */

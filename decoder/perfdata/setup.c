@@ -76,6 +76,7 @@ static void fill_setup(struct pt_setup *pt, const uint64_t *info, uint64_t confi
 
 	if (period_mask)
 		pt->mtc_period = (config & period_mask) >> __builtin_ctzll(period_mask) & 15;
+	pt->is_snapshot = info[PT_INFO_SNAPSHOT];
 	pt->nominal_ratio = (uint8_t)info[PT_INFO_NOMINAL_RATIO];
 	pt->tsc_ratio_numerator = (uint32_t)info[PT_INFO_TSC_NUMERATOR];
 	pt->tsc_ratio_denominator = (uint32_t)info[PT_INFO_TSC_DENOMINATOR];

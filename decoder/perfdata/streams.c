@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-#define MOST_PADDING 7
 
 /* The stops of one stream that are not yet passed, in order. */
 struct stops {
@@ -197,7 +196,7 @@ static int add_stream(struct scan *scan, const struct aux_piece *pieces, size_t 
 	if (!vec_push(&recording->streams, new_stream(recording, pieces)))
 		return error_nomem(scan->error);
 	stream = &recording->streams.items[recording->streams.count - 1];
-	if (scan->pt_info[PT_INFO_SNAPSHOT])
+	if (recording->pt.is_snapshot)
 		result = add_snapshots(scan, stream, pieces, count);
 	else
 		result = scan_allocated(scan, add_whole_run(scan, stream, pieces, count));
