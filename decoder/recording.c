@@ -3,7 +3,7 @@
 #include "decoder/limits.h"
 #include "decoder/tasks.h"
 #include "support/error.h"
-#include "support/sorted.h"
+#include "symbolize/ranges.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -56,7 +56,7 @@ int recording_read(const struct recording *recording, uint64_t file_offset, void
 
 const struct aux_extent *aux_extent_at(const struct aux_stream *stream, uint64_t position)
 {
-	return &stream->extents.items[vec_last_up_to(&stream->extents, position, position)];
+	return &stream->extents.items[vec_count_up_to(&stream->extents, position) - 1];
 }
 
 int recording_read_aux(const struct recording *recording, const struct aux_stream *stream,

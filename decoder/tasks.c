@@ -3,7 +3,7 @@
 #include "decoder/ftrace/source.h"
 #include "decoder/limits.h"
 #include "support/error.h"
-#include "support/sorted.h"
+#include "symbolize/ranges.h"
 
 struct thread {
 	struct thread_life life;
@@ -260,8 +260,9 @@ size_t tasks_cpu_count(const struct tasks *tasks)
 const struct thread_life *tasks_life(const struct tasks *tasks, int32_t tid, uint64_t time)
 {
 	const thread_list *lives = lives_of(tasks, tid);
+	size_t born = lives ? vec_count_up_to(lives, time) : 0;
 
-	return lives ? &lives->items[vec_last_up_to(lives, time, time)].thread->life : NULL;
+	return lives ? &lives->items[born ? born - 1 : 0].thread->life : NULL;
 }
 
 const char *recording_thread_name(const struct recording *recording, int32_t tid)
@@ -286,7 +287,7 @@ struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cp
 	turn = known->turns.items;
 	if (!recording->timed)
 		return (struct cpu_turn){ turn->pid, turn->tid, 0, UINT64_MAX };
-	index = vec_last_up_to(&known->turns, from, time);
+	index = vec_count_up_to(&known->turns, time) - 1;
 	turn += index;
 	return (struct cpu_turn){ turn->pid, turn->tid, turn->from,
 				  index + 1 < known->turns.count ? turn[1].from : UINT64_MAX,

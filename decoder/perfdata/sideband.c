@@ -1,6 +1,7 @@
 /* The kernel's records of threads and mappings. */
 #include "decoder/limits.h"
 #include "decoder/perfdata/scan.h"
+#include "symbolize/ranges.h"
 
 #define WANTED_TYPES                                                                               \
 	(1 << PERF_RECORD_MMAP | 1 << PERF_RECORD_MMAP2 | 1 << PERF_RECORD_LOST |                  \
@@ -168,34 +169,20 @@ static bool find_modules(struct scan *scan)
 	return true;
 }
 
-/* Records with one time keep the order of the file. */
-static int compare_times(const void *left, const void *right)
-{
-	const struct sideband *a = *(const struct sideband *const *)left;
-	const struct sideband *b = *(const struct sideband *const *)right;
-
-	if (a->time != b->time)
-		return a->time < b->time ? -1 : 1;
-	return (a > b) - (a < b);
-}
-
 int replay_sideband(struct scan *scan)
 {
 	struct recording *recording = scan->recording;
-	size_t count = scan->sideband.count;
-	const struct sideband **order = calloc(count + 1, sizeof(*order));
-	int result = scan_allocated(scan, order && find_modules(scan));
 
-	if (result == 0) {
-		for (size_t i = 0; i < count; i++)
-			order[i] = &scan->sideband.items[i];
-		qsort(order, count, sizeof(*order), compare_times);
-	}
-	for (size_t i = 0; result == 0 && i < count; i++) {
+	/* By time; records with the same one keep the order of the file. */
+	if (!find_modules(scan) || !vec_sort_by_address(&scan->sideband))
+		return error_nomem(scan->error);
+	for (size_t i = 0; i < scan->sideband.count; i++) {
+		const struct sideband *record = &scan->sideband.items[i];
+
 		if (!recording->start_time && recording->timed)
-			recording->start_time = order[i]->time;
-		result = tasks_replay(recording, order[i], scan->error);
+			recording->start_time = record->time;
+		if (tasks_replay(recording, record, scan->error) < 0)
+			return -1;
 	}
-	free(order);
-	return result;
+	return 0;
 }
