@@ -259,10 +259,10 @@ static void apply(struct thread *thread, const struct branch *branch)
 	case BRANCH_EXEC:
 		close_all(thread);
 		forget_contexts(thread->builder, thread->pid);
-		thread->is_new = true;
+		thread->is_new = !thread->builder->recording->pt.is_snapshot;
 		break;
 	case BRANCH_START:
-		thread->is_new = !thread->is_placed;
+		thread->is_new = !thread->is_placed && !thread->builder->recording->pt.is_snapshot;
 		break;
 	case BRANCH_EXIT:
 		close_all(thread);

@@ -53,7 +53,7 @@ struct thread {
 	uint64_t sp;        /* of the branch at hand */
 	bool is_placed;     /* it is known which function runs */
 	bool has_inherited; /* its frames are its parent's, and have no events yet */
-	bool is_new;        /* it has just begun or called exec, so it has no callers to look for */
+	bool is_new; /* its trace begins where it began or called exec, so it has no callers */
 	bool has_exited;
 	unsigned closed_early; /* named frames whose BRANCH_CLOSE is still to come */
 
