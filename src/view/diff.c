@@ -91,7 +91,7 @@ static void fill(struct table *table, const struct profile *profiles)
 	for (enum side side = BEFORE; side <= AFTER; side++)
 		for (size_t i = 0; i < profiles[side].rows.count; i++)
 			add_row(&diff, profiles[side].rows.items[i], side);
-	for (size_t i = 0; i < diff.rows.count; i++) {
+	for (size_t i = 0; diff.rows.items && i < diff.rows.count; i++) {
 		union cell *cells = diff.rows.items[i].cells;
 
 		for (enum column change = TOTAL; change <= CALLS; change += SELF - TOTAL)

@@ -26,7 +26,8 @@ static struct profile_row *new_row(struct profile *profile, const struct symbol 
 {
 	struct profile_row *row = aligned_alloc(_Alignof(struct profile_row), sizeof(*row));
 
-	if (!view_got(profile->view, row && vec_push(&profile->rows, row))) {
+	if (!row || !vec_push(&profile->rows, row)) {
+		view_out_of_memory(profile->view);
 		free(row);
 		return &profile->outside;
 	}

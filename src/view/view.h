@@ -80,8 +80,7 @@ static inline bool view_got(struct view *view, bool memory)
 
 /* Adds zeroed items to @vec until it has @index; false if memory ran out. */
 #define view_reach(view, vec, index)                                                               \
-	view_got(view,                                                                             \
-		 (index) < (vec)->count || (vec_extend(vec, (size_t)(index) + 1) && (vec)->items))
+	view_got(view, vec_extend(vec, (size_t)(index) + 1) && (vec)->items)
 
 /* Fails the view if the trace has no timing; @instead names what works without. */
 bool view_needs_times(struct view *view, const char *instead);
