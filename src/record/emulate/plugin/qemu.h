@@ -8,6 +8,9 @@
 #define QEMU_EXPORT __attribute__((visibility("default")))
 #define QEMU_OPTIONAL __attribute__((weak))
 
+/* The error of a system call that QEMU will start again. */
+#define QEMU_RESTART 512
+
 typedef uint64_t qemu_plugin_id_t;
 struct qemu_plugin_tb;
 struct qemu_plugin_insn;

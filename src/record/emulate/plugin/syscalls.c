@@ -16,7 +16,8 @@ static void on_syscall(qemu_plugin_id_t id, unsigned vcpu, int64_t number, uint6
 
 	(void)id, (void)vcpu, (void)a7, (void)a8;
 	memcpy(thread->arguments, arguments, sizeof(arguments));
-	flow_enter_kernel(thread);
+	if (number != SYS_rt_sigreturn)
+		flow_enter_kernel(thread);
 	switch (number) {
 	case SYS_clone:
 		clone_begin(thread, a1);
@@ -63,6 +64,12 @@ static void on_return(qemu_plugin_id_t id, unsigned vcpu, int64_t number, int64_
 		break;
 	case SYS_exit: /* a signal came first */
 		process_stay();
+		break;
+	case SYS_rt_sigreturn:
+		/* QEMU puts it off for a signal. Linux never does, so the trace shows that signal
+		 * as having come just before. */
+		if (result != -QEMU_RESTART)
+			flow_enter_kernel(thread);
 		break;
 	case SYS_mmap:
 		if (result >= 0 && arguments[2] & PROT_EXEC)
