@@ -5,7 +5,7 @@
 
 struct filter;
 
-/* Checks the options. Returns NULL and fills @error on failure. */
+/* Checks the options, which must outlive the filter. Returns NULL and fills @error on failure. */
 struct filter *filter_new(const struct recording *recording, const struct pttrace_options *options,
 			  uint64_t start_time, struct pttrace_error *error);
 void filter_free(struct filter *filter);

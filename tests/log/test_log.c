@@ -270,6 +270,7 @@ static void unmapped_code_is_one_gap(void **state)
 	log_thread(&rig->writer, PID, PID);
 	log_branch(&rig->writer, &(struct log_branch){ 1, .to = 64, .kind = BRANCH_CALL });
 	log_branch(&rig->writer, &(struct log_branch){ 2, .from = 80, .kind = BRANCH_RETURN });
+	log_branch(&rig->writer, &(struct log_branch){ 2, .kind = BRANCH_RETURN });
 	log_branch(&rig->writer, &(struct log_branch){ 3, .to = BASE, .kind = BRANCH_CALL });
 
 	struct branch_batch batch = next_batch(rig, read_back(rig));

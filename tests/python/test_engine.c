@@ -232,6 +232,13 @@ static void the_program_can_profile_itself(void **state)
 	assert_int_equal(info("gaps"), minor < 12);
 }
 
+static void a_thread_without_a_buffer_is_reported(void **state)
+{
+	(void)state;
+	assert_contains(live("limits_files", 0).err, "cannot make its buffer: File too large");
+	assert_int_equal(calls_of("mark"), 0);
+}
+
 static void other_programs_get_a_warning(void **state)
 {
 	struct outcome outcome = run(RECORD "echo fine");
@@ -268,6 +275,7 @@ int main(void)
 		cmocka_unit_test(the_program_outlives_the_recorder),
 		cmocka_unit_test(deep_recursion_is_followed),
 		cmocka_unit_test(the_program_can_profile_itself),
+		cmocka_unit_test(a_thread_without_a_buffer_is_reported),
 		cmocka_unit_test(other_programs_get_a_warning),
 		cmocka_unit_test(interpreters_and_scripts_are_recognized),
 	};

@@ -31,6 +31,7 @@ struct channel_message {
 	char secret[CHANNEL_WORD_SIZE];
 	uint64_t time;
 	int32_t pid, tid; /* 0 in a message that names no thread */
+	int32_t problem;  /* the errno for which the thread has no ring, or 0 */
 	char thread_name[16];
 };
 

@@ -236,6 +236,12 @@ static int handle(struct receiver *receiver, struct delivery *delivery, struct p
 	if (!delivery->whole)
 		return error_os(error, EMFILE, "cannot receive the calls of Python process %d",
 				delivery->pid);
+	if (message->problem) {
+		recorder_say(receiver->recorder, MESSAGE_WARNING,
+			     "Python thread %d is not recorded, as it cannot make its buffer: %s",
+			     message->tid, strerror(message->problem));
+		return 0;
+	}
 	message->thread_name[sizeof(message->thread_name) - 1] = 0;
 	perf_writer_comm(receiver->recorder->writer, message->thread_name, false, &who);
 	if (delivery->fd < 0 || !holds_a_ring(delivery->fd))

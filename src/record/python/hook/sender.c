@@ -101,15 +101,17 @@ static bool pass_page(struct log_writer *writer, const void *bytes, size_t size)
 	return true;
 }
 
-/* Returns the ring's descriptor, or -1. */
+/* Returns the ring's descriptor, or -1 with errno set. */
 static int make_ring(struct sender *sender)
 {
 	struct channel_ring *ring = MAP_FAILED;
 	struct rlimit limit;
 
 	/* Going past this limit would raise a signal. */
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(*ring))
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(*ring)) {
+		errno = EFBIG;
 		return -1;
+	}
 
 	int fd = memfd_create("pttrace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
@@ -134,8 +136,11 @@ bool sender_begin_thread(struct sender *sender)
 					   .tid = gettid() };
 	int fd = sender->ring ? -1 : make_ring(sender);
 
-	if (!sender->ring)
+	if (!sender->ring) {
+		message.problem = errno;
+		send_message(&message, -1, 0);
 		return false;
+	}
 	sender->ring->tid = message.tid;
 	log_thread(&sender->writer, message.pid, message.tid);
 	prctl(PR_GET_NAME, message.thread_name);
