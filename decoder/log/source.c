@@ -54,6 +54,11 @@ struct log {
 #define KIND_OF_CODE(kind, code) [code] = (kind) + 1,
 static const uint8_t kinds[LOG_CODE_MASK + 1] = { LOG_BRANCH_CODES(KIND_OF_CODE) };
 
+#define NAME_CODE(kind, code) CODE_##kind = (code),
+enum {
+	LOG_BRANCH_CODES(NAME_CODE)
+};
+
 static bool needs_target(enum branch_kind kind)
 {
 	const uint32_t without = 1 << BRANCH_RETURN | 1 << BRANCH_STOP | 1 << BRANCH_CLOSE |
@@ -187,7 +192,7 @@ static bool become_gap(struct log *log, struct branch *branch, uint64_t address)
 	return true;
 }
 
-static inline bool is_sound(const struct branch *branch, uint8_t tag)
+static inline bool is_sound(enum branch_kind kind, uint8_t detail, uint8_t tag)
 {
 	static const uint8_t details_most[LOG_CODE_MASK + 1] = {
 		[BRANCH_STOP] = STOP_FILTERED,
@@ -196,13 +201,13 @@ static inline bool is_sound(const struct branch *branch, uint8_t tag)
 		[BRANCH_MARKER] = PTTRACE_MARKER_ASYNC_END,
 	};
 
-	return branch->detail <= details_most[branch->kind] &&
-	       (tag & LOG_HAS_TO || !needs_target(branch->kind));
+	return detail <= details_most[kind] && (tag & LOG_HAS_TO || !needs_target(kind));
 }
 
 /* Returns whether @branch is to be kept. */
-static inline bool read_branch(struct log *log, struct position *at, uint8_t tag,
-			       struct branch *branch, uint64_t *stack_pointer)
+static inline __attribute__((always_inline)) bool read_branch(struct log *log, struct position *at,
+							      uint8_t tag, struct branch *branch,
+							      uint64_t *stack_pointer)
 {
 	struct cursor *cursor = &at->cursor;
 	enum branch_kind kind = kinds[tag & LOG_CODE_MASK] - 1;
@@ -220,8 +225,8 @@ static inline bool read_branch(struct log *log, struct position *at, uint8_t tag
 	else if (tag & LOG_HAS_FROM)
 		branch->from = resolve(log, at, at->from += read_signed(cursor), at->branch_size);
 	*stack_pointer = tag & LOG_HAS_STACK ? at->stack_pointer += read_signed(cursor) : 0;
+	cursor->failed |= !is_sound(kind, at->detail, tag);
 	at->notes = at->detail = at->branch_size = 0;
-	cursor->failed |= !is_sound(branch, tag);
 
 	if (!branch->to && needs_target(kind))
 		return become_gap(log, branch, at->to);
@@ -230,6 +235,26 @@ static inline bool read_branch(struct log *log, struct position *at, uint8_t tag
 		return become_gap(log, branch, at->from - 1);
 	log->in_unknown_code = false;
 	return true;
+}
+
+/* The same. Each common tag gets a copy in which the tests on it are gone. */
+static inline __attribute__((always_inline)) bool read_any_branch(struct log *log,
+								  struct position *at, uint8_t tag,
+								  struct branch *branch,
+								  uint64_t *stack_pointer)
+{
+#define COMMON(tag)                                                                                \
+	case tag:                                                                                  \
+		return read_branch(log, at, tag, branch, stack_pointer)
+
+	switch (tag) {
+		COMMON(CODE_BRANCH_CALL | LOG_HAS_TO | LOG_HAS_FROM | LOG_HAS_STACK);
+		COMMON(CODE_BRANCH_RETURN | LOG_HAS_STACK);
+		COMMON(CODE_BRANCH_OPEN | LOG_HAS_TO);
+		COMMON(CODE_BRANCH_CLOSE);
+	default:
+		return read_branch(log, at, tag, branch, stack_pointer);
+	}
 }
 
 /* Reads until the batch, the thread's turn or the chunk ends, or the cursor fails. */
@@ -248,8 +273,8 @@ static void read_batch(struct log *log, struct branch_batch *batch)
 		at.cursor.at++;
 		if (kinds[tag & LOG_CODE_MASK] && log->has_thread) {
 			tags |= tag;
-			count += read_branch(log, &at, tag, &buffers->branches[count],
-					     &buffers->stack_pointers[count]);
+			count += read_any_branch(log, &at, tag, &buffers->branches[count],
+						 &buffers->stack_pointers[count]);
 		} else if (tag == LOG_EXTRA) {
 			read_extra(&at);
 		} else if (tag == LOG_THREAD || tag == LOG_NAME) {
