@@ -73,32 +73,40 @@ static size_t operator_length(const char *name, const char *at)
 	return 0;
 }
 
-/* Past the bracket that closes the one at @at, or the end of @name. Within round brackets,
- * < and > can be operators. */
+/* The length of a sign at @at that is no bracket, as in "(a)<(b)" or Rust's "fn() -> T"; or 0.
+ * The demangler puts a comparison by > in round brackets of its own. */
+static size_t sign_length(const char *at)
+{
+	size_t length = strspn(at, "<>=");
+
+	if (starts_with(at, "->"))
+		return 2;
+	return at[-1] == ')' && at[length] == '(' && (*at == '<' || length == 2) ? length : 0;
+}
+
+/* Past the bracket that closes the one at @at, or the end of @name. */
 static const char *skip_brackets(const char *name, const char *at)
 {
-	size_t angles = 0, others = 0;
+	size_t angles = *at == '<', others = !angles;
+	bool after_operator = false;
 
-	do {
+	for (at++; *at && (angles || others);) {
 		size_t length = operator_length(name, at);
+		size_t skipped = length || after_operator ? length : sign_length(at);
 
-		if (length) {
-			at += length;
+		after_operator = length;
+		if (skipped) {
+			at += skipped;
 			continue;
 		}
 		if (*at == '(' || *at == '[')
 			others++;
 		else if (others)
 			others -= *at == ')' || *at == ']';
-		else if (*at == '<' && (at == name || at[-1] != ')') && at[1] != '=' &&
-			 !(at > name + 1 && at[-1] == '<' && at[-2] == ')'))
-			angles++;
-		else if (*at == '>' && at[-1] != '-' && at[-1] != ')')
-			angles--;
-		else if (*at == '>' && at[-1] == ')' && at[1] != '=' && !starts_with(at, ">>("))
-			angles--;
+		else
+			angles += (*at == '<') - (*at == '>');
 		at++;
-	} while (*at && (angles || others));
+	}
 	return at;
 }
 

@@ -33,6 +33,8 @@ static void simple_names(void **state)
 		{ "_ZltIiEbT_S0_", "operator<" },
 		{ "_ZNK1AIiEptEv", "A::operator->" },
 		{ "_ZN1AIiErsEi", "A::operator>>" },
+		{ "_ZN1AclIiEEvT_", "A::operator()" },
+		{ "_ZN1AclIN12_GLOBAL__N_11BEEEvv", "A::operator()" },
 		{ "_Znam", "operator new[]" },
 		{ "_Z4nameB5cxx11v", "name" },
 		{ "_ZZNK1A3runEiENKUliE_clEi", "A::run::{lambda#1}::operator()" },

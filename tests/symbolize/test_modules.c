@@ -181,8 +181,7 @@ static void offsets_and_code(void **state)
 	build("-no-pie");
 	module = load("prog");
 	address = address_of("prog", "second");
-	assert_true(module_offset(module, address, &offset) &&
-		    module_address(module, offset, &again));
+	require(module_offset(module, address, &offset) && module_address(module, offset, &again));
 	assert_contains(run_ok("objdump -dF prog"), text("<second> (File Offset: %#lx):", offset));
 	assert_int_equal(again, address);
 	require(module_code(module, address, &code));

@@ -71,7 +71,7 @@ static bool is_place(const char *theirs, const struct source_frame *frame)
 {
 	const char *found;
 
-	if (!frame->line)
+	if (!frame->file || !frame->line)
 		return strstr(theirs, ":0:");
 	found = strstr(theirs, text("%s:%u:", frame->file, frame->line));
 	/* Where the compiler's folder is relative, as in Debian, LLVM puts it in front twice. */
