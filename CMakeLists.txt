@@ -35,11 +35,8 @@ endif()
 
 include(cmake/core.cmake)
 
-# Each part that is there is built.
 foreach(part src/record src/view src/cli examples bench packaging)
-	if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-		add_subdirectory(${part})
-	endif()
+	add_subdirectory(${part})
 endforeach()
 
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)

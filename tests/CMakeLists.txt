@@ -4,9 +4,7 @@ file(GLOB harness_sources CONFIGURE_DEPENDS lib/*.c)
 add_library(harness STATIC ${harness_sources})
 target_compile_definitions(harness PUBLIC
 	SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
-target_link_libraries(harness PUBLIC
-	$<TARGET_NAME_IF_EXISTS:pttrace_view> $<TARGET_NAME_IF_EXISTS:pttrace_record>
-	pttrace_core PkgConfig::CMOCKA m)
+target_link_libraries(harness PUBLIC pttrace_view pttrace_record pttrace_core PkgConfig::CMOCKA m)
 
 file(GLOB areas CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 foreach(area ${areas})

@@ -51,15 +51,12 @@ static bool goes_on(const place_t *stopped_at, const place_t *to)
 	return to->function == stopped_at->function && !may_be_entry(to);
 }
 
-/* Whether the restorer on top has made its system call, and that is not to be restarted. */
+/* Whether the restorer has made its system call. 32-bit code uses int, which looks like an
+ * interrupt. */
 static bool has_restored(const struct thread *thread, const place_t *to)
 {
-	bool was_syscall = thread->stop_kind == STOP_SYSCALL;
-
-	if (goes_on(thread->stopped_at, to))
-		return was_syscall && to == top_of(thread)->ret;
-	/* 32-bit code uses int, which looks like an interrupt. */
-	return was_syscall || !may_be_entry(to);
+	return thread->stop_kind == STOP_SYSCALL ||
+	       (!goes_on(thread->stopped_at, to) && !may_be_entry(to));
 }
 
 void on_resume(struct thread *thread, const place_t *to)

@@ -84,7 +84,7 @@ enum pttrace_note {
 	PTTRACE_UNWOUND = 1 << 6,
 	PTTRACE_SUSPENDED = 1 << 7,
 	PTTRACE_NEVER_RETURNED = 1 << 8,
-	PTTRACE_UNCERTAIN = 1 << 9,    /* the trace cannot tell whether this frame ended here */
+	PTTRACE_UNCERTAIN = 1 << 9,    /* the trace cannot tell if it ended, or was resumed, here */
 	PTTRACE_LOST_IN_GAP = 1 << 10, /* it ended at an unknown time in the gap before */
 	PTTRACE_SPANS_GAP = 1 << 11,   /* on leave: part of its inside is not known */
 
@@ -204,7 +204,8 @@ PTTRACE_API int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch,
 /* Reads to the end without building events, for the totals in pttrace_info(). Returns 0 or -1. */
 PTTRACE_API int pttrace_skip(struct pttrace *trace, struct pttrace_error *error);
 
-/* Starts again from the first event. Function ids and sites stay valid. Returns 0 or -1. */
+/* Starts again from the first event. Function ids and sites stay valid, and threads do not.
+ * Returns 0 or -1. */
 PTTRACE_API int pttrace_rewind(struct pttrace *trace, struct pttrace_error *error);
 
 /* The result lasts until the next call. */

@@ -73,12 +73,6 @@ SHAPE(a_signal_can_arrive_at_the_restorer,
       "syscall restore+1; resume restore; syscall restore+1; resume main+1; call main+2 a; ret main+2",
       "main(first[signal]() second[signal]() a())[open]")
 
-SHAPE(a_sigreturn_can_be_restarted,
-      MAIN
-      "interrupt main+1; resume first; ret restore; syscall restore+2; resume second; ret restore;"
-      "syscall restore+2; resume restore+1; syscall restore+2; resume main+1; call main+2 a; ret main+2",
-      "main(first[signal]() second[signal]() a())[open]")
-
 #define NESTED_SETJMPS                                                                             \
 	MAIN "call main+1 r; call r+1 setjmp; ret r+1; call r+2 r; call r+1 setjmp; ret r+1;"      \
 	     "call r+3 longjmp; goto longjmp+1 r+1;"
@@ -111,7 +105,6 @@ int main(void)
 		cmocka_unit_test(an_interrupt_at_an_entry_is_no_signal),
 		cmocka_unit_test(two_signals_can_be_delivered_at_once),
 		cmocka_unit_test(a_signal_can_arrive_at_the_restorer),
-		cmocka_unit_test(a_sigreturn_can_be_restarted),
 		cmocka_unit_test(returns_tell_which_recursive_frame_was_meant),
 		cmocka_unit_test(without_returns_that_frame_is_uncertain),
 		cmocka_unit_test(kernel_frames_end_with_their_system_call),
