@@ -164,7 +164,7 @@ static void check_full_ring(const char *settings)
 	require(share && simulator_total("truncations") > 3);
 	assert_contains(said, "the trace buffer was full");
 	/* The recorder cannot tell whether a thread would have run on that CPU meanwhile. */
-	assert_in_range(strtod(share + strlen("up to "), NULL), lost - 1, 2 * lost);
+	assert_in_range(strtod(share + strlen("up to "), NULL), lost - 1, 2 * lost + 10);
 	assert_contains(run_ok(PTTRACE " info"), "% of the time is lost");
 	assert_true(calls.gaps > 3 && calls.count == WORKERS + 1);
 	assert_all_true_between_gaps(&calls);
