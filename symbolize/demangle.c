@@ -110,8 +110,7 @@ static const char *skip_brackets(const char *name, const char *at)
 	return at;
 }
 
-/* Drops template arguments, ABI tags, and the parameters of enclosing functions and lambdas. */
-static void simplify_cpp(char *simple, const char *name)
+void simplify_cpp(char *simple, const char *name)
 {
 	static const char anonymous[] = "(anonymous namespace)";
 
@@ -149,7 +148,7 @@ static void simplify_rust(char *simple, const char *name)
 /* Frees @name. */
 static char *simplified(char *name, void (*simplify)(char *simple, const char *name))
 {
-	char *simple = name ? malloc(strlen(name) + 1) : NULL;
+	char *simple = malloc(strlen(name) + 1);
 
 	if (simple)
 		simplify(simple, name);
@@ -189,10 +188,8 @@ static char *demangle_simply(char *symbol)
 	if (name)
 		return simplified(name, simplify_rust);
 	name = demangle_with(cplus_demangle_v3_callback, symbol, DMGL_NO_RECURSE_LIMIT);
-	/* DWARF has only the plain name of a function with internal linkage. */
 	if (!name)
-		return strchr(symbol, '<') ? simplified(strdup(symbol), simplify_cpp)
-					   : strdup(symbol);
+		return strdup(symbol);
 	name = simplified(name, simplify_cpp);
 	suffix = strchrnul(symbol, '.');
 	whole = name ? malloc(strlen(name) + strlen(suffix) + 1) : NULL;

@@ -6,3 +6,7 @@
 /* Returns a string to free, or NULL if memory ran out. A name that is not mangled, or cannot be
  * read, stays as it is. */
 char *demangle(const char *symbol, enum pttrace_demangle style);
+
+/* Drops template arguments, ABI tags, and the parameters of enclosing functions and lambdas from
+ * a C++ name that is not mangled. @simple has room for @name. */
+void simplify_cpp(char *simple, const char *name);

@@ -1,4 +1,5 @@
 /* Files, lines and inlined functions. */
+#include "symbolize/demangle.h"
 #include "symbolize/units.h"
 
 #include <dwarf.h>
@@ -68,22 +69,38 @@ static struct source_frame call_site_of(struct module_state *module, struct unit
 	return frame;
 }
 
-static const char *symbol_of(Dwarf_Die die)
+static const char *string_of(Dwarf_Die *die, unsigned name)
 {
-	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
-	const char *name = NULL;
 	Dwarf_Attribute attribute;
+	const char *text = dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 
-	for (size_t i = 0; !name && i < COUNT_OF(names); i++)
-		name = dwarf_formstring(dwarf_attr_integrate(&die, names[i], &attribute));
-	return name && *name ? name : NULL;
+	return text && *text ? text : NULL;
+}
+
+static const char *symbol_of(struct module_state *module, Dwarf_Die die)
+{
+	const char *name = string_of(&die, DW_AT_linkage_name);
+	char *simple;
+
+	name = name ? name : string_of(&die, DW_AT_MIPS_linkage_name);
+	if (name)
+		return name;
+	/* A C++ function with internal linkage has only a plain name, such as max<int>. */
+	name = string_of(&die, DW_AT_name);
+	if (!name || !strchr(name + 1, '<') ||
+	    module->symbolizer->options.demangle != PTTRACE_DEMANGLE_SIMPLE)
+		return name;
+	simple = arena_alloc(&module->arena, strlen(name) + 1);
+	if (simple)
+		simplify_cpp(simple, name);
+	return simple && *simple ? simple : name;
 }
 
 /* One for each name, wherever it was inlined. */
 static const struct function *inlined_function(struct module_state *module, Dwarf_Die die)
 {
 	struct map *inlined = &module->debug_info->inlined;
-	const char *name = symbol_of(die);
+	const char *name = symbol_of(module, die);
 	struct function_state *first, *state;
 	uint64_t hash;
 
@@ -136,5 +153,5 @@ const char *module_name_from_dwarf(struct module_state *module, uint64_t entry)
 
 	while (scope && scope->caller)
 		scope = scope->caller;
-	return scope ? symbol_of(scope->die) : NULL;
+	return scope ? symbol_of(module, scope->die) : NULL;
 }

@@ -77,7 +77,8 @@ static uint32_t flags_of_module(const struct module_state *module)
 	static const char *const loaders[] = { "ld-linux*.so*", "ld-2.*.so", "ld.so*", NULL };
 	static const char *const anonymous[] = { "//anon",    "/anon_hugepage", "/dev/zero",
 						 "/memfd:*",  "/SYSV*",         "\\[heap]",
-						 "\\[stack*", "\\[anon*",       NULL };
+						 "\\[stack*", "\\[anon*",       "\\[uprobes]",
+						 NULL };
 
 	if (!module->module.build_id.size && matches_any(module->file_path, anonymous))
 		return MODULE_ANONYMOUS;

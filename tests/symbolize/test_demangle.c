@@ -23,7 +23,7 @@ static void simple_names(void **state)
 		{ "parse.constprop.0.isra.12", "parse" },
 		{ "parse.part.0.lto_priv.0", "parse.part.0" },
 		{ "main.(*T).isra.x", "main.(*T).isra.x" },
-		{ "max<long int>", "max" },
+		{ "a<b>c", "a<b>c" },
 		{ "_ZN4shop4ItemC2Ei", "shop::Item::Item" },
 		{ "_Z5parsei.part.0", "parse.part.0" },
 		{ "_ZN12_GLOBAL__N_14workEv.isra.0", "(anonymous namespace)::work" },

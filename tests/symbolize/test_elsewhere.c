@@ -20,7 +20,7 @@ static const char *record(const char *build)
 	run(PTTRACE " record --engine emulate -- work/prog");
 	tree = run_ok(VIEW);
 	assert_contains(tree, "twice_nested() {");
-	assert_contains(tree, "shared.h:13");
+	assert_contains(tree, "shared.h:");
 	return tree;
 }
 

@@ -306,6 +306,19 @@ static void a_short_list_gets_the_innermost_frames(void **state)
 	vec_free(&sites);
 }
 
+static void plain_names_lose_their_template_arguments(void **state)
+{
+	struct source_frame frames[2];
+	struct module *module;
+
+	(void)state;
+	run_ok("echo 'template <class T> static T twice(T v) { return v + v; } extern \"C\" long f(long v) { return twice(v); }' | "
+	       "g++ -O2 -g -shared -xc++ - -o prog");
+	module = load("prog");
+	assert_int_equal(module_source(module, address_of("prog", "f"), frames, 2), 2);
+	assert_string_equal(name_of(frames[0].function), "twice");
+}
+
 static void given_files(void **state)
 {
 	size_t differing = 0;
@@ -340,6 +353,7 @@ int main(int argc, char **argv)
 		symbolizer_test(files_shared_by_dwz),
 		symbolizer_test(names_without_a_symbol_table),
 		symbolizer_test(a_short_list_gets_the_innermost_frames),
+		symbolizer_test(plain_names_lose_their_template_arguments),
 	};
 
 	/* The tests get another home folder. */

@@ -68,8 +68,9 @@ static void compare_line(struct comparison *comparison, char *line)
 	struct code code;
 	size_t size = 0;
 
-	if (!assembly++ || !module_code(comparison->module, address, &code))
+	if (!assembly || !module_code(comparison->module, address, &code))
 		return;
+	assembly++;
 	for (const char *byte = line + 2; *byte != ' ' && *byte != '\t'; byte += 3)
 		size++;
 	/* Tables lie between functions. objdump shows fwait as part of the next instruction. */
