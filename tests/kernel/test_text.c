@@ -62,8 +62,7 @@ static void as_people_save_it(void **state)
 		"sed '1s/^/\\xef\\xbb\\xbf/'",
 		"sed 's/ *([-0-9 ]*) / /; s/] [.d]..[12] /] /'",
 		"sed 's/tracing_mark_write:/print:    &/'",
-		"sed '1i<html><script>\\nf();\\nif (a) {\\n}\\n</script><script class=\"trace-data\">\n"
-		"$a</script>\\n}\\n</html>'",
+		"sed -e '1i<html><script>\\nf();\\n}\\n</script><script>' -e '$a</script>\\n}'",
 		"sed 's/$/\\\\n\\\\/'",
 		"iconv -f UTF-8 -t UTF-16",
 		"gzip",

@@ -192,7 +192,8 @@ static void describe(struct addon *self)
 	if (plan->sections)
 		perf_writer_fact(writer, "sections", "%s", names + 1);
 	/* Any other engine has its own word on that. */
-	if (plan->graph && (options->engine ? strcmp(options->engine, "none") == 0 : !self->recorder->pid))
+	if (plan->graph &&
+	    (options->engine ? strcmp(options->engine, "none") == 0 : !self->recorder->pid))
 		perf_writer_fact(writer, "slowed", "tracing adds time to every kernel function");
 }
 
