@@ -194,7 +194,7 @@ static void add_root(struct walk *walk, uint64_t address, uint8_t marks)
 
 	if (!(*mark & MARK_JOIN))
 		walk->out_of_memory |= !vec_push(&walk->roots, address);
-	*mark |= MARK_JOIN | marks;
+	*mark |= MARK_JOIN | marks | (walk->guessing ? 0 : MARK_SURE);
 }
 
 static bool is_fragment(const struct routine *routine)
@@ -344,15 +344,16 @@ static void walk_holes(struct walk *walk, struct routine *routine)
 	}
 }
 
-/* What a function both runs and points at may be data that happens to decode. */
+/* What a function points at may be data that happens to decode, unless it branches there too. */
 static void check_references(const struct walk *walk)
 {
 	for (size_t i = 0; i < walk->references.count; i++) {
 		uint64_t address = walk->references.items[i];
 		struct routine *routine = flow_routine_at(walk->flow, address);
+		uint8_t marks = flow_marks(walk->flow, address);
 
-		if (routine && !routine->problem &&
-		    flow_marks(walk->flow, address) & (MARK_START | MARK_INSIDE))
+		if (routine && !routine->problem && marks & (MARK_START | MARK_INSIDE) &&
+		    !(marks & MARK_SURE))
 			routine->problem = "it may hold data among its code";
 	}
 }
@@ -367,6 +368,16 @@ static bool is_restorer(const struct flow *flow, uint64_t address)
 	return is_signal_restorer(code);
 }
 
+/* An unwind entry can reach past its function's symbol. */
+static bool is_padding(const struct flow *flow, const struct routine *routine)
+{
+	const struct extent *extent = routine->extents.items;
+	struct insn insn;
+
+	return routine->extents.count == 1 && flow_read(flow, extent->start, &insn) &&
+	       insn_is_nop(&insn) && insn.end == extent->end;
+}
+
 static void add_entry(struct walk *walk, struct routine *routine)
 {
 	uint64_t entry = routine->function->entry;
@@ -374,7 +385,8 @@ static void add_entry(struct walk *walk, struct routine *routine)
 
 	/* Without symbols, a restorer seems to begin one byte early. */
 	routine->invisible = routine->function->flags & FUNCTION_THUNK ||
-			     is_restorer(walk->flow, entry) || is_restorer(walk->flow, entry + 1) ||
+			     is_padding(walk->flow, routine) || is_restorer(walk->flow, entry) ||
+			     is_restorer(walk->flow, entry + 1) ||
 			     (routine->extents.items[0].end - entry <= 32 &&
 			      is_thunk(walk->flow, entry, &ignored));
 	if (flow_routine_at(walk->flow, entry) == routine)

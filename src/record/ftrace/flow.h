@@ -14,6 +14,7 @@ enum mark {
 	MARK_JOIN = 1 << 2,   /* reached other than from the instruction before */
 	MARK_OPEN = 1 << 3,   /* and not only by the function's own direct branches */
 	MARK_PAD = 1 << 4,
+	MARK_SURE = 1 << 5, /* a branch leads here from the entry or a landing pad */
 };
 
 struct branch_target {
@@ -47,7 +48,7 @@ struct routine {
 	const char *problem; /* why no probe is safe in it, or NULL */
 	bool has_table;      /* any instruction may be the target of an indirect jump */
 	bool falls_through;  /* into the next function */
-	bool invisible;      /* a thunk or a signal restorer */
+	bool invisible;      /* a thunk, a signal restorer or padding */
 
 	/* For the survey to fill in. */
 	struct callee *callee;

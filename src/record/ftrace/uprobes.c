@@ -169,7 +169,9 @@ static int define(struct uprobes *uprobes, const struct binary *binary, struct s
 			recorder_say(recorder, MESSAGE_PROGRESS, "probing %s: %zu of %zu sites",
 				     binary->label->name, done, count);
 		if (done && recorder_interrupted(recorder))
-			result = error_os(error, EINTR, "cannot probe %s", binary->label->name);
+			result = error_set(error, PTTRACE_EIO,
+					   "interrupted while setting up the probes of %s",
+					   binary->label->name);
 		else
 			result = write_sites(uprobes, binary, sites + done,
 					     count - done < SITES_PER_WRITE ? count - done
