@@ -35,7 +35,7 @@ _pttrace() {
 				sed -En 's/^ {2,6}(-., )?(--[[:alnum:].-]+=?).*/\2/p')"
 			[[ ${COMPREPLY-} != *= ]] || compopt -o nospace
 		elif [[ $cword -eq 1 ]]; then
-			_pttrace_offer "$("$1" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\).*/\1/p')"
+			_pttrace_offer "$("$1" --help | sed -n '/^Commands/,/^$/s/^  \([a-z]*\).*/\1/p')"
 		else
 			_filedir
 		fi

@@ -13,7 +13,7 @@ fi
 
 if [[ $words[2] != -* ]]; then
 	if ((CURRENT == 2)); then
-		described=(${(f)"$($command --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\)  */\1:/p')"})
+		described=(${(f)"$($command --help | sed -n '/^Commands/,/^$/s/^  \([a-z]*\)  */\1:/p')"})
 		_describe command described
 		return
 	fi

@@ -106,7 +106,7 @@ static void the_examples_build_with_pkg_config_and_cmake(void **state)
 static const char *commands(void)
 {
 	const char *list = run_ok("pttrace --help | awk '/^$/ { on = 0 } on { print $1 } "
-				  "/^Commands:/ { on = 1 }'");
+				  "/^Commands/ { on = 1 }'");
 
 	assert_contains(list, "record\ntree\n");
 	return list;
