@@ -175,21 +175,6 @@ const char *elf_file_interpreter(const struct elf_file *file)
 	return text.size && memchr(text.bytes, 0, text.size) ? (const char *)text.bytes : NULL;
 }
 
-const char *elf_file_dynamic_string(const struct elf_file *file, int64_t tag, size_t index)
-{
-	struct section section;
-	Elf_Data *data;
-	GElf_Dyn entry;
-
-	if (!elf_file_section_of_type(file, SHT_DYNAMIC, &section))
-		return NULL;
-	data = elf_getdata(section.scn, NULL);
-	for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++)
-		if (entry.d_tag == tag && index-- == 0)
-			return elf_strptr(file->elf, section.header.sh_link, entry.d_un.d_val);
-	return NULL;
-}
-
 bool elf_file_next_section(const struct elf_file *file, struct section *section)
 {
 	size_t names;

@@ -51,10 +51,6 @@ struct build_id elf_file_identity(const struct elf_file *file);
 /* The program interpreter; NULL if there is none. */
 const char *elf_file_interpreter(const struct elf_file *file);
 
-/* The string of the dynamic entry number @index with @tag, such as DT_NEEDED or DT_RUNPATH.
- * NULL after the last. */
-const char *elf_file_dynamic_string(const struct elf_file *file, int64_t tag, size_t index);
-
 /* The bytes from @address to the end of its segment; none if it is not in the file. */
 struct region elf_file_region_at(const struct elf_file *file, uint64_t address);
 

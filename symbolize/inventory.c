@@ -32,12 +32,11 @@ static bool function_matches(struct module_state *module, const struct function 
 
 	if (fnmatch(glob, function_shown_name(function), 0) == 0)
 		return true;
-	for (size_t i = 0; aliases.count > 1 && i < aliases.count; i++)
+	for (size_t i = 0; i < aliases.count; i++)
 		if (!(aliases.items[i].traits & SYMBOL_IFUNC) &&
 		    symbol_matches(module, &aliases.items[i], glob))
 			return true;
-	return aliases.count == 1 && !(aliases.items[0].traits & SYMBOL_IFUNC) &&
-	       fnmatch(glob, aliases.items[0].name, 0) == 0;
+	return false;
 }
 
 bool module_extents_matching(struct module *module, const char *glob, extent_list *extents)

@@ -197,17 +197,14 @@ static void offsets_and_code(void **state)
 	assert_non_null(module_problem(symbolizer_raw_module(symbolizer, "prog", 1 << 30, 1)));
 }
 
-static void dynamic_entries(void **state)
+static void the_interpreter(void **state)
 {
-	const struct elf_file *file;
-
 	(void)state;
-	build("-Wl,--no-as-needed -lm");
-	file = module_file(load("prog"));
-	assert_string_equal(elf_file_interpreter(file), "/lib64/ld-linux-x86-64.so.2");
-	assert_string_equal(elf_file_dynamic_string(file, DT_NEEDED, 0), "libm.so.6");
-	assert_string_equal(elf_file_dynamic_string(file, DT_NEEDED, 1), "libc.so.6");
-	assert_null(elf_file_dynamic_string(file, DT_NEEDED, 2));
+	build("");
+	assert_string_equal(elf_file_interpreter(module_file(load("prog"))),
+			    "/lib64/ld-linux-x86-64.so.2");
+	build("-static");
+	assert_null(elf_file_interpreter(module_file(load("prog"))));
 }
 
 static void debug_files_by_build_id(void **state)
@@ -250,7 +247,7 @@ int main(void)
 		symbolizer_test(flags_come_from_the_path),
 		symbolizer_test(the_vdso_is_this_kernels_or_a_cached_one),
 		symbolizer_test(offsets_and_code),
-		symbolizer_test(dynamic_entries),
+		symbolizer_test(the_interpreter),
 		symbolizer_test(debug_files_by_build_id),
 		symbolizer_test(a_stale_debug_link_is_not_followed),
 	};
