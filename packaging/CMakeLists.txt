@@ -21,7 +21,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pttrace.pc DESTINATION ${CMAKE_INSTALL
 find_program(HELP2MAN help2man REQUIRED)
 add_custom_command(OUTPUT man1/pttrace.1.gz
 	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual $<TARGET_FILE:pttrace> man1
-	DEPENDS pttrace manual pttrace.h2m)
+	DEPENDS pttrace ${CMAKE_CURRENT_SOURCE_DIR}/manual pttrace.h2m)
 add_custom_target(manual ALL DEPENDS man1/pttrace.1.gz)
 install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man1 TYPE MAN)
 
