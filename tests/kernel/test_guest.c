@@ -13,19 +13,20 @@
 
 static const char *state_before;
 
-/* Every setting there is. The buffer's size at boot is not one that can be set again. */
 static const char *tracing_state(void)
 {
 	return run_ok("cd " T "; ls instances /run; grep . set_* current_tracer tracing_on "
 		      "tracing_thresh tracing_cpumask trace_clock trace_options max_graph_depth "
-		      "buffer_percent buffer_size_kb uprobe_events enabled_functions | "
-		      "sed 's/[0-9]* (expanded: \\(.*\\))/\\1/'; grep ^entries per_cpu/*/stats");
+		      "buffer_percent buffer_size_kb uprobe_events enabled_functions; "
+		      "grep ^entries per_cpu/*/stats");
 }
 
 static void need_guest(void)
 {
 	if (!getenv("GUEST_KERNEL"))
 		skip_because("this needs the guest kernel; run scripts/test --kernel");
+	/* Any use of ftrace grows the buffer from its size at boot, which cannot be set again. */
+	run_ok("echo 0 >" T "events/enable");
 	state_before = tracing_state();
 	run("cp -n " PROGRAMS "/* .; rmmod " MODULE);
 }
@@ -68,7 +69,6 @@ static void read_matches_the_kernels_trace_file(void **state)
 		"sed -n 's/^[^#][^|]*|  //p' trace; echo nop >current_tracer; "
 		"echo >set_graph_function; echo >set_ftrace_pid"));
 	assert_contains(expected, " read_zero\n");
-	state_before = tracing_state();
 	run_ok(RECORD " --kernel=read -- ./reads");
 	assert_string_equal(last_read(bare_tree("")), expected);
 	assert_int_equal(reported("", "read_zero", "calls"), 3);
@@ -242,7 +242,7 @@ static void refuses_a_tracer_in_use(void **state)
 	/* What needs only an instance still works, and leaves the other run alone. */
 	run_ok(RECORD " --kernel=uname -- sh -c '" RECORD
 		      " -o inner.data --markers -- true; uname'");
-	assert_int_equal(reported("", "__x64_sys_newuname", "calls") > 0, true);
+	assert_true(reported("", "__x64_sys_newuname", "calls") > 0);
 	assert_restored();
 }
 
