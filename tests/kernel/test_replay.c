@@ -132,8 +132,8 @@ static void filter_agrees_with_the_kernels_flags(void **state)
 	replay("read", (struct record_options){ .kernel = true,
 						.kernel_filter = "common_preempt_count != 0" });
 	assert_string_equal(names_in(our_calls("")), expected);
-	replay("read",
-	       (struct record_options){ .kernel = true, .kernel_filter = "func == \"read_zero\"" });
+	replay("read", (struct record_options){
+			       .kernel = true, .kernel_filter = "func =~ \"^read_z\" && CPU < 2" });
 	assert_string_equal(names_in(our_calls("")),
 			    names_in(kernel_calls("name == \"read_zero\"")));
 }
