@@ -17,3 +17,7 @@ target_link_libraries(libpttrace PRIVATE pttrace_objects)
 target_link_options(libpttrace PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(libpttrace PROPERTIES
 	OUTPUT_NAME pttrace VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# Packing neighbouring fields into vectors costs these loops more than the stores that it saves.
+set_source_files_properties(decoder/pt/walk.c decoder/stack/plain.c PROPERTIES
+	COMPILE_OPTIONS -fno-tree-slp-vectorize)

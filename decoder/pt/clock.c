@@ -17,7 +17,8 @@ static void publish(struct clock *clock, uint64_t tsc)
 	if (!clock->mult)
 		return;
 	clock->base_ns = pt_setup_time(clock->setup, tsc);
-	clock->scaled_ns = tsc * clock->mult & ((1ULL << clock->shift) - 1);
+	clock->offset =
+		(tsc * clock->mult & ((1ULL << clock->shift) - 1)) - clock->fine * clock->mult;
 	if (clock->base_ns > clock->ns)
 		clock->ns = clock->base_ns;
 }
@@ -142,5 +143,5 @@ void clock_cyc(struct clock *clock, uint64_t cycles)
 		cycles = cycles_since_mtc(clock, cycles);
 	clock->fine += cycles * clock->rate >> CLOCK_RATE_SHIFT;
 	publish(clock, clock->coarse + clock->fine);
-	clock->is_running = clock->fine;
+	clock->is_running = clock->fine && clock->base_ns == clock->ns;
 }

@@ -14,10 +14,12 @@ struct clock {
 	uint64_t coarse, fine;
 	uint64_t rate;   /* TSC ticks for each cycle, shifted; 0 where not known */
 	uint64_t cycles; /* since the PSB */
-	bool is_running; /* there is a rate, and cycles have been counted since the last MTC */
+	bool is_running; /* cycles have been counted since the last MTC, and have caught up with @ns
+			  */
 
-	/* That TSC is @base_ns + (@scaled_ns >> @shift). @mult is 0 until there is a TSC. */
-	uint64_t base_ns, scaled_ns, mult;
+	/* That TSC is @base_ns + (@fine * @mult + @offset >> @shift). @mult is 0 until there is a
+	 * TSC. */
+	uint64_t base_ns, offset, mult;
 	unsigned shift;
 
 	uint32_t crystal;        /* at the last MTC or TMA */
@@ -47,15 +49,11 @@ void clock_cyc(struct clock *clock, uint64_t cycles);
 /* The same for at most 4096 cycles, so that 64 bits are enough. */
 static inline void clock_short_cyc(struct clock *clock, uint64_t cycles)
 {
-	uint64_t ticks = cycles * clock->rate >> CLOCK_RATE_SHIFT, ns;
-
 	if (__builtin_expect(!clock->is_running, 0)) {
 		clock_cyc(clock, cycles);
 		return;
 	}
 	clock->cycles += cycles;
-	clock->fine += ticks;
-	clock->scaled_ns += ticks * clock->mult;
-	ns = clock->base_ns + (clock->scaled_ns >> clock->shift);
-	clock->ns = ns > clock->ns ? ns : clock->ns;
+	clock->fine += cycles * clock->rate >> CLOCK_RATE_SHIFT;
+	clock->ns = clock->base_ns + ((clock->fine * clock->mult + clock->offset) >> clock->shift);
 }

@@ -7,7 +7,7 @@
 
 /* Few enough to stay in the cache until the view has read them. */
 enum {
-	EVENTS_WANTED = 512
+	EVENTS_WANTED = 640
 };
 
 struct builder *builder_new(const struct recording *recording, struct places *places,
@@ -286,10 +286,10 @@ static void feed(struct thread *thread, struct branch_batch *batch)
 
 		/* A busy thread gets room, so that the loop seldom has to stop for it. */
 		if (batch->count > EVENTS_WANTED &&
-		    !vec_reserve(&thread->frames, thread->frames.count + EVENTS_WANTED / 2))
+		    !vec_reserve(&thread->frames, thread->frames.count + EVENTS_WANTED))
 			builder->failed = true;
 		take_plain(thread, batch, EVENTS_WANTED - builder->events.count);
-		if (!batch->count || builder->events.count == EVENTS_WANTED)
+		if (!batch->count || builder->events.count >= EVENTS_WANTED / 2)
 			break;
 		/* A copy, since looking ahead can move the batch. */
 		branch = *batch->branches;

@@ -3,7 +3,10 @@
  * at anything else. It decides nothing: it only does faster what calls.c would do. */
 #include "decoder/stack/thread.h"
 
+#include <string.h>
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define NEVER_INLINE static __attribute__((noinline))
 
 /* The thread's state, for the compiler to keep in registers. */
 struct fast {
@@ -25,9 +28,9 @@ ALWAYS_INLINE void put_event(struct fast *fast, uint64_t time, uint64_t duration
 	event->site = site;
 	event->function = id;
 	event->depth = kind == PTTRACE_ENTER ? fast->depth++ : --fast->depth;
-	event->notes = notes;
-	event->kind = kind;
-	event->marker = 0;
+	/* The notes, the kind and the marker in one store. */
+	memcpy((char *)event + offsetof(struct pttrace_event, notes),
+	       &(uint32_t){ notes | kind << 16 }, 4);
 }
 
 ALWAYS_INLINE void push(struct fast *fast, uint64_t time, const place_t *ret, const place_t *site,
@@ -68,7 +71,7 @@ ALWAYS_INLINE bool extends_chain(const struct frame *top, const struct function 
 
 /* Takes a tail call, or a call through an import. Returns how many branches that was, or 0. */
 ALWAYS_INLINE size_t take_entry(struct fast *fast, const struct builder *builder,
-				const struct branch *branch, const struct branch *end)
+				const struct branch *branch)
 {
 	bool is_call = branch->kind == BRANCH_CALL || branch->kind == BRANCH_CALL_IMPORT;
 	const struct branch *last = branch;
@@ -78,7 +81,7 @@ ALWAYS_INLINE size_t take_entry(struct fast *fast, const struct builder *builder
 	if (!branch->to || branch->detail)
 		return 0;
 	if (branch->to->flags & FUNCTION_PLT && branch->kind < BRANCH_CALL_IMPORT) {
-		if (++last == end || last->kind != BRANCH_JUMP_IMPORT || last->detail)
+		if ((++last)->kind != BRANCH_JUMP_IMPORT || last->detail)
 			return 0;
 	}
 	if (last->kind >= BRANCH_CALL_IMPORT) {
@@ -105,78 +108,92 @@ ALWAYS_INLINE size_t take_entry(struct fast *fast, const struct builder *builder
 	return last + 1 - branch;
 }
 
-/* Each of these three stops at @end, or when the events reach @full. There is room for the frames.
- */
+/* Each of these three stops when the events reach @full, and there are as many branches as that.
+ * They work on a copy of the state, in functions of their own, so that it fits the registers. */
 
-ALWAYS_INLINE const struct branch *take_traced(struct fast *fast, const struct builder *builder,
-					       const struct branch *branch,
-					       const struct branch *end,
-					       const struct pttrace_event *full)
+NEVER_INLINE const struct branch *take_traced(struct fast *state, const struct builder *builder,
+					      const struct branch *branch,
+					      const struct pttrace_event *full)
 {
-	while (branch < end && fast->event < full) {
+	struct fast fast = *state;
+
+	while (fast.event < full) {
 		const place_t *to = branch->to;
 		size_t taken;
 
 		if (branch->kind == BRANCH_RETURN) {
-			unsigned flags = fast->top->flags;
-
-			if (to != fast->top->ret || flags > FRAME_TAIL)
+			if (to != fast.top->ret)
 				break;
-			pop(fast, branch->time, 0);
-			branch += flags != FRAME_TAIL;
+			if (!fast.top->flags)
+				pop(&fast, branch++->time, 0);
+			else if (fast.top->flags == FRAME_TAIL)
+				pop(&fast, branch->time, 0);
+			else
+				break;
 		} else if (branch->kind == BRANCH_CALL && to && to->flags == PLACE_ENTRY) {
-			push(fast, branch->time, branch->from, branch->from, to->function,
+			push(&fast, branch->time, branch->from, branch->from, to->function,
 			     to->function_id, 0, 0, 0);
 			branch++;
-		} else if (branch->kind <= BRANCH_JUMP_IMPORT &&
-			   (taken = take_entry(fast, builder, branch, end))) {
+		} else if (branch->kind <= BRANCH_JUMP_IMPORT && fast.event + 1 < full &&
+			   (taken = take_entry(&fast, builder, branch))) {
 			branch += taken;
+			full -= taken - 1;
 		} else {
 			break;
 		}
 	}
+	*state = fast;
 	return branch;
 }
 
-ALWAYS_INLINE const struct branch *take_probed(struct fast *fast, const uint64_t *sp,
-					       const struct branch *branch,
-					       const struct branch *end,
-					       const struct pttrace_event *full)
+NEVER_INLINE const struct branch *take_probed(struct fast *state, const uint64_t *sp,
+					      const struct branch *branch,
+					      const struct pttrace_event *full)
 {
-	for (; branch < end && fast->event < full; branch++, sp++) {
-		const struct frame *top = fast->top;
+	struct fast fast = *state;
+
+	for (; fast.event < full; branch++, sp++) {
+		const struct frame *top = fast.top;
 		const place_t *to = branch->to;
 
 		if (branch->kind == BRANCH_RETURN && !top->flags && *sp == top->sp &&
 		    (!to || to == top->ret))
-			pop(fast, branch->time, 0);
+			pop(&fast, branch->time, 0);
 		else if (branch->kind == BRANCH_CALL && to && to->flags == PLACE_ENTRY &&
 			 *sp < top->sp && !(top->flags & FRAME_SWITCHER))
-			push(fast, branch->time, branch->from, branch->from, to->function,
+			push(&fast, branch->time, branch->from, branch->from, to->function,
 			     to->function_id, *sp, 0, 0);
 		else
 			break;
 	}
+	*state = fast;
 	return branch;
 }
 
-ALWAYS_INLINE const struct branch *take_named(struct fast *fast, const struct branch *branch,
-					      const struct branch *end,
-					      const struct pttrace_event *full)
+NEVER_INLINE const struct branch *take_named(struct fast *state, const struct branch *branch,
+					     const struct pttrace_event *full)
 {
-	for (; branch < end && fast->event < full; branch++) {
+	struct fast fast = *state;
+
+	for (; fast.event < full; branch++) {
 		const place_t *to = branch->to;
 
 		if (branch->kind == BRANCH_OPEN && branch->detail == OPEN_PLAIN)
-			push(fast, branch->time, NULL, branch->from, to->function, to->function_id,
+			push(&fast, branch->time, NULL, branch->from, to->function, to->function_id,
 			     0, branch->notes, FRAME_NAMED);
-		else if (branch->kind == BRANCH_CLOSE && fast->top->flags == FRAME_NAMED &&
-			 (!to || to->function == fast->top->function))
-			pop(fast, branch->time, branch->notes);
+		else if (branch->kind == BRANCH_CLOSE && fast.top->flags == FRAME_NAMED &&
+			 (!to || to->function == fast.top->function))
+			pop(&fast, branch->time, branch->notes);
 		else
 			break;
 	}
+	*state = fast;
 	return branch;
+}
+
+static size_t least(size_t a, size_t b)
+{
+	return a < b ? a : b;
 }
 
 void take_plain(struct thread *thread, struct branch_batch *batch, size_t most_events)
@@ -184,23 +201,22 @@ void take_plain(struct thread *thread, struct branch_batch *batch, size_t most_e
 	struct builder *builder = thread->builder;
 	struct fast fast = { top_of(thread), builder->events.items + builder->events.count,
 			     thread->depth };
-	const struct branch *first = batch->branches, *end = first + batch->count, *next;
-	size_t capacity =
-		thread->frames.capacity < DEPTH_MOST ? thread->frames.capacity : DEPTH_MOST;
-	size_t room = capacity > thread->frames.count ? capacity - thread->frames.count : 0;
+	size_t capacity = least(thread->frames.capacity, DEPTH_MOST);
+	size_t room = capacity - least(capacity, thread->frames.count);
 	const struct pttrace_event *start = fast.event,
-				   *full = start + (room < most_events ? room : most_events);
+				   *full = start + least(least(room, most_events), batch->count);
+	const struct branch *first = batch->branches, *next;
 
 	if (thread->in_gap || first->time < thread->now || fast.top->flags & FRAME_HIDES)
 		return;
 	if (fast.top->flags & FRAME_NAMED)
-		next = take_named(&fast, first, end, full);
+		next = take_named(&fast, first, full);
 	else if (!thread->is_placed || thread->is_stopped)
 		return;
 	else if (batch->stack_pointers)
-		next = take_probed(&fast, batch->stack_pointers, first, end, full);
+		next = take_probed(&fast, batch->stack_pointers, first, full);
 	else
-		next = take_traced(&fast, builder, first, end, full);
+		next = take_traced(&fast, builder, first, full);
 	if (fast.event == start)
 		return;
 	/* A return may have closed tail calls without being done. */

@@ -12,7 +12,7 @@ uint64_t bucket_start(unsigned bucket)
 	return (uint64_t)(bucket - (shift << BUCKET_BITS)) << shift;
 }
 
-bool latencies_widen(struct latencies *latencies, uint64_t value)
+static bool widen(struct latencies *latencies, uint64_t value)
 {
 	uint64_t min = latencies->size && latencies->min < value ? latencies->min : value;
 	uint64_t max = latencies->max > value ? latencies->max : value;
@@ -37,7 +37,7 @@ bool latencies_widen(struct latencies *latencies, uint64_t value)
 	return true;
 }
 
-bool latencies_carry(struct latencies *latencies, unsigned bucket, uint32_t wraps)
+static bool carry(struct latencies *latencies, unsigned bucket, uint32_t wraps)
 {
 	if (!latencies->wraps)
 		latencies->wraps = calloc(BUCKETS, sizeof(*latencies->wraps));
@@ -55,9 +55,19 @@ uint64_t latencies_in(const struct latencies *latencies, unsigned bucket)
 	return wraps << 16 | latencies->counts[bucket - latencies->first];
 }
 
+bool latencies_add(struct latencies *latencies, uint64_t value)
+{
+	unsigned bucket = bucket_of(value);
+
+	if (!widen(latencies, value))
+		return false;
+	latencies->sum += value;
+	return ++latencies->counts[bucket - latencies->first] || carry(latencies, bucket, 1);
+}
+
 bool latencies_merge(struct latencies *into, const struct latencies *from)
 {
-	if (from->size && !(latencies_widen(into, from->min) && latencies_widen(into, from->max)))
+	if (from->size && !(widen(into, from->min) && widen(into, from->max)))
 		return false;
 	into->sum += from->sum;
 	for (unsigned bucket = from->first; bucket < from->first + from->size; bucket++) {
@@ -65,7 +75,7 @@ bool latencies_merge(struct latencies *into, const struct latencies *from)
 		uint64_t sum = *count + latencies_in(from, bucket);
 
 		*count = sum;
-		if (sum >> 16 && !latencies_carry(into, bucket, sum >> 16))
+		if (sum >> 16 && !carry(into, bucket, sum >> 16))
 			return false;
 	}
 	return true;

@@ -27,21 +27,23 @@ static inline unsigned bucket_of(uint64_t value)
 /* The least value in a bucket. */
 uint64_t bucket_start(unsigned bucket);
 
-bool latencies_widen(struct latencies *latencies, uint64_t value);
-bool latencies_carry(struct latencies *latencies, unsigned bucket, uint32_t wraps);
+/* Adds a value if that only takes counting it. */
+static inline bool latencies_try_add(struct latencies *latencies, uint64_t value)
+{
+	uint16_t *counter;
+
+	if (value < latencies->min || value > latencies->max || !latencies->counts)
+		return false;
+	counter = &latencies->counts[bucket_of(value) - latencies->first];
+	if (*counter == UINT16_MAX)
+		return false;
+	++*counter;
+	latencies->sum += value;
+	return true;
+}
 
 /* False if memory ran out. */
-static inline bool latencies_add(struct latencies *latencies, uint64_t value)
-{
-	unsigned bucket = bucket_of(value);
-
-	if ((value < latencies->min || value > latencies->max || !latencies->size) &&
-	    !latencies_widen(latencies, value))
-		return false;
-	latencies->sum += value;
-	return ++latencies->counts[bucket - latencies->first] ||
-	       latencies_carry(latencies, bucket, 1);
-}
+bool latencies_add(struct latencies *latencies, uint64_t value);
 
 /* False if memory ran out. */
 bool latencies_merge(struct latencies *into, const struct latencies *from);

@@ -62,11 +62,21 @@ static struct profile_row *learn_row(struct profile *profile, uint32_t id)
 	return row;
 }
 
-static inline struct profile_row *row_by_id(struct profile *profile, uint32_t id)
+static inline void push_frame(struct profile_frame *frames, struct profile_frame *top,
+			      struct profile_row *row)
 {
-	if (id < profile->by_id.count && profile->by_id.items[id])
-		return profile->by_id.items[id];
-	return learn_row(profile, id);
+	top[1].row = row;
+	top[1].repeats = row->open;
+	top[1].outermost = row->open ? top->outermost : top + 1 - frames;
+	row->open = true;
+}
+
+/* Returns the row of the frame below. */
+static inline struct profile_row *pop_frame(const struct profile_frame *top, uint64_t duration)
+{
+	top->row->total += top->repeats ? 0 : duration;
+	top->row->open = top->repeats;
+	return top[-1].row;
 }
 
 /* Visits each row on the stack once, however deep the recursion. */
@@ -139,56 +149,70 @@ static void add_other(struct profile *profile, const struct profile_frame *frame
 	}
 }
 
-static inline void add_leave(struct profile *profile, struct profile_row *row, bool outermost,
-			     const struct pttrace_event *leave)
+/* Adds enters of known functions and leaves of whole calls, and returns the first other event,
+ * whose time it has not yet counted. It calls nothing, so that all it needs stays in registers. */
+static __attribute__((noinline)) const struct pttrace_event *
+add_usual(const struct profile *profile, struct profile_thread *thread,
+	  const struct pttrace_event *event, const struct pttrace_event *end)
 {
-	row->total += leave->duration & -(uint64_t)outermost;
-	row->open = !outermost;
-	if (leave->notes & PTTRACE_PARTIAL)
-		row->partial_calls += !(leave->notes & PTTRACE_NOT_A_CALL);
-	else
-		view_got(profile->view, latencies_add(&row->whole, leave->duration));
+	struct profile_frame *frames = thread->stack.items, *top = frames + thread->stack.count - 1;
+	struct profile_row *const *by_id = profile->by_id.items, *row = top->row;
+	size_t known = profile->by_id.count;
+	uint64_t time = thread->time;
+
+	for (; event < end; time = event++->time) {
+		if (event->kind == PTTRACE_ENTER && event->function < known &&
+		    by_id[event->function]) {
+			row->self += event->time - time;
+			row = by_id[event->function];
+			push_frame(frames, top++, row);
+		} else if (event->kind == PTTRACE_LEAVE && !(event->notes & PTTRACE_PARTIAL) &&
+			   latencies_try_add(&row->whole, event->duration)) {
+			row->self += event->time - time;
+			row = pop_frame(top--, event->duration);
+		} else {
+			break;
+		}
+	}
+	thread->stack.count = top + 1 - frames;
+	thread->time = time;
+	return event;
+}
+
+static void add_event(struct profile *profile, struct profile_thread *thread,
+		      const struct pttrace_event *event)
+{
+	struct profile_frame *frames = thread->stack.items, *top = frames + thread->stack.count - 1;
+	uint64_t passed = event->time - thread->time;
+
+	thread->time = event->time;
+	top->row->self += passed;
+	if (event->kind == PTTRACE_ENTER) {
+		push_frame(frames, top,
+			   thread->row ? thread->row : learn_row(profile, event->function));
+		thread->stack.count++;
+	} else if (event->kind == PTTRACE_LEAVE && top > frames) {
+		if (event->notes & PTTRACE_PARTIAL)
+			top->row->partial_calls += !(event->notes & PTTRACE_NOT_A_CALL);
+		else
+			view_got(profile->view, latencies_add(&top->row->whole, event->duration));
+		pop_frame(top, event->duration);
+		thread->stack.count--;
+	} else {
+		add_other(profile, frames, top - frames, event, passed);
+	}
 }
 
 void profile_add(struct profile *profile, const struct pttrace_batch *batch)
 {
 	struct profile_thread *thread = switch_to(profile, batch->thread);
-	const struct pttrace_event *end = batch->events + batch->count;
-	struct profile_frame *frames;
-	struct profile_row *row, *only;
-	uint64_t time;
-	size_t top;
+	const struct pttrace_event *event = batch->events, *end = event + batch->count;
 
-	if (!thread)
+	if (!thread || !view_got(profile->view,
+				 vec_reserve(&thread->stack, thread->stack.count + batch->count)))
 		return;
-	frames = thread->stack.items;
-	top = thread->stack.count - 1;
-	row = frames[top].row;
-	only = thread->row;
-	time = thread->time;
-	for (const struct pttrace_event *event = batch->events; event < end; event++) {
-		uint64_t passed = event->time - time;
-
-		time = event->time;
-		row->self += passed;
-		if (event->kind == PTTRACE_ENTER) {
-			size_t below = frames[top++].outermost;
-
-			if (!view_got(profile->view, vec_reserve(&thread->stack, top + 1)))
-				return;
-			frames = thread->stack.items;
-			row = only ? only : row_by_id(profile, event->function);
-			frames[top] = (struct profile_frame){ row, row->open ? below : top };
-			row->open = true;
-		} else if (event->kind == PTTRACE_LEAVE && top) {
-			add_leave(profile, row, frames[top].outermost == top, event);
-			row = frames[--top].row;
-		} else {
-			add_other(profile, frames, top, event, passed);
-		}
-	}
-	thread->stack.count = top + 1;
-	thread->time = time;
+	while ((event = add_usual(profile, thread, event, end)) < end)
+		add_event(profile, thread, event++);
 }
 
 void profile_read(struct profile *profile, struct view *view)

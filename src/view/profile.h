@@ -19,8 +19,8 @@ struct profile_row {
 
 struct profile_frame {
 	struct profile_row *row;
-	size_t outermost; /* the nearest frame, at or under this, whose row is not open further down
-			   */
+	uint32_t outermost; /* the nearest frame, at or under this, that does not repeat */
+	bool repeats;       /* its row is open further down */
 };
 
 struct profile_thread {
