@@ -376,6 +376,10 @@ void on_tip(struct walk *walk, uint64_t ip)
 		link_t link = walk->link;
 		struct target target = find(walk, ip);
 
+		/* The name of JIT code makes a frame when it is called, but is no place to return
+		 * to. */
+		if (link_kind(link) == LINK_RETURN && target.link == LINK_NOWHERE)
+			target.place = NULL;
 		walk->now = walk->clock.ns;
 		take_branch(walk, link, target.place, 0);
 		settle(walk, &target);

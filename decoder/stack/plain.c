@@ -126,7 +126,7 @@ NEVER_INLINE const struct branch *take_traced(struct fast *state, const struct b
 				break;
 			if (!fast.top->flags)
 				pop(&fast, branch++->time, 0);
-			else if (fast.top->flags == FRAME_TAIL)
+			else if (fast.top->flags == FRAME_TAIL && fast.top[-1].flags <= FRAME_TAIL)
 				pop(&fast, branch->time, 0);
 			else
 				break;
