@@ -27,7 +27,8 @@ struct places *places_new(struct symbolizer *symbolizer)
 
 	if (!places)
 		return NULL;
-	pthread_mutex_init(&places->lock, NULL);
+	/* It is held for less time than sleeping on it would take. */
+	places->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 	places->symbolizer = symbolizer;
 	return places;
 }

@@ -74,7 +74,8 @@ struct graph *graph_new(struct places *places)
 
 	if (!graph)
 		return NULL;
-	pthread_mutex_init(&graph->lock, NULL);
+	/* It is held for less time than sleeping on it would take. */
+	graph->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 	graph->places = places;
 	graph->x86 = x86_decoder_new();
 	if (graph->x86)

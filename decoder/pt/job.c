@@ -10,7 +10,7 @@
 /* Room for a whole PSB+ with the padding and timing packets that can come inside it. */
 enum {
 	HEADER_MOST = 512,
-	READ_STEP = 32 << 10
+	READ_STEP = 20 << 10
 };
 
 /* Real code gives at most a return, a call and a jump for each of a byte's six bits. */

@@ -9,7 +9,7 @@
 
 /* A job's branches should fit the cache, and every stream holds one job at a time. */
 enum {
-	JOB_SIZE_MOST = 64 << 10,
+	JOB_SIZE_MOST = 32 << 10,
 	JOB_SIZE_LEAST = 4 << 10,
 	ALL_JOBS_SIZE = 1 << 20
 };

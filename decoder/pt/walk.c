@@ -14,7 +14,8 @@ enum {
 	OPCODE_MTC = 0x59
 };
 enum {
-	OVF_BYTES = 0xf302
+	OVF_BYTES = 0xf302,
+	PREFETCH_BYTES = 1024
 };
 
 /* The part of struct walk that changes with each packet. */
@@ -50,6 +51,8 @@ ALWAYS_INLINE void put(struct hot *hot, enum branch_kind kind, const place_t *fr
 {
 	struct branch *out = hot->out++;
 
+	/* Another core may have read this buffer last. */
+	__builtin_prefetch((const void *)((uintptr_t)out + PREFETCH_BYTES), 1);
 	out->time = hot->now;
 	out->from = from;
 	out->to = to;

@@ -8,6 +8,10 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE static __attribute__((noinline))
 
+enum {
+	PREFETCH_BYTES = 2048
+};
+
 /* The thread's state, for the compiler to keep in registers. */
 struct fast {
 	struct frame *top;
@@ -121,6 +125,8 @@ NEVER_INLINE const struct branch *take_traced(struct fast *state, const struct b
 		const place_t *to = branch->to;
 		size_t taken;
 
+		/* Another core may have written the batch. */
+		__builtin_prefetch((const void *)((uintptr_t)branch + PREFETCH_BYTES));
 		if (branch->kind == BRANCH_RETURN) {
 			if (to != fast.top->ret)
 				break;
