@@ -77,7 +77,7 @@ static void frames_begin_and_end_with_notes(void **state)
 	assert_string_equal(tree("-F main -N leaf"), read_file(SCRIPTS "/shapes.tree", NULL));
 	assert_contains(run_ok(PTTRACE " tree"), "leaf() { /* def shapes.py:4 */");
 	assert_memory_equal(tree(""), "<module>() {", strlen("<module>() {"));
-	assert_int_equal(calls_of("counter"), 2);
+	assert_int_equal(calls_of("counter"), 5);
 	assert_int_equal(calls_of("len"), 4);
 }
 
@@ -127,8 +127,8 @@ static void tasks_are_recorded(void **state)
 {
 	(void)state;
 	live("tasks", 0);
-	assert_int_equal(calls_of(minor < 11 ? "step" : "tasks.<locals>.step"), 3);
-	assert_int_equal(count_of(tree("-F '*step' -D 1"), "step(); /* resumed"), 15);
+	assert_int_equal(calls_of(minor < 11 ? "step" : "tasks.<locals>.step"), 18);
+	assert_int_equal(count_of(tree("-F '*step' -D 1"), "step(); /* suspended"), 15);
 	assert_int_equal(info("gaps"), 0);
 }
 

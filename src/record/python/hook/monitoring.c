@@ -49,8 +49,8 @@ static inline void leave_c(PyObject *const *arguments, uint16_t notes)
 
 #define EVENTS(X)                                                                                  \
 	X(PY_START, enter_code, 0)                                                                 \
-	X(PY_RESUME, enter_code, PTTRACE_RESUMED)                                                  \
-	X(PY_THROW, enter_code, PTTRACE_RESUMED)                                                   \
+	X(PY_RESUME, enter_code, 0)                                                                \
+	X(PY_THROW, enter_code, 0)                                                                 \
 	X(PY_RETURN, leave_code, 0)                                                                \
 	X(PY_YIELD, leave_code, PTTRACE_SUSPENDED)                                                 \
 	X(PY_UNWIND, leave_code, PTTRACE_UNWOUND)                                                  \

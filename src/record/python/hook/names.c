@@ -6,7 +6,6 @@
 #define NAMES_BETWEEN_SWEEPS 16384
 
 #define CAN_YIELD (0x20 | 0x80 | 0x200) /* CO_GENERATOR, CO_COROUTINE, CO_ASYNC_GENERATOR */
-#define OPCODE_RESUME 151               /* in 3.11 */
 
 static void name_free(struct name *name)
 {
@@ -49,18 +48,8 @@ static struct name *add(struct names *names, struct name *name)
 static void keep_bytecode(struct name *name)
 {
 	name->bytecode = attribute(name->code, "co_code");
-	if (!name->bytecode)
-		return;
-	name->opcodes = (const uint8_t *)PyBytes_AsString(name->bytecode);
-	name->start = -1;
-	if (interpreter.minor < 11)
-		return;
-
-	ssize_t size = PyBytes_Size(name->bytecode);
-
-	name->start = 0;
-	while (name->start < size && name->opcodes[name->start] != OPCODE_RESUME)
-		name->start += 2;
+	if (name->bytecode)
+		name->opcodes = (const uint8_t *)PyBytes_AsString(name->bytecode);
 }
 
 struct name *names_add_code(struct names *names, PyObject *code)

@@ -16,7 +16,6 @@ struct name {
 	/* For generators and coroutines before 3.12, whose events do not say that they yield. */
 	PyObject *bytecode;
 	const uint8_t *opcodes;
-	int start; /* the offset of the last instruction run, when the frame is new */
 };
 
 struct names {

@@ -63,10 +63,7 @@ static int last_instruction(PyObject *frame)
 
 static void enter_code(struct tracer *tracer, PyObject *frame)
 {
-	struct name *name = name_of_code(&tracer->names, code_of(frame));
-	bool resumed = name && name->opcodes && last_instruction(frame) > name->start;
-
-	tracer_enter(tracer, name, resumed ? PTTRACE_RESUMED : 0);
+	tracer_enter(tracer, name_of_code(&tracer->names, code_of(frame)), 0);
 }
 
 /* When a generator catches what was thrown through `yield from` or `await`, and returns, 3.11
@@ -74,7 +71,7 @@ static void enter_code(struct tracer *tracer, PyObject *frame)
 static void resume_unreported(struct tracer *tracer, PyObject *frame)
 {
 	if (frame && !tracer_is_in(tracer, frame))
-		tracer_enter(tracer, name_of_code(&tracer->names, code_of(frame)), PTTRACE_RESUMED);
+		enter_code(tracer, frame);
 }
 
 static void leave_code(struct tracer *tracer, PyObject *frame, PyObject *result)
