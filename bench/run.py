@@ -102,8 +102,9 @@ class Bench:
         views: dict[str, Callable[[Path], Command]] = {
             "library": lambda trace: [self.build / "bench/bench_iterate", trace],
             "tree, default scope": lambda trace: [self.pttrace, "tree", "-j1", trace],
-            "archive": lambda trace: [self.pttrace, "archive", "-o", self.folder / "packed", trace],
-            "perf script --call-trace": lambda trace: ["perf", "script", "--call-trace", "-i", trace],
+            "archive": lambda trace: [self.pttrace, "archive", "-o", self.folder / "tar", trace],
+            "perf script --call-trace":
+                lambda trace: ["perf", "script", "--call-trace", "-i", trace],
         }
 
         def add(line: str) -> None:
@@ -154,15 +155,16 @@ class Bench:
     def scale(self) -> None:
         fib = compile_program("fib", self.folder)
         rows = []
-        for depth in ("36", "41"):
-            trace = self.record("scale", [fib, depth])
-            runs = [run_once([self.pttrace, name, "--all", trace]) for name in ("report", "tree")]
-            rows.append([f"{trace.stat().st_size / 1e6:,.0f}",
-                         f"{int(facts([self.pttrace, 'info', trace])['call instructions']) / 1e6:.0f}",
+        for times in ("20", "200"):
+            trace = self.record("scale", [fib, "30", times])
+            # On one thread, as the gain from a second one varies from run to run.
+            runs = [run_once(self.view(name, trace)) for name in ("report", "tree")]
+            calls = int(facts([self.pttrace, "info", trace])["call instructions"])
+            rows.append([f"{trace.stat().st_size / 1e6:,.0f}", f"{calls / 1e6:.0f}",
                          *(f"{run.seconds:.2f} s, {run.megabytes:.0f} MB" for run in runs),
                          milliseconds(self.first_screen(trace))])
             trace.unlink()
-        table("Scale, on all cores", ["Trace, MB", "Million calls", "report", "tree",
+        table("Scale", ["Trace, MB", "Million calls", "report", "tree",
                                       "First screen, ms"], rows)
 
     def engines(self) -> None:
