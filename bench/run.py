@@ -164,8 +164,7 @@ class Bench:
                          *(f"{run.seconds:.2f} s, {run.megabytes:.0f} MB" for run in runs),
                          milliseconds(self.first_screen(trace))])
             trace.unlink()
-        table("Scale", ["Trace, MB", "Million calls", "report", "tree",
-                                      "First screen, ms"], rows)
+        table("Scale", ["Trace, MB", "Million calls", "report", "tree", "First screen, ms"], rows)
 
     def engines(self) -> None:
         print("\n## Other engines\n", flush=True)

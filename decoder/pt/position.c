@@ -16,7 +16,7 @@ static size_t output_count(const struct walk *walk)
 	return walk->out - walk->job->branches.items;
 }
 
-static void grow_output(struct walk *walk)
+static bool grow_output(struct walk *walk)
 {
 	struct job *job = walk->job;
 	size_t count = output_count(walk);
@@ -27,13 +27,14 @@ static void grow_output(struct walk *walk)
 	}
 	walk->out = job->branches.items + count;
 	walk->limit = walk->out + OUTPUT_STEP;
+	return !walk->failed;
 }
 
 static void emit(struct walk *walk, enum branch_kind kind, const place_t *from, const place_t *to,
 		 unsigned detail)
 {
-	if (walk->out >= walk->limit + OUTPUT_SLACK - 1)
-		grow_output(walk);
+	if (walk->out >= walk->limit + OUTPUT_SLACK - 1 && !grow_output(walk))
+		return;
 	*walk->out++ = (struct branch){ walk->now, { from }, to, kind, detail };
 }
 
