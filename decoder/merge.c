@@ -1,6 +1,7 @@
 #include "decoder/merge.h"
 
 #include "support/error.h"
+#include "support/inline.h"
 
 #include <string.h>
 
@@ -157,11 +158,6 @@ static size_t count_until(const struct branch_batch *batch, uint64_t limit)
 			high = middle;
 	}
 	return low;
-}
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
 }
 
 static void take(struct merge *merge, lane_heap *heap, struct branch_batch *batch)

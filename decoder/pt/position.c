@@ -288,7 +288,6 @@ static bool walk_to(struct walk *walk, uint64_t ip)
 		step_direct(walk);
 	if (walk->state == WALK_ON && walk->link != goal.link)
 		mismatch(walk);
-	walk->left_at = goal.place;
 	walk->now = walk->clock.ns;
 	return walk->state == WALK_ON;
 }

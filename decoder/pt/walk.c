@@ -2,10 +2,10 @@
  * cost more than all else here. So this loop reads those four itself, with its state in registers,
  * and leaves every other packet and every unusual case to the general code. */
 #include "decoder/pt/walk.h"
+#include "support/inline.h"
 
 #include <string.h>
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 enum {
@@ -27,12 +27,12 @@ struct hot {
 	uint64_t top, calls; /* the returns follow from these two */
 };
 
-ALWAYS_INLINE struct hot load(const struct walk *walk)
+HOT struct hot load(const struct walk *walk)
 {
 	return (struct hot){ walk->at, walk->out, walk->link, walk->now, walk->top };
 }
 
-ALWAYS_INLINE void store(struct walk *walk, const struct hot *hot)
+HOT void store(struct walk *walk, const struct hot *hot)
 {
 	walk->at = hot->at;
 	walk->out = hot->out;
@@ -46,8 +46,7 @@ ALWAYS_INLINE void store(struct walk *walk, const struct hot *hot)
 /* Runs general code. */
 #define SLOWLY(walk, hot, step) (store(walk, hot), (step), *(hot) = load(walk))
 
-ALWAYS_INLINE void put(struct hot *hot, enum branch_kind kind, const place_t *from,
-		       const place_t *to)
+HOT void put(struct hot *hot, enum branch_kind kind, const place_t *from, const place_t *to)
 {
 	struct branch *out = hot->out++;
 
@@ -61,22 +60,22 @@ ALWAYS_INLINE void put(struct hot *hot, enum branch_kind kind, const place_t *fr
 	out->notes = 0;
 }
 
-ALWAYS_INLINE void put_call(struct walk *walk, struct hot *hot, enum branch_kind kind,
-			    const struct node *node, const place_t *to)
+HOT void put_call(struct walk *walk, struct hot *hot, enum branch_kind kind,
+		  const struct node *node, const place_t *to)
 {
 	put(hot, kind, node->from, to);
 	walk->callers[++hot->top % CALLERS] = node;
 	hot->calls++;
 }
 
-ALWAYS_INLINE void put_return(struct walk *walk, struct hot *hot, const place_t *to)
+HOT void put_return(struct walk *walk, struct hot *hot, const place_t *to)
 {
 	put(hot, BRANCH_RETURN, NULL, to);
 	walk->callers[hot->top-- % CALLERS] = NULL;
 }
 
 /* Takes the current node if it is a direct call or jump. */
-ALWAYS_INLINE bool go_direct(struct walk *walk, struct hot *hot)
+HOT bool go_direct(struct walk *walk, struct hot *hot)
 {
 	const struct node *node = link_node(hot->link);
 
@@ -104,7 +103,7 @@ static void unblock(struct walk *walk)
 }
 
 /* The oldest of @bits is the lowest, and a 1 follows the last. */
-ALWAYS_INLINE void use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
+HOT void use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
 {
 	if (unlikely(hot->out >= walk->limit))
 		SLOWLY(walk, hot, make_room(walk));
@@ -132,7 +131,7 @@ ALWAYS_INLINE void use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
 /* Each of these two takes the packet at hand, or returns false and leaves it to the general code.
  */
 
-ALWAYS_INLINE bool take_tip(struct walk *walk, struct hot *hot)
+HOT bool take_tip(struct walk *walk, struct hot *hot)
 {
 	static const uint8_t sizes[8] = { 0, 3, 5, 7, 7, 0, 9, 0 };
 	unsigned code = *hot->at >> 5, size = sizes[code];
@@ -170,7 +169,7 @@ ALWAYS_INLINE bool take_tip(struct walk *walk, struct hot *hot)
 }
 
 /* Only one or two bytes long, and not cut short by an overflow. */
-ALWAYS_INLINE bool take_cyc(struct walk *walk, struct hot *hot)
+HOT bool take_cyc(struct walk *walk, struct hot *hot)
 {
 	unsigned first = *hot->at, longer = first >> 2 & 1;
 	uint16_t next;

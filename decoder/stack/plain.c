@@ -2,10 +2,10 @@
  * through an import seen before, or the return that was expected. This loop takes those and stops
  * at anything else. It decides nothing: it only does faster what calls.c would do. */
 #include "decoder/stack/thread.h"
+#include "support/inline.h"
 
 #include <string.h>
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE static __attribute__((noinline))
 
 enum {
@@ -21,9 +21,8 @@ struct fast {
 
 /* Field by field, here and below: gcc clears a whole struct first, at times with a slow rep stos.
  */
-ALWAYS_INLINE void put_event(struct fast *fast, uint64_t time, uint64_t duration,
-			     const place_t *site, uint32_t id, unsigned notes,
-			     enum pttrace_event_kind kind)
+HOT void put_event(struct fast *fast, uint64_t time, uint64_t duration, const place_t *site,
+		   uint32_t id, unsigned notes, enum pttrace_event_kind kind)
 {
 	struct pttrace_event *event = fast->event++;
 
@@ -37,9 +36,9 @@ ALWAYS_INLINE void put_event(struct fast *fast, uint64_t time, uint64_t duration
 	       &(uint32_t){ notes | kind << 16 }, 4);
 }
 
-ALWAYS_INLINE void push(struct fast *fast, uint64_t time, const place_t *ret, const place_t *site,
-			const struct function *function, uint32_t id, uint64_t sp, unsigned notes,
-			unsigned flags)
+HOT void push(struct fast *fast, uint64_t time, const place_t *ret, const place_t *site,
+	      const struct function *function, uint32_t id, uint64_t sp, unsigned notes,
+	      unsigned flags)
 {
 	struct frame *frame = ++fast->top;
 
@@ -55,7 +54,7 @@ ALWAYS_INLINE void push(struct fast *fast, uint64_t time, const place_t *ret, co
 	put_event(fast, time, 0, site, id, notes, PTTRACE_ENTER);
 }
 
-ALWAYS_INLINE void pop(struct fast *fast, uint64_t time, unsigned notes)
+HOT void pop(struct fast *fast, uint64_t time, unsigned notes)
 {
 	const struct frame *frame = fast->top--;
 
@@ -64,7 +63,7 @@ ALWAYS_INLINE void pop(struct fast *fast, uint64_t time, unsigned notes)
 }
 
 /* Whether a jump to @function makes the chain of tail calls longer. */
-ALWAYS_INLINE bool extends_chain(const struct frame *top, const struct function *function)
+HOT bool extends_chain(const struct frame *top, const struct function *function)
 {
 	if (top->flags & ~FRAME_TAIL)
 		return false;
@@ -74,8 +73,7 @@ ALWAYS_INLINE bool extends_chain(const struct frame *top, const struct function 
 }
 
 /* Takes a tail call, or a call through an import. Returns how many branches that was, or 0. */
-ALWAYS_INLINE size_t take_entry(struct fast *fast, const struct builder *builder,
-				const struct branch *branch)
+HOT size_t take_entry(struct fast *fast, const struct builder *builder, const struct branch *branch)
 {
 	bool is_call = branch->kind == BRANCH_CALL || branch->kind == BRANCH_CALL_IMPORT;
 	const struct branch *last = branch;
@@ -195,11 +193,6 @@ NEVER_INLINE const struct branch *take_named(struct fast *state, const struct br
 	}
 	*state = fast;
 	return branch;
-}
-
-static size_t least(size_t a, size_t b)
-{
-	return a < b ? a : b;
 }
 
 void take_plain(struct thread *thread, struct branch_batch *batch, size_t most_events)

@@ -2,12 +2,12 @@
 
 #include "src/view/indent.h"
 #include "src/view/text.h"
+#include "support/inline.h"
 
 #include <stdio.h>
 
 #define ID_FIELDS (BIT(FIELD_PID) | BIT(FIELD_TID))
 #define TIME_FIELDS (BIT(FIELD_DURATION) | BIT(FIELD_TIME) | BIT(FIELD_ELAPSED) | BIT(FIELD_DELTA))
-#define HOT static inline __attribute__((always_inline))
 
 static const struct column {
 	const char *name, *title;

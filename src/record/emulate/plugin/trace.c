@@ -6,11 +6,6 @@ enum {
 	PSB_PERIOD = 16 * 1024,
 };
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
 static uint64_t most(uint64_t a, uint64_t b)
 {
 	return a > b ? a : b;

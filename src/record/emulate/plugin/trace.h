@@ -3,8 +3,7 @@
 
 #include "src/record/emulate/packet.h"
 #include "src/record/emulate/shared.h"
-
-#define HOT static inline __attribute__((always_inline))
+#include "support/inline.h"
 
 enum {
 	RETURN_STACK_SIZE = 64,
