@@ -4,7 +4,7 @@
  * of the ring, and loses what does not fit. It writes no bytes, as hardware uses no CPU for that.
  * A last run with no pacing gives the drain's top rate. FOLDER defaults to /dev/shm. */
 #include "src/record/drain.h"
-#include "src/record/units.h"
+#include "support/now.h"
 
 #include <fcntl.h>
 #include <pthread.h>

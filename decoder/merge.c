@@ -1,9 +1,9 @@
 #include "decoder/merge.h"
 
 #include "support/error.h"
-#include "support/inline.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum {
 	WINDOW_BRANCHES = 512 << 10,
@@ -168,7 +168,7 @@ static void take(struct merge *merge, lane_heap *heap, struct branch_batch *batc
 	uint64_t limit = is_side ? time_at(&merge->main, 0) - 1 : time_at(&merge->side, 0);
 
 	if (is_side || merge->strict)
-		limit = least(limit, least(time_at(heap, 1), time_at(heap, 2)));
+		limit = MIN(limit, MIN(time_at(heap, 1), time_at(heap, 2)));
 	*batch = lane->rest;
 	batch->count = count_until(batch, limit);
 	batch_drop(&lane->rest, batch->count);

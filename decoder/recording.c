@@ -3,7 +3,7 @@
 #include "decoder/limits.h"
 #include "decoder/tasks.h"
 #include "support/error.h"
-#include "symbolize/ranges.h"
+#include "support/sorted.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "decoder/ftrace/source.h"
 #include "decoder/limits.h"
 #include "support/error.h"
-#include "symbolize/ranges.h"
+#include "support/sorted.h"
 
 struct thread {
 	struct thread_life life;

@@ -1,11 +1,7 @@
-/* What the hot loops share. */
+/* For the hot loops. */
 #pragma once
-
-#include <stdint.h>
 
 #define HOT static inline __attribute__((always_inline))
 
-static inline uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
+/* Gives a loop the registers to itself. */
+#define NEVER_INLINE static __attribute__((noinline))

@@ -1,6 +1,7 @@
 #include "support/replace.h"
 
 #include "support/error.h"
+#include "support/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,12 +11,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool is_same_file(const struct stat *status, int fd)
+static bool is_standard_output(const struct stat *status)
 {
-	struct stat other;
+	struct stat output;
 
-	return !fstat(fd, &other) && other.st_dev == status->st_dev &&
-	       other.st_ino == status->st_ino;
+	return !fstat(STDOUT_FILENO, &output) && is_same_file(status, &output);
 }
 
 static int create_beside(struct replacement *file)
@@ -49,7 +49,7 @@ int replacement_open(struct replacement *file, const char *path, struct pttrace_
 	if (!file->path)
 		return error_nomem(error);
 	/* /dev/stdout is a link that must stay, even when it leads to a regular file. */
-	if (exists && is_same_file(&status, STDOUT_FILENO))
+	if (exists && is_standard_output(&status))
 		file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
 	else if (exists && !S_ISREG(status.st_mode))
 		file->fd = open(path, O_WRONLY | O_CLOEXEC);

@@ -4,15 +4,11 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define WORD_MOST 64
 #define LENGTH_DISTANCE_MOST 1000
 #define FAR UINT_MAX
-
-static unsigned smaller(unsigned a, unsigned b)
-{
-	return a < b ? a : b;
-}
 
 /* The fewest insertions, deletions, changes and swaps that turn @word into a part of @name. */
 static unsigned edits_to_part(const char *word, size_t length, const char *name)
@@ -27,13 +23,13 @@ static unsigned edits_to_part(const char *word, size_t length, const char *name)
 
 		row[0] = 0;
 		for (size_t i = 1; i <= length; i++) {
-			row[i] = smaller(smaller(row[i - 1], above[i]) + 1,
-					 above[i - 1] + (word[i - 1] != (char)letter));
+			row[i] = MIN(MIN(row[i - 1], above[i]) + 1,
+				     above[i - 1] + (word[i - 1] != (char)letter));
 			if (i > 1 && j > 1 && word[i - 2] == (char)letter &&
 			    word[i - 1] == name[j - 2])
-				row[i] = smaller(row[i], rows[(j + 1) % 3][i - 2] + 1);
+				row[i] = MIN(row[i], rows[(j + 1) % 3][i - 2] + 1);
 		}
-		best = smaller(best, row[length]);
+		best = MIN(best, row[length]);
 	}
 	return best;
 }
@@ -54,7 +50,7 @@ static unsigned distance(const char *wanted, const char *name)
 	/* Nearly any long name has a part that is a few edits from a short word. */
 	if (!length || edits > (unlike <= 2 ? (length + 1) / 3 : length / 6))
 		return FAR;
-	return edits * LENGTH_DISTANCE_MOST + smaller(unlike, LENGTH_DISTANCE_MOST - 1);
+	return edits * LENGTH_DISTANCE_MOST + MIN(unlike, LENGTH_DISTANCE_MOST - 1);
 }
 
 void suggest_offer(struct suggestions *suggestions, const char *name)

@@ -1,6 +1,6 @@
 #include "symbolize/build_id.h"
 
-#include "symbolize/files.h"
+#include "support/files.h"
 
 #include <pwd.h>
 #include <stdio.h>

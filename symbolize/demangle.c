@@ -1,5 +1,6 @@
 #include "symbolize/demangle.h"
 
+#include "support/text.h"
 #include "support/vec.h"
 
 #include <ctype.h>
@@ -46,11 +47,6 @@ static char *demangle_with(demangler *run, const char *symbol, int options)
 	if (strlen(symbol) > MANGLED_MOST || !write_demangled(run, symbol, options, &output))
 		vec_free(&output.text);
 	return output.text.items;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
 }
 
 static bool is_word_character(char c)

@@ -1,6 +1,7 @@
 #include "symbolize/dwarf_file.h"
 
 #include "support/cursor.h"
+#include "support/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -28,7 +29,7 @@ static bool is_unwanted(const char *name)
 					      ".debug_tu_index", ".gnu_debugaltlink" };
 
 	for (size_t i = 0; i < COUNT_OF(starts); i++)
-		if (strncmp(name, starts[i], strlen(starts[i])) == 0)
+		if (starts_with(name, starts[i]))
 			return true;
 	return false;
 }

@@ -1,7 +1,7 @@
 #include "symbolize/elf_file.h"
 
+#include "support/files.h"
 #include "symbolize/build_id.h"
-#include "symbolize/files.h"
 
 #include <elfutils/libdwelf.h>
 #include <pthread.h>

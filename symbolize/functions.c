@@ -1,6 +1,6 @@
 /* Makes a module's functions, each when it is first asked for. */
+#include "support/sorted.h"
 #include "symbolize/internal.h"
-#include "symbolize/ranges.h"
 #include "symbolize/traits.h"
 
 #include <inttypes.h>
@@ -204,7 +204,7 @@ static void read_late_symbols(struct module_state *module)
 	const struct elf_file *debug = locate_debug_file(module, true);
 
 	if (debug && !(symbols_add_elf(&module->late_symbols, debug, SHT_SYMTAB) &&
-		       vec_sort_by_address(&module->late_symbols)))
+		       vec_sort_by_key(&module->late_symbols)))
 		vec_free(&module->late_symbols);
 	module->has_late_symbols = true;
 }

@@ -1,5 +1,6 @@
 /* The functions whose addresses the loader stores in a module's GOT. */
 #include "support/cursor.h"
+#include "support/text.h"
 #include "symbolize/internal.h"
 #include "symbolize/inventory.h"
 
@@ -23,7 +24,7 @@ static bool is_pointer_table(const struct section *section)
 {
 	return section->header.sh_type == SHT_PREINIT_ARRAY ||
 	       section->header.sh_type == SHT_INIT_ARRAY ||
-	       section->header.sh_type == SHT_FINI_ARRAY || strncmp(section->name, ".got", 4) == 0;
+	       section->header.sh_type == SHT_FINI_ARRAY || starts_with(section->name, ".got");
 }
 
 static bool is_in_pointer_table(const struct module_state *module, uint64_t address)

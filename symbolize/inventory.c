@@ -1,8 +1,8 @@
 #include "symbolize/inventory.h"
 
+#include "support/sorted.h"
 #include "symbolize/demangle.h"
 #include "symbolize/internal.h"
-#include "symbolize/ranges.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -83,7 +83,7 @@ bool module_landing_pads(struct module *module, address_list *pads)
 {
 	struct module_state *state = module_lock(module);
 	bool listed =
-		module_layout(state) && add_landing_pads(state, pads) && vec_sort_by_address(pads);
+		module_layout(state) && add_landing_pads(state, pads) && vec_sort_by_key(pads);
 	size_t kept = 0;
 
 	module_unlock(state);

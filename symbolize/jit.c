@@ -1,10 +1,10 @@
 #include "symbolize/jit.h"
 
-#include "symbolize/files.h"
+#include "support/files.h"
+#include "support/text.h"
 #include "symbolize/internal.h"
-#include "symbolize/ranges.h"
+#include "symbolize/spans.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,29 +39,14 @@ int jit_map_open(const struct symbolizer *symbolizer, int32_t pid, char path[PAT
 	return -1;
 }
 
-static bool read_hex(char **text, uint64_t *value)
-{
-	*text += strspn(*text, " \t");
-	if (!isxdigit((unsigned char)**text))
-		return false;
-	*value = strtoull(*text, text, 16);
-	return isblank((unsigned char)**text);
-}
-
 /* "START SIZE name", in hex. Returns the name, or NULL. */
 static const char *parse_line(char *line, uint64_t *start, uint64_t *size)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	size_t length;
-
-	if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
-		line += strlen(byte_order_mark);
-	if (!read_hex(&line, start) || !read_hex(&line, size))
+	line = trim_line(line);
+	if (!take_number(&line, 16, start) || !take_number(&line, 16, size) ||
+	    !isblank((unsigned char)*line))
 		return NULL;
-	line += strspn(line, " \t");
-	for (length = strlen(line); length && isspace((unsigned char)line[length - 1]);)
-		line[--length] = '\0';
-	return length ? line : NULL;
+	return line + strspn(line, BLANKS);
 }
 
 static bool read_lines(span_list *map, FILE *file, struct arena *arena)

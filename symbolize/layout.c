@@ -1,6 +1,6 @@
 #include "symbolize/layout.h"
 
-#include "symbolize/ranges.h"
+#include "support/sorted.h"
 
 #include <libiberty/hashtab.h>
 #include <string.h>
@@ -44,7 +44,7 @@ static bool find_plts(struct layout *layout, const struct elf_file *file)
 		if (plt.end > plt.start && !vec_push(&layout->plts, plt))
 			return false;
 	}
-	return vec_sort_by_address(&layout->plts);
+	return vec_sort_by_key(&layout->plts);
 }
 
 /* Lists the code before @address. */
@@ -139,7 +139,7 @@ static bool list_stretches(struct layout *layout)
 bool layout_build(struct layout *layout, const struct elf_file *file)
 {
 	layout->is_go = elf_file_region_named(file, ".go.buildinfo").size;
-	return vec_sort_by_address(&layout->symbols) && read_unwind_table(layout, file) &&
+	return vec_sort_by_key(&layout->symbols) && read_unwind_table(layout, file) &&
 	       find_plts(layout, file) && list_stretches(layout);
 }
 

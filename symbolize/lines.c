@@ -1,6 +1,7 @@
 /* A unit's line table. libdw merges all its sequences, among them those of the functions that
  * --gc-sections dropped. These start at address 0, and can reach into the code that is left. */
 #include "support/cursor.h"
+#include "support/sorted.h"
 #include "symbolize/units.h"
 
 #include <dwarf.h>

@@ -1,7 +1,7 @@
 /* Finds the files that hold a module's code and debug information. */
+#include "support/files.h"
 #include "symbolize/build_id.h"
 #include "symbolize/dwarf_file.h"
-#include "symbolize/files.h"
 #include "symbolize/internal.h"
 #include "symbolize/server.h"
 

@@ -1,7 +1,8 @@
 #include "symbolize/packed.h"
 
+#include "support/files.h"
+#include "support/text.h"
 #include "symbolize/build_id.h"
-#include "symbolize/files.h"
 
 #include <fcntl.h>
 #include <libiberty/hashtab.h>
@@ -28,9 +29,9 @@ static const char *without_folder(const char *name)
 {
 	const char *cached = strstr(name, ".build-id/");
 
-	if (strncmp(name, "./", 2) == 0)
+	if (starts_with(name, "./"))
 		name += 2;
-	return cached && strncmp(name, BY_PATH, strlen(BY_PATH)) != 0 ? cached : name;
+	return cached && !starts_with(name, BY_PATH) ? cached : name;
 }
 
 static void trade_for_mapping(struct member *member)

@@ -1,4 +1,5 @@
 /* Files, lines and inlined functions. */
+#include "support/text.h"
 #include "symbolize/demangle.h"
 #include "symbolize/units.h"
 
@@ -20,8 +21,7 @@ static const char *whole_path(struct module_state *module, struct unit *unit, co
 	if (path)
 		return path;
 	folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
-	if (!folder || !*folder ||
-	    (strncmp(file, folder, strlen(folder)) == 0 && file[strlen(folder)] == '/'))
+	if (!folder || !*folder || (starts_with(file, folder) && file[strlen(folder)] == '/'))
 		return file;
 	path = arena_printf(&module->arena, "%s/%s", folder, file);
 	return path && map_put(paths, (uintptr_t)file, path) ? path : file;

@@ -3,9 +3,9 @@
  * decoder's caches valid. */
 #include "symbolize/spaces.h"
 
+#include "support/sorted.h"
 #include "symbolize/internal.h"
 #include "symbolize/jit.h"
-#include "symbolize/ranges.h"
 
 #include <search.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Recognizes the code that runs before and after main(). */
+#include "support/sorted.h"
 #include "symbolize/internal.h"
-#include "symbolize/ranges.h"
 
 /* crtbegin.o has four small functions in a row, without unwind information. The third is a
  * destructor, and the last a constructor that only jumps. These are their greatest sizes. */
@@ -59,7 +59,7 @@ bool startup_read(struct module_state *module)
 		     section.header.sh_type == SHT_FINI_ARRAY) &&
 		    !add_array(module, &section.header))
 			return false;
-	if (!vec_sort_by_address(&startup->constructors))
+	if (!vec_sort_by_key(&startup->constructors))
 		return false;
 	find_glue(module);
 	return true;

@@ -1,4 +1,5 @@
 /* The lists of modules and functions. */
+#include "support/glob.h"
 #include "symbolize/build_id.h"
 #include "symbolize/demangle.h"
 #include "symbolize/internal.h"
@@ -6,7 +7,6 @@
 #include "symbolize/needed.h"
 #include "symbolize/traits.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <libiberty/hashtab.h>
 #include <string.h>
@@ -61,14 +61,6 @@ bool symbolizer_add_file(struct symbolizer *symbolizer, const char *name, int fd
 	return packed_files_add(&symbolizer->packed, name, fd);
 }
 
-static bool matches_any(const char *text, const char *const *patterns)
-{
-	for (; *patterns; patterns++)
-		if (fnmatch(*patterns, text, 0) == 0)
-			return true;
-	return false;
-}
-
 static uint32_t flags_of_module(const struct module_state *module)
 {
 	static const char *const system[] = { "/lib/*",     "/lib64/*",     "/lib32/*",
@@ -80,10 +72,10 @@ static uint32_t flags_of_module(const struct module_state *module)
 						 "\\[stack*", "\\[anon*",       "\\[uprobes]",
 						 NULL };
 
-	if (!module->module.build_id.size && matches_any(module->file_path, anonymous))
+	if (!module->module.build_id.size && glob_matches_any(anonymous, module->file_path))
 		return MODULE_ANONYMOUS;
-	return (matches_any(module->file_path, system) ? MODULE_SYSTEM : 0) |
-	       (matches_any(module->module.name, loaders) ? MODULE_LOADER : 0);
+	return (glob_matches_any(system, module->file_path) ? MODULE_SYSTEM : 0) |
+	       (glob_matches_any(loaders, module->module.name) ? MODULE_LOADER : 0);
 }
 
 static struct module_state *add_module(struct symbolizer *symbolizer, const char *path,

@@ -1,6 +1,6 @@
 #include "symbolize/symbols.h"
 
-#include "symbolize/ranges.h"
+#include "support/sorted.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -4,7 +4,7 @@
 
 #include "symbolize/dwarf_file.h"
 #include "symbolize/internal.h"
-#include "symbolize/ranges.h"
+#include "symbolize/spans.h"
 
 /* A function, or one place where it was inlined. */
 struct scope {

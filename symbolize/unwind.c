@@ -1,6 +1,6 @@
 #include "symbolize/unwind.h"
 
-#include "symbolize/ranges.h"
+#include "support/sorted.h"
 
 #include <dwarf.h>
 #include <sys/param.h>
@@ -168,7 +168,7 @@ bool unwind_table_read(struct unwind_table *table)
 			return false;
 		offset += 4 + cursor_left(&record);
 	}
-	return vec_sort_by_address(&table->ranges);
+	return vec_sort_by_key(&table->ranges);
 }
 
 void unwind_table_free(struct unwind_table *table)

@@ -18,17 +18,13 @@ enum {
 	IGNORED = 32
 };
 
-enum {
-	MODE_COUNT = X86_16 + 1
-};
-
 /* Bytes past a cut-off instruction read as zero, so that no step needs a bounds check. */
 enum {
 	WINDOW = 2 * X86_LONGEST + 2
 };
 
 struct x86_decoder {
-	csh handles[MODE_COUNT];
+	csh handles[X86_MODE_COUNT];
 	struct map shapes; /* shape to size << 8 | flow, counted from the opcode */
 };
 
@@ -47,7 +43,7 @@ void x86_decoder_free(struct x86_decoder *decoder)
 {
 	if (!decoder)
 		return;
-	for (int mode = 0; mode < MODE_COUNT; mode++)
+	for (int mode = 0; mode < X86_MODE_COUNT; mode++)
 		if (decoder->handles[mode])
 			cs_close(&decoder->handles[mode]);
 	map_free(&decoder->shapes);
@@ -161,7 +157,7 @@ static bool is_near_branch(const uint8_t *code)
 static uintptr_t ask_capstone(struct x86_decoder *decoder, enum x86_mode mode, unsigned prefixes,
 			      const uint8_t *code)
 {
-	static const cs_mode modes[MODE_COUNT] = { CS_MODE_64, CS_MODE_32, CS_MODE_16 };
+	static const cs_mode modes[X86_MODE_COUNT] = { CS_MODE_64, CS_MODE_32, CS_MODE_16 };
 	static const uint8_t prefix_bytes[] = { 0x66, 0x67, 0xf2, 0xf3, 0x48 };
 	csh *handle = &decoder->handles[mode];
 	uint8_t bytes[sizeof(prefix_bytes) + X86_LONGEST];

@@ -11,6 +11,7 @@ enum x86_mode {
 	X86_64,
 	X86_32,
 	X86_16,
+	X86_MODE_COUNT,
 };
 
 enum x86_flow {

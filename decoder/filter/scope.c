@@ -2,6 +2,9 @@
  * the two together decide whether a frame is shown. */
 #include "decoder/filter/scope.h"
 
+#include "decoder/ftrace/kernel.h"
+#include "support/text.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
@@ -111,7 +114,7 @@ static enum role role_by_name(const char *name)
 			return known_names[i].role;
 	if (fnmatch("pttrace_marker_write*", name, 0) == 0)
 		return ROLE_MARKER;
-	return strncmp(name, "__", 2) == 0 && !strstr(name, "::") ? ROLE_HELPER : ROLE_PROGRAM;
+	return starts_with(name, "__") && !strstr(name, "::") ? ROLE_HELPER : ROLE_PROGRAM;
 }
 
 static bool is_executable(const struct recording *recording, const struct module *module,
@@ -125,7 +128,7 @@ static bool is_executable(const struct recording *recording, const struct module
 
 static bool is_kernel(const struct module *module)
 {
-	return module->name[0] == '[' && strcmp(module->name, "[section]") != 0;
+	return module->name[0] == '[' && strcmp(module->name, SECTION_MODULE) != 0;
 }
 
 static enum role unfolded_role(const struct function *function)

@@ -1,6 +1,8 @@
 /* Columns are told by their looks, not by the header, which captures often lack. */
 #include "decoder/ftrace/line.h"
 
+#include "support/vec.h"
+
 #include <ctype.h>
 
 #define SECOND UINT64_C(1000000000)
@@ -301,7 +303,7 @@ void line_parse(struct scan text, struct line *line)
 	scan_trim_end(&text);
 	/* Early systrace pages hold the trace as one JavaScript string. */
 	scan_last_word(&text, "\\n\\");
-	for (size_t i = 0; i < sizeof(readers) / sizeof(*readers); i++) {
+	for (size_t i = 0; i < COUNT_OF(readers); i++) {
 		*line = (struct line){ .task = { -1, none }, .text = none, .module = none };
 		line->kind = readers[i](text, line);
 		if (line->kind != LINE_UNKNOWN)

@@ -1,6 +1,7 @@
 #include "decoder/ftrace/lines.h"
 
 #include "decoder/limits.h"
+#include "support/text.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -108,8 +109,8 @@ static int choose_form(struct lines *lines, struct pttrace_error *error)
 		if (lines->converter == (iconv_t)-1)
 			return error_os(error, errno, "cannot read %s as UTF-16", lines->path);
 		lines->form = FORM_UTF16;
-	} else if (scan_word(&head, "\xef\xbb\xbf")) {
-		lines->offset = 3;
+	} else if (scan_word(&head, BYTE_ORDER_MARK)) {
+		lines->offset = strlen(BYTE_ORDER_MARK);
 	}
 	return 0;
 }

@@ -2,6 +2,7 @@
 #include "decoder/ftrace/source.h"
 
 #include "decoder/ftrace/window.h"
+#include "support/sorted.h"
 
 /* A call that lies across the end of a window can come out up to a microsecond too long. So one
  * ends where no call is open, if there is such a point between these sizes. */
@@ -33,8 +34,8 @@ static int compare_turns(const void *left, const void *right)
 	const struct turn *a = left, *b = right;
 
 	if (time_of(a) != time_of(b))
-		return time_of(a) < time_of(b) ? 1 : -1;
-	return (a->lane->tid < b->lane->tid) - (a->lane->tid > b->lane->tid);
+		return COMPARE(time_of(b), time_of(a));
+	return COMPARE(b->lane->tid, a->lane->tid);
 }
 
 static bool is_full(const struct text_window *window)

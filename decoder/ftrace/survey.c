@@ -4,6 +4,7 @@
 #include "decoder/ftrace/kernel.h"
 #include "decoder/ftrace/source.h"
 #include "decoder/limits.h"
+#include "support/sorted.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -191,7 +192,7 @@ static int compare_threads(const void *left, const void *right)
 {
 	const struct text_thread *a = left, *b = right;
 
-	return (a->tid > b->tid) - (a->tid < b->tid);
+	return COMPARE(a->tid, b->tid);
 }
 
 static bool keep_threads(struct survey *survey)

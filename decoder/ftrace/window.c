@@ -4,13 +4,9 @@
 #include "decoder/ftrace/kernel.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #define NAME_MOST 4096
-
-static uint64_t later(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
 
 static uint64_t sum(uint64_t time, uint64_t duration)
 {
@@ -62,7 +58,7 @@ static bool add_step(struct text_window *window, struct text_lane *lane, struct 
 	if (!lane->steps.count && !vec_push(&window->busy, lane))
 		return false;
 	window->size++;
-	window->latest = later(window->latest, lane->clock);
+	window->latest = MAX(window->latest, lane->clock);
 	step.branch.time = lane->clock;
 	return vec_push(&lane->steps, step);
 }
@@ -123,7 +119,7 @@ static bool add_lone_return(struct text_window *window, struct text_lane *lane,
 		return false;
 	while (at && lane->steps.items[at - 1].indent > line->indent)
 		at--;
-	lane->clock = later(lane->clock, line->time);
+	lane->clock = MAX(lane->clock, line->time);
 	if (!at && lane->begun && !top_of(lane) && !window->context.recording->text->only_returns) {
 		close.branch.to = place;
 		return add_step(window, lane, close);
@@ -133,7 +129,7 @@ static bool add_lone_return(struct text_window *window, struct text_lane *lane,
 
 		close.duration = line->duration;
 		if (!line->has_time)
-			lane->clock = later(lane->clock, sum(start, line->duration));
+			lane->clock = MAX(lane->clock, sum(start, line->duration));
 	}
 	if (!window->context.recording->text->only_returns)
 		open.branch.notes = PTTRACE_ENTERED_EARLIER;
@@ -159,7 +155,7 @@ static bool add_return(struct text_window *window, struct text_lane *lane, const
 	if (scan_left(&line->text) && function_of(window, line) != top->place)
 		return add_close(window, lane, NO_DURATION, PTTRACE_UNCERTAIN) &&
 		       add_lone_return(window, lane, line);
-	lane->clock = later(lane->clock, line->time);
+	lane->clock = MAX(lane->clock, line->time);
 	return add_close(window, lane, line->has_duration ? line->duration : NO_DURATION, 0);
 }
 
@@ -171,9 +167,9 @@ static bool add_call(struct text_window *window, struct text_lane *lane, const s
 	    !close_lost(window, lane, line->indent + !lane->after_gap))
 		return false;
 	lane->after_gap = false;
-	lane->clock = later(lane->clock, line->time);
+	lane->clock = MAX(lane->clock, line->time);
 	if (!line->has_time && !top_of(lane))
-		lane->clock = later(lane->clock, window->latest);
+		lane->clock = MAX(lane->clock, window->latest);
 	if (!add_open(window, lane, function_of(window, line), line->indent))
 		return false;
 	return line->kind == LINE_OPEN ||
@@ -191,7 +187,7 @@ static bool add_marker(struct text_window *window, struct text_lane *lane, const
 	};
 	struct branch *branch = &step.branch;
 
-	lane->clock = later(lane->clock, line->time);
+	lane->clock = MAX(lane->clock, line->time);
 	if (marker.kind != PTTRACE_MARKER_END) {
 		branch->to =
 			named(window, (struct scan){ marker.text, marker.text + marker.size }, "");
@@ -206,7 +202,7 @@ static bool add_marker(struct text_window *window, struct text_lane *lane, const
 		struct text_frame span = lane->spans.items[--lane->spans.count];
 
 		branch->to = span.place;
-		branch->value = (int64_t)(later(lane->clock, span.time) - span.time);
+		branch->value = (int64_t)(MAX(lane->clock, span.time) - span.time);
 	}
 	if (marker.kind == PTTRACE_MARKER_BEGIN) {
 		if (!vec_push(&lane->spans, (struct text_frame){ branch->to, lane->clock }))
@@ -277,13 +273,13 @@ bool window_settle(struct text_lane *lane)
 		if (step->branch.kind == BRANCH_OPEN && starts.count &&
 		    starts.items[--starts.count] != NO_DURATION)
 			time = starts.items[starts.count];
-		limit = later(time < limit ? time : limit, lane->floor);
+		limit = MAX(time < limit ? time : limit, lane->floor);
 		step->branch.time = limit;
 		if (step->branch.kind == BRANCH_CLOSE)
 			fits = vec_push(&starts,
 					step->duration == NO_DURATION
 						? NO_DURATION
-						: later(limit, step->duration) - step->duration);
+						: MAX(limit, step->duration) - step->duration);
 	}
 	vec_free(&starts);
 	lane->floor = lane->steps.items[lane->steps.count - 1].branch.time;

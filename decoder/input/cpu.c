@@ -1,5 +1,7 @@
 #include "decoder/input/cpu.h"
 
+#include "support/text.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -29,8 +31,7 @@ bool cpu_from_perf(struct pt_setup *pt, const char *text)
 {
 	static const char vendor[] = "GenuineIntel,";
 
-	return strncmp(text, vendor, strlen(vendor)) == 0 &&
-	       parse_model(pt, text + strlen(vendor), ',');
+	return starts_with(text, vendor) && parse_model(pt, text + strlen(vendor), ',');
 }
 
 bool cpu_from_option(struct pt_setup *pt, const char *text)

@@ -6,6 +6,7 @@
 
 struct maps_line {
 	uint64_t start, end, offset;
+	uint64_t major, minor, inode;
 	bool is_executable;
 	const char *path; /* within the line; "" for anonymous memory */
 };

@@ -166,11 +166,9 @@ static int add_each(struct recording *recording, const char *const *options,
 static int add_maps_text(struct recording *recording, const char *path, char *text,
 			 struct pttrace_error *error)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
+
 	bool has_code = false;
 
-	if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-		text += strlen(byte_order_mark);
 	for (char *line; (line = strsep(&text, "\r\n"));) {
 		struct maps_line parsed;
 		struct mapping mapping;

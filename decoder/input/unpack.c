@@ -2,6 +2,7 @@
 
 #include "decoder/input/spool.h"
 #include "decoder/limits.h"
+#include "support/text.h"
 #include "symbolize/packed.h"
 
 #include <archive.h>
@@ -66,7 +67,7 @@ static int take_member(struct unpacking *unpacking, struct archive_entry *entry)
 	fd = spool_member(unpacking);
 	if (fd < 0)
 		return -1;
-	if (name && strncmp(name, "./", 2) == 0)
+	if (name && starts_with(name, "./"))
 		name += 2;
 	if (unpacking->fd < 0 && (archive_format(unpacking->archive) == ARCHIVE_FORMAT_RAW ||
 				  (name && strcmp(name, PACKED_RECORDING) == 0))) {

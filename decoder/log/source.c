@@ -5,11 +5,12 @@
 #include "decoder/recording.h"
 #include "support/cursor.h"
 #include "support/error.h"
+#include "support/inline.h"
+#include "symbolize/x86.h"
 
 #include <inttypes.h>
 
 #define BATCH_MOST 512
-#define X86_LENGTH_MOST 15
 
 /* What the logs of one recording share. */
 struct log_set {
@@ -159,7 +160,7 @@ static inline void read_extra(struct position *at)
 	at->notes = read_number(&at->cursor) & LOG_NOTES_KNOWN;
 	at->detail = cursor_u8(&at->cursor);
 	at->branch_size = cursor_u8(&at->cursor);
-	at->cursor.failed |= at->branch_size > X86_LENGTH_MOST;
+	at->cursor.failed |= at->branch_size > X86_LONGEST;
 }
 
 static inline const place_t *resolve(struct log *log, struct position *at, uint64_t place,
@@ -205,9 +206,8 @@ static inline bool is_sound(enum branch_kind kind, uint8_t detail, uint8_t tag)
 }
 
 /* Returns whether @branch is to be kept. */
-static inline __attribute__((always_inline)) bool read_branch(struct log *log, struct position *at,
-							      uint8_t tag, struct branch *branch,
-							      uint64_t *stack_pointer)
+HOT bool read_branch(struct log *log, struct position *at, uint8_t tag, struct branch *branch,
+		     uint64_t *stack_pointer)
 {
 	struct cursor *cursor = &at->cursor;
 	enum branch_kind kind = kinds[tag & LOG_CODE_MASK] - 1;
@@ -238,10 +238,8 @@ static inline __attribute__((always_inline)) bool read_branch(struct log *log, s
 }
 
 /* The same. Each common tag gets a copy in which the tests on it are gone. */
-static inline __attribute__((always_inline)) bool read_any_branch(struct log *log,
-								  struct position *at, uint8_t tag,
-								  struct branch *branch,
-								  uint64_t *stack_pointer)
+HOT bool read_any_branch(struct log *log, struct position *at, uint8_t tag, struct branch *branch,
+			 uint64_t *stack_pointer)
 {
 #define COMMON(tag)                                                                                \
 	case tag:                                                                                  \

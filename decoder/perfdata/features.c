@@ -2,18 +2,6 @@
 #include "decoder/input/cpu.h"
 #include "decoder/perfdata/scan.h"
 
-enum feature {
-	FEATURE_BUILD_ID = 2,
-	FEATURE_HOSTNAME = 3,
-	FEATURE_OS_RELEASE = 4,
-	FEATURE_VERSION = 5,
-	FEATURE_CPU_NAME = 8,
-	FEATURE_CPUID = 9,
-	FEATURE_COMMAND_LINE = 11,
-};
-
-#define MISC_BUILD_ID_SIZE 0x8000
-
 static const char *const fact_keys[] = {
 	[FEATURE_HOSTNAME] = "host",        [FEATURE_OS_RELEASE] = "kernel",
 	[FEATURE_VERSION] = "perf version", [FEATURE_CPU_NAME] = "cpu name",

@@ -6,30 +6,16 @@
 #include <inttypes.h>
 #include <zstd.h>
 
-#define MAGIC_SIZE 8
 #define PIPE_HEADER_SIZE 16
-#define FEATURE_COUNT 256
-
-struct section {
-	uint64_t offset, size;
-};
-
-struct file_header {
-	char magic[MAGIC_SIZE];
-	uint64_t size;
-	uint64_t attr_size; /* with the section of its ids */
-	struct section attrs, data, event_types;
-	uint64_t features[FEATURE_COUNT / 64];
-};
 
 bool perfdata_recognize(const void *start, size_t size)
 {
-	return size >= MAGIC_SIZE && (memcmp(start, "PERFILE2", MAGIC_SIZE) == 0 ||
-				      memcmp(start, "2ELIFREP", MAGIC_SIZE) == 0 ||
-				      memcmp(start, "PERFFILE", MAGIC_SIZE) == 0);
+	return size >= PERF_MAGIC_SIZE && (memcmp(start, PERF_MAGIC, PERF_MAGIC_SIZE) == 0 ||
+					   memcmp(start, "2ELIFREP", PERF_MAGIC_SIZE) == 0 ||
+					   memcmp(start, "PERFFILE", PERF_MAGIC_SIZE) == 0);
 }
 
-static bool is_in_file(const struct scan *scan, struct section section)
+static bool is_in_file(const struct scan *scan, struct file_section section)
 {
 	uint64_t size = scan->recording->file_size;
 
@@ -43,7 +29,8 @@ static int damaged_header(struct scan *scan)
 }
 
 /* @budget is shared by all sections, so that many entries cannot name the same large one. */
-static int load(struct scan *scan, struct section section, uint64_t *budget, struct cursor *cursor)
+static int load(struct scan *scan, struct file_section section, uint64_t *budget,
+		struct cursor *cursor)
 {
 	void *bytes;
 
@@ -65,14 +52,14 @@ static int read_event_types(struct scan *scan, const struct file_header *header,
 {
 	struct cursor entries;
 
-	if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct section))
+	if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct file_section))
 		return damaged_header(scan);
 	if (load(scan, header->attrs, budget, &entries) < 0)
 		return -1;
 	while (cursor_left(&entries) >= header->attr_size) {
-		size_t size = header->attr_size - sizeof(struct section);
+		size_t size = header->attr_size - sizeof(struct file_section);
 		struct cursor attr = cursor_over(cursor_take(&entries, size), size), ids;
-		struct section section;
+		struct file_section section;
 
 		section.offset = cursor_u64(&entries);
 		section.size = cursor_u64(&entries);
@@ -84,10 +71,10 @@ static int read_event_types(struct scan *scan, const struct file_header *header,
 
 static int read_features(struct scan *scan, const struct file_header *header, uint64_t *budget)
 {
-	struct section entry = { header->data.offset + header->data.size, sizeof(entry) };
+	struct file_section entry = { header->data.offset + header->data.size, sizeof(entry) };
 
 	for (unsigned feature = 0; feature < FEATURE_COUNT; feature++) {
-		struct section section = { 0, UINT64_MAX };
+		struct file_section section = { 0, UINT64_MAX };
 		struct cursor body;
 
 		if (!(header->features[feature / 64] >> feature % 64 & 1))
@@ -109,7 +96,7 @@ static int read_features(struct scan *scan, const struct file_header *header, ui
 static int read_file_form(struct scan *scan, const struct file_header *header)
 {
 	uint64_t file_size = scan->recording->file_size, budget = MOST_FEATURE_BYTES;
-	struct section data = header->data;
+	struct file_section data = header->data;
 
 	if (header->size < offsetof(struct file_header, features) || header->size > file_size ||
 	    data.offset < header->size)
@@ -134,7 +121,7 @@ static int read_file(struct scan *scan)
 
 	if (recording_read(recording, 0, &header, size, scan->error) < 0)
 		return -1;
-	if (memcmp(header.magic, "PERFILE2", MAGIC_SIZE) != 0)
+	if (memcmp(header.magic, PERF_MAGIC, PERF_MAGIC_SIZE) != 0)
 		return error_set(scan->error, PTTRACE_EFORMAT,
 				 "%s is from a big-endian machine or a perf older than Intel PT",
 				 recording->path);

@@ -6,18 +6,6 @@
 #include <inttypes.h>
 #include <zstd.h>
 
-/* perf's own record types. */
-enum {
-	RECORD_ATTR = 64,
-	RECORD_TRACING_DATA = 66,
-	RECORD_BUILD_ID = 67,
-	RECORD_AUXTRACE_INFO = 70,
-	RECORD_AUXTRACE = 71,
-	RECORD_FEATURE = 80,
-	RECORD_COMPRESSED = 81,
-	RECORD_COMPRESSED_SIZED = 83,
-};
-
 #define HEADER_SIZE sizeof(struct perf_event_header)
 
 /* A window onto the file. It is small after a jump, and grows while records follow each other. */

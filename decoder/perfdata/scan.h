@@ -2,6 +2,7 @@
  * order; the recording is built from that afterwards. Functions that return int give 0 or -1. */
 #pragma once
 
+#include "decoder/perfdata/format.h"
 #include "decoder/tasks.h"
 #include "support/cursor.h"
 #include "support/error.h"

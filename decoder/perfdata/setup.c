@@ -1,15 +1,6 @@
 /* How Intel PT was configured, and whether that left anything to decode. */
 #include "decoder/perfdata/scan.h"
 
-#define AUX_TYPE_INTEL_PT 1
-
-/* With the first of these config bits set, the second says whether branches are traced. */
-#define CONFIG_PASS_THROUGH (1U << 0)
-#define CONFIG_BRANCH (1U << 13)
-
-/* Values of PT_INFO_SWITCHES from here on say that there are switch records. */
-#define SWITCH_RECORDS 2
-
 #define REMEDY "record with `pttrace record` or `perf record -e intel_pt//u`"
 
 int scan_aux_info(struct scan *scan, struct cursor body)
@@ -55,7 +46,7 @@ static const char *why_no_calls(const struct scan *scan, const struct event_type
 		return "it was cut short before any Intel PT trace";
 	if (!event)
 		return "it has no Intel PT event";
-	if ((event->config & (CONFIG_PASS_THROUGH | CONFIG_BRANCH)) == CONFIG_PASS_THROUGH)
+	if ((event->config & (PT_CONFIG_PASS_THROUGH | PT_CONFIG_BRANCH)) == PT_CONFIG_PASS_THROUGH)
 		return sampled ? "it was recorded with branch=0, and only as AUX samples"
 			       : "it was recorded with branch=0, which turns branch tracing off";
 	if (sampled)
@@ -106,7 +97,7 @@ static bool describe(struct recording *recording, const uint64_t *info,
 				       "TSC, as with perf's -k option or in a virtual machine"))
 		return false;
 	if (!info[PT_INFO_PER_CPU] ||
-	    (recording->timed && info[PT_INFO_SWITCHES] >= SWITCH_RECORDS))
+	    (recording->timed && info[PT_INFO_SWITCHES] >= PT_SWITCH_RECORDS))
 		return true;
 	return recording_warn(recording,
 			      "threads that shared a CPU cannot be told apart without %s; "

@@ -1,7 +1,7 @@
 /* The kernel's records of threads and mappings. */
 #include "decoder/limits.h"
 #include "decoder/perfdata/scan.h"
-#include "symbolize/ranges.h"
+#include "support/sorted.h"
 
 #define WANTED_TYPES                                                                               \
 	(1 << PERF_RECORD_MMAP | 1 << PERF_RECORD_MMAP2 | 1 << PERF_RECORD_LOST |                  \
@@ -174,7 +174,7 @@ int replay_sideband(struct scan *scan)
 	struct recording *recording = scan->recording;
 
 	/* By time; records with the same one keep the order of the file. */
-	if (!find_modules(scan) || !vec_sort_by_address(&scan->sideband))
+	if (!find_modules(scan) || !vec_sort_by_key(&scan->sideband))
 		return error_nomem(scan->error);
 	for (size_t i = 0; i < scan->sideband.count; i++) {
 		const struct sideband *record = &scan->sideband.items[i];

@@ -1,10 +1,9 @@
 /* Joins each buffer's pieces into one stream, and marks where trace was lost. */
 #include "decoder/limits.h"
 #include "decoder/perfdata/scan.h"
+#include "support/sorted.h"
 
 #include <inttypes.h>
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* The stops of one stream that are not yet passed, in order. */
 struct stops {

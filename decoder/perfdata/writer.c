@@ -16,8 +16,6 @@
 #define RESERVE (16 << 10)     /* for what is written after the file is full */
 #define DISK_CHECK_EVERY (8 << 20)
 
-#define RECORD_AUXTRACE 71
-
 struct perf_writer {
 	int fd;
 	int problem;

@@ -5,20 +5,6 @@
 #include <unistd.h>
 
 #define ATTR_SIZE 128 /* perf 6.1 refuses a larger one */
-#define RECORD_AUXTRACE_INFO 70
-#define AUXTRACE_INTEL_PT 1
-#define MISC_BUILD_ID_SIZE 0x8000
-
-enum feature {
-	FEATURE_BUILD_ID = 2,
-	FEATURE_ARCH = 6,
-	FEATURE_NRCPUS = 7,
-	FEATURE_CPUID = 9,
-	FEATURE_CMDLINE = 11,
-	FEATURE_EVENT_DESC = 12,
-	FEATURE_PMU_MAPPINGS = 16,
-	FEATURE_AUXTRACE = 18,
-};
 
 void blob_add_padded(struct blob *blob, const void *bytes, size_t size, size_t padded)
 {
@@ -96,22 +82,22 @@ static void add_auxtrace_info(struct blob *blob, const struct perf_layout *layou
 	const struct perf_pt *pt = layout->pt;
 	size_t filter_size = pt->filter ? strlen(pt->filter) + 1 : 0;
 	const uint64_t fields[] = {
-		AUXTRACE_INTEL_PT,
+		AUX_TYPE_INTEL_PT,
 		pt->attr.type,
 		pt->time_shift,
 		pt->time_mult,
 		pt->time_zero,
 		pt->time_mult != 0,
-		1 << 10, /* this and the other masks say where attr.config has a setting: tsc */
-		1 << 11, /* noretcomp */
-		pt->per_cpu ? 2 : 0, /* threads are known from SWITCH records */
+		PT_CONFIG_TSC,
+		PT_CONFIG_NORETCOMP,
+		pt->per_cpu ? PT_SWITCH_RECORDS : 0,
 		layout->snapshot,
 		pt->per_cpu,
-		1 << 9,    /* mtc */
-		0xf << 14, /* mtc_period */
+		PT_CONFIG_MTC,
+		PT_CONFIG_MTC_PERIOD,
 		pt->tsc_ratio_numerator,
 		pt->tsc_ratio_denominator,
-		1 << 1, /* cyc */
+		PT_CONFIG_CYC,
 		pt->nominal_ratio,
 		filter_size ? filter_size - 1 : 0,
 	};
@@ -136,7 +122,7 @@ void header_build(struct blob *start, struct file_header *header, const struct p
 		.attr_size = ATTR_SIZE + sizeof(struct file_section),
 		.attrs.offset = sizeof(*header) + count * sizeof(uint64_t),
 	};
-	memcpy(header->magic, "PERFILE2", sizeof(header->magic));
+	memcpy(header->magic, PERF_MAGIC, sizeof(header->magic));
 	header->attrs.size = count * header->attr_size;
 	header->data.offset = header->attrs.offset + header->attrs.size;
 
@@ -210,7 +196,7 @@ static void add_feature(struct blob *blob, enum feature feature, const struct pe
 	case FEATURE_CPUID:
 		add_string(blob, layout->cpuid ? layout->cpuid : "");
 		break;
-	case FEATURE_CMDLINE:
+	case FEATURE_COMMAND_LINE:
 		add_command(blob, layout->command);
 		break;
 	case FEATURE_EVENT_DESC:
@@ -225,6 +211,8 @@ static void add_feature(struct blob *blob, enum feature feature, const struct pe
 		add_u64(blob,
 			0); /* an empty index, without which perf refuses to print addresses */
 		break;
+	default:
+		break;
 	}
 }
 
@@ -232,8 +220,8 @@ void header_build_features(struct blob *features, struct file_header *header,
 			   const struct perf_layout *layout, const struct blob *build_ids)
 {
 	static const enum feature all[] = {
-		FEATURE_BUILD_ID, FEATURE_ARCH,       FEATURE_NRCPUS,       FEATURE_CPUID,
-		FEATURE_CMDLINE,  FEATURE_EVENT_DESC, FEATURE_PMU_MAPPINGS, FEATURE_AUXTRACE,
+		FEATURE_BUILD_ID,     FEATURE_ARCH,       FEATURE_NRCPUS,       FEATURE_CPUID,
+		FEATURE_COMMAND_LINE, FEATURE_EVENT_DESC, FEATURE_PMU_MAPPINGS, FEATURE_AUXTRACE,
 	};
 	size_t count = COUNT_OF(all) - (layout->pt ? 0 : 2);
 	uint64_t base = header->data.offset + header->data.size;

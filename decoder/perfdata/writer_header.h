@@ -1,6 +1,7 @@
 /* The parts of a perf.data file that describe it: the header, and the features after the data. */
 #pragma once
 
+#include "decoder/perfdata/format.h"
 #include "decoder/perfdata/writer.h"
 #include "support/vec.h"
 
@@ -27,17 +28,6 @@ static inline uint64_t round_to_8(uint64_t size)
 {
 	return (size + 7) & ~UINT64_C(7);
 }
-
-struct file_section {
-	uint64_t offset, size;
-};
-
-struct file_header {
-	char magic[8];
-	uint64_t size, attr_size;
-	struct file_section attrs, data, unused; /* a data size of 0 marks a file cut short */
-	uint64_t features[4];
-};
 
 /* Fills @header, and builds the file's start up to and including its first records. */
 void header_build(struct blob *start, struct file_header *header, const struct perf_layout *layout);

@@ -8,8 +8,7 @@
 
 enum {
 	CHUNK_SIZE = 64 << 10,
-	CACHE_LINE = 64,
-	MODE_COUNT = X86_16 + 1
+	CACHE_LINE = 64
 };
 
 /* More jumps in a row than this, with no other branch, are taken for an endless loop. */
@@ -324,7 +323,7 @@ static link_t read_on(struct reader *reader)
 
 static struct image *image_of(struct graph *graph, struct module *module, enum x86_mode mode)
 {
-	size_t index = (size_t)module->id * MODE_COUNT + mode;
+	size_t index = (size_t)module->id * X86_MODE_COUNT + mode;
 	struct image **image;
 
 	if (!vec_extend(&graph->images, index + 1))

@@ -4,6 +4,7 @@
 
 #include "decoder/pt/pool.h"
 #include "support/error.h"
+#include "support/sorted.h"
 
 #include <sched.h>
 
@@ -102,22 +103,6 @@ struct module *pt_missing_module(struct pt_reader *reader, size_t index)
 	return module;
 }
 
-/* The index of the first break after @position. */
-static size_t break_after(const struct aux_stream *stream, uint64_t position)
-{
-	size_t low = 0, high = stream->breaks.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (stream->breaks.items[middle].position <= position)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 static const struct aux_break *break_at(const struct aux_stream *stream, size_t index)
 {
 	return index < stream->breaks.count ? &stream->breaks.items[index] : NULL;
@@ -127,7 +112,7 @@ static struct job *job_at(const struct pt_source *source, uint64_t position)
 {
 	const struct aux_stream *stream = source->stream;
 	struct job *job = pool_job(source->reader->pool);
-	const struct aux_break *next = break_at(stream, break_after(stream, position));
+	const struct aux_break *next = break_at(stream, vec_count_up_to(&stream->breaks, position));
 
 	if (!job)
 		return NULL;
@@ -346,7 +331,7 @@ static int seek(struct pt_source *source, uint64_t time, struct pttrace_error *e
 	if (low * reader->job_size < SKIP_LEAST)
 		return 0;
 	source->position = source->planned = low * reader->job_size;
-	source->next_break = break_after(source->stream, source->position);
+	source->next_break = vec_count_up_to(&source->stream->breaks, source->position);
 	source->totals->bytes_read += source->position;
 	begin_loss(source, place_printf(reader->decoding->places, "trace before the range"));
 	return source->loss ? 0 : error_nomem(error);

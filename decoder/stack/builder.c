@@ -2,6 +2,7 @@
  */
 #include "decoder/stack/contexts.h"
 #include "support/error.h"
+#include "support/sorted.h"
 
 #include <string.h>
 
@@ -328,7 +329,7 @@ static int compare_tids(const void *a, const void *b)
 	int32_t first = (*(struct thread *const *)a)->tid,
 		second = (*(struct thread *const *)b)->tid;
 
-	return (first < second) - (first > second);
+	return COMPARE(second, first);
 }
 
 static void begin_ending(struct builder *builder)

@@ -5,8 +5,7 @@
 #include "support/inline.h"
 
 #include <string.h>
-
-#define NEVER_INLINE static __attribute__((noinline))
+#include <sys/param.h>
 
 enum {
 	PREFETCH_BYTES = 2048
@@ -200,10 +199,10 @@ void take_plain(struct thread *thread, struct branch_batch *batch, size_t most_e
 	struct builder *builder = thread->builder;
 	struct fast fast = { top_of(thread), builder->events.items + builder->events.count,
 			     thread->depth };
-	size_t capacity = least(thread->frames.capacity, DEPTH_MOST);
-	size_t room = capacity - least(capacity, thread->frames.count);
+	size_t capacity = MIN(thread->frames.capacity, DEPTH_MOST);
+	size_t room = capacity - MIN(capacity, thread->frames.count);
 	const struct pttrace_event *start = fast.event,
-				   *full = start + least(least(room, most_events), batch->count);
+				   *full = start + MIN(MIN(room, most_events), batch->count);
 	const struct branch *first = batch->branches, *next;
 
 	if (thread->in_gap || first->time < thread->now || fast.top->flags & FRAME_HIDES)

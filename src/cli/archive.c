@@ -4,7 +4,7 @@
 #include "src/cli/cli.h"
 #include "src/cli/output.h"
 #include "support/error.h"
-#include "symbolize/files.h"
+#include "support/files.h"
 
 #include <string.h>
 #include <sys/stat.h>

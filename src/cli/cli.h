@@ -1,15 +1,14 @@
 /* What the commands share: messages, exit statuses and option values. */
 #pragma once
 
+#include "src/record/record.h"
+
 #include <argp.h>
 #include <pttrace/pttrace.h>
-
-#define DEFAULT_RECORDING "pttrace.data"
 
 enum {
 	STATUS_FAILURE = 1,
 	STATUS_USAGE = 2,
-	STATUS_RECORDER_FAILED = 125, /* the lower statuses are the traced program's */
 };
 
 /* Each returns the exit status. argv[0] is "pttrace COMMAND", as argp should print it. */

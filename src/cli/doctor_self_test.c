@@ -193,14 +193,14 @@ static int record_trial(const struct engine *engine, const struct trial *trial, 
 static bool run_trial(const struct engine *engine, const struct trial *trial, char *program)
 {
 	const char *temporary = getenv("TMPDIR");
-	char folder[1024], path[sizeof(folder) + sizeof(RECORD_DEFAULT_OUTPUT) + 1] = "";
+	char folder[1024], path[sizeof(folder) + sizeof(DEFAULT_RECORDING) + 1] = "";
 	struct pttrace_error error;
 	bool passed = false;
 
 	fflush(stdout);
 	snprintf(folder, sizeof(folder), "%s/pttrace-XXXXXX", temporary ? temporary : "/tmp");
 	if (mkdtemp(folder)) {
-		snprintf(path, sizeof(path), "%s/" RECORD_DEFAULT_OUTPUT, folder);
+		snprintf(path, sizeof(path), "%s/" DEFAULT_RECORDING, folder);
 		passed = !record_trial(engine, trial, program, path, &error) &&
 			 !check_tree(path, trial, &error);
 	} else {

@@ -1,6 +1,7 @@
 #include "src/cli/output.h"
 
 #include "support/error.h"
+#include "support/now.h"
 #include "support/vec.h"
 
 #include <errno.h>
@@ -54,7 +55,6 @@ static void show_progress(void *context, const struct pttrace_info *info)
 	struct output *output = context;
 	double seconds,
 		share = info->bytes_total ? (double)info->bytes_read / info->bytes_total : 0;
-	struct timespec now;
 
 	if (!output->shows_progress)
 		return;
@@ -63,9 +63,8 @@ static void show_progress(void *context, const struct pttrace_info *info)
 		output->last_bytes_read = 0;
 	output->bytes_done += info->bytes_read - output->last_bytes_read;
 	output->last_bytes_read = info->bytes_read;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	seconds = (now.tv_sec - output->started.tv_sec) +
-		  (now.tv_nsec - output->started.tv_nsec) / 1e9;
+
+	seconds = (double)(monotonic_now() - output->started) / 1e9;
 	if (seconds < PROGRESS_DELAY)
 		return;
 	share = share > 1 ? 1 : share;
@@ -207,7 +206,7 @@ int output_open(struct output *output, const char *path, bool may_page, struct p
 			      (!getenv("PAGER") || is_set("PAGER"));
 	/* Fewer switches between us and the reader. It fails, harmlessly, on all but a pipe. */
 	fcntl(output->fd, F_SETPIPE_SZ, PIPE_SIZE);
-	clock_gettime(CLOCK_MONOTONIC, &output->started);
+	output->started = monotonic_now();
 	catch_signals(output);
 	return 0;
 }

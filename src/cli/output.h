@@ -5,7 +5,6 @@
 #include "support/replace.h"
 
 #include <sys/types.h>
-#include <time.h>
 
 struct output {
 	struct view_sink sink;
@@ -17,7 +16,7 @@ struct output {
 	bool reader_left;
 
 	bool shows_progress, progress_on_screen;
-	struct timespec started;
+	uint64_t started;
 	uint64_t bytes_done, last_bytes_read;
 };
 

@@ -23,7 +23,7 @@ static void show_message(void *context, enum record_message kind, const char *te
 
 static const char *output_of(const struct record_options *options)
 {
-	return options->output ? options->output : RECORD_DEFAULT_OUTPUT;
+	return options->output ? options->output : DEFAULT_RECORDING;
 }
 
 static struct record_result record(struct record_args *args)
@@ -75,7 +75,7 @@ int record_command(int argc, char **argv)
 	struct record_result result;
 	char size[SIZE_TEXT];
 
-	argp_err_exit_status = STATUS_RECORDER_FAILED;
+	argp_err_exit_status = RECORD_FAILED;
 	argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &args);
 	result = record(&args);
 	if (result.saved && isatty(STDERR_FILENO))

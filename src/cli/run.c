@@ -75,11 +75,11 @@ int run_command(int argc, char **argv)
 	struct run run = { .viewing = { .show = view_tree, .just_recorded = true } };
 	int status;
 
-	argp_err_exit_status = STATUS_RECORDER_FAILED;
+	argp_err_exit_status = RECORD_FAILED;
 	argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &run);
 	status = record_run(&run.record, &run.viewing.input);
 	if (run.viewing.input && viewing_run(&run.viewing) != 0)
-		status = STATUS_RECORDER_FAILED;
+		status = RECORD_FAILED;
 	viewing_free(&run.viewing);
 	return status;
 }

@@ -2,6 +2,7 @@
 
 #include "src/cli/output.h"
 #include "support/error.h"
+#include "support/files.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -30,12 +31,12 @@ static void say_caveats(struct pttrace *trace, size_t warnings_said)
 			info->gaps, info->gaps == 1 ? "gap" : "gaps");
 }
 
-static bool is_same_file(const char *a, const char *b)
+static bool writes_over_input(const struct viewing *viewing)
 {
-	struct stat first, second;
+	struct stat input, output;
 
-	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	return viewing->output && !stat(viewing->input, &input) &&
+	       !stat(viewing->output, &output) && is_same_file(&input, &output);
 }
 
 static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_error *error)
@@ -44,7 +45,7 @@ static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_e
 	struct output output;
 	int result;
 
-	if (viewing->output && is_same_file(viewing->output, viewing->input))
+	if (writes_over_input(viewing))
 		return error_set(error, PTTRACE_EINVAL,
 				 "%s is the recording; write to another file", viewing->output);
 	if (output_open(&output, viewing->output, !viewing->no_pager, error) < 0)

@@ -1,7 +1,8 @@
 # The recorder. Each engine's folder adds its own sources, libraries and plugins.
+pkg_check_modules(TRACEFS REQUIRED IMPORTED_TARGET GLOBAL libtracefs libtraceevent)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(pttrace_record STATIC ${sources})
-target_link_libraries(pttrace_record PUBLIC pttrace_core)
+target_link_libraries(pttrace_record PUBLIC pttrace_core PkgConfig::TRACEFS)
 
 # Plugins are built beside the program, and installed here.
 set(PTTRACE_PLUGIN_DIR lib/pttrace CACHE INTERNAL "")

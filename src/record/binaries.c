@@ -3,9 +3,9 @@
 #include "src/record/cache.h"
 #include "src/record/proc.h"
 #include "src/record/user.h"
+#include "support/files.h"
 #include "symbolize/build_id.h"
 #include "symbolize/elf_file.h"
-#include "symbolize/files.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -3,9 +3,10 @@
 #include "src/record/cache.h"
 
 #include "src/record/user.h"
+#include "support/files.h"
+#include "support/text.h"
 #include "support/vec.h"
 #include "symbolize/build_id.h"
-#include "symbolize/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -93,7 +94,7 @@ static bool may_link(const struct entry *entry, const struct stat *file)
 	if (file->st_uid || file->st_mode & (S_ISUID | S_ISGID))
 		return false;
 	for (size_t i = 0; i < COUNT_OF(packaged); i++)
-		if (!strncmp(entry->path, packaged[i], strlen(packaged[i])))
+		if (starts_with(entry->path, packaged[i]))
 			return true;
 	return false;
 }

@@ -1,5 +1,7 @@
 #include "src/record/destination.h"
 
+#include "support/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -120,7 +122,7 @@ int destination_open(struct destination *output, const char *path, const struct 
 	struct stat old;
 
 	*output = (struct destination){ .fd = -1, .folder = -1, .path = path, .name = path };
-	if (!strcmp(path, "-") || !strncmp(path, "/dev/std", strlen("/dev/std")))
+	if (!strcmp(path, "-") || starts_with(path, "/dev/std"))
 		return error_set(error, PTTRACE_EINVAL,
 				 "cannot record to a standard stream; give -o a file");
 	if (open_folder(output, user, error))

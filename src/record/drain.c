@@ -2,7 +2,6 @@
 
 #include "src/record/history.h"
 #include "support/cursor.h"
-#include "support/map.h"
 #include "support/vec.h"
 
 /* Snapshots keep the ended threads' history up to this many times one thread's. */
@@ -33,7 +32,7 @@ struct drain {
 	struct drain_totals totals;
 	VEC(struct stream *) live;
 	VEC(struct stream *) retired; /* those with trace, oldest first */
-	struct map retired_by_tid;
+
 	uint64_t retired_bytes; /* in their histories */
 	size_t first_unsaved;   /* the earlier ones have no history */
 	uint32_t next_index;
@@ -69,28 +68,13 @@ void drain_free(struct drain *drain)
 		stream_free(drain->retired.items[i]);
 	vec_free(&drain->live);
 	vec_free(&drain->retired);
-	map_free(&drain->retired_by_tid);
+
 	free(drain);
 }
 
 struct drain_totals drain_totals(const struct drain *drain)
 {
 	return drain->totals;
-}
-
-/* Moves a retired stream's trace to @stream, if there is one for its thread. */
-static bool resume(struct drain *drain, struct stream *stream)
-{
-	struct stream *old = map_remove(&drain->retired_by_tid, (uint32_t)stream->tid);
-
-	if (!old)
-		return false;
-	drain->retired_bytes -= history_held(&old->trace);
-	stream->index = old->index;
-	stream->position = old->position;
-	stream->trace = old->trace;
-	old->trace = (struct history){ 0 };
-	return true;
 }
 
 int drain_add(struct drain *drain, struct ring *ring, struct pttrace_error *error)
@@ -111,7 +95,7 @@ int drain_add(struct drain *drain, struct ring *ring, struct pttrace_error *erro
 		.turns.size = drain->setup.snapshot_size * TURNS_PER_TRACE,
 		.before_pause.size = FINGERPRINT,
 	};
-	if (ring->aux && !(ring->resumes && resume(drain, stream)))
+	if (ring->aux)
 		stream->index = drain->next_index++;
 	return 0;
 }
@@ -277,8 +261,7 @@ static int keep_retired(struct drain *drain, struct stream *stream, struct pttra
 	drain->retired_bytes += history_held(&stream->trace);
 	while (drain->retired_bytes > RETIRED_HISTORIES * drain->setup.snapshot_size)
 		forget_oldest_retired(drain);
-	return map_put(&drain->retired_by_tid, (uint32_t)stream->tid, stream) ? 0
-									      : error_nomem(error);
+	return 0;
 }
 
 int drain_retire(struct drain *drain, struct ring *ring, struct pttrace_error *error)

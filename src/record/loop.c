@@ -1,6 +1,7 @@
 /* Runs a recording, from the program's release to its end. */
 #include "src/record/binaries.h"
 #include "src/record/session.h"
+#include "support/now.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,4 +1,5 @@
 #include "src/record/engine.h"
+#include "support/vec.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -17,7 +18,7 @@ char *record_find_plugin(const char *name, struct pttrace_error *error)
 		return NULL;
 	}
 	folder = dirname(program);
-	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++) {
+	for (size_t i = 0; i < COUNT_OF(places); i++) {
 		char *found;
 
 		snprintf(path, sizeof(path), "%s/%s/%s", folder, places[i], name);

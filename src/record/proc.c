@@ -1,5 +1,7 @@
 #include "src/record/proc.h"
 
+#include "decoder/input/maps.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -107,20 +109,21 @@ int proc_online_cpus(id_list *cpus, struct pttrace_error *error)
 	return 0;
 }
 
-/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
 static bool parse_executable_mapping(char *line, struct perf_mapping *mapping)
 {
-	*mapping = (struct perf_mapping){ .start = strtoull(line, &line, 16) };
-	mapping->size = strtoull(line + 1, &line, 16) - mapping->start;
-	if (strlen(line) < sizeof(" r-xp") || line[3] != 'x')
+	struct maps_line parsed;
+
+	if (!maps_parse_line(line, &parsed) || !parsed.is_executable)
 		return false;
-	mapping->offset = strtoull(line + 5, &line, 16);
-	mapping->major = strtoul(line, &line, 16);
-	mapping->minor = strtoul(line + 1, &line, 16);
-	mapping->inode = strtoull(line, &line, 10);
-	line += strspn(line, " ");
-	line[strcspn(line, "\n")] = '\0';
-	mapping->path = *line ? line : "//anon";
+	*mapping = (struct perf_mapping){
+		.start = parsed.start,
+		.size = parsed.end - parsed.start,
+		.offset = parsed.offset,
+		.path = *parsed.path ? parsed.path : "//anon",
+		.major = parsed.major,
+		.minor = parsed.minor,
+		.inode = parsed.inode,
+	};
 	return true;
 }
 

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#define RECORD_DEFAULT_OUTPUT "pttrace.data"
+#define DEFAULT_RECORDING "pttrace.data"
 #define RECORD_DEFAULT_MAX_SIZE (UINT64_C(4) << 30)
 #define RECORD_DEFAULT_SNAPSHOT (UINT64_C(4) << 20)
 

@@ -1,6 +1,7 @@
 #include "src/record/binaries.h"
 #include "src/record/session.h"
 #include "src/record/user.h"
+#include "support/now.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -264,7 +265,7 @@ int recorder_run(const struct record_options *options, struct record_result *res
 
 	*result = (struct record_result){ .status = RECORD_FAILED };
 	if (!options->output)
-		session.options.output = RECORD_DEFAULT_OUTPUT;
+		session.options.output = DEFAULT_RECORDING;
 	if (!options->max_size)
 		session.options.max_size = RECORD_DEFAULT_MAX_SIZE;
 	if (options->trigger)

@@ -20,8 +20,7 @@ struct ring {
 	/* For the owner to fill in before recorder_add_ring(). */
 	int fd; /* polled until it hangs up, and closed with the ring; or -1 */
 	int32_t cpu,
-		tid;  /* whose trace the AUX ring holds; the other is -1, as both are at first */
-	bool resumes; /* its trace goes on from that of the last retired ring with this tid */
+		tid; /* whose trace the AUX ring holds; the other is -1, as both are at first */
 	void *context;
 
 	/* Sees each record first, in one piece. Returns 1 if it took it, 0 to have it copied to

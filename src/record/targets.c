@@ -1,6 +1,7 @@
 #include "src/record/targets.h"
 
 #include "src/record/libraries.h"
+#include "support/sorted.h"
 #include "symbolize/inventory.h"
 
 #include <errno.h>
@@ -146,7 +147,7 @@ static int compare_targets(const void *left, const void *right)
 	const struct target *a = left, *b = right;
 	int order = strcmp(a->path, b->path);
 
-	return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+	return order ? order : COMPARE(a->offset, b->offset);
 }
 
 void targets_join(target_list *targets, uint64_t distance)

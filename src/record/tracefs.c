@@ -1,8 +1,6 @@
 /* A pid cannot tell whether a run is alive: pids are reused, and differ between containers. So each
  * run locks one byte of tracefs's root folder, which all mounts share, and puts the byte's number
- * in its name. The kernel drops the lock however the run ends.
- *
- * libtracefs is not used because it mounts tracefs for the whole machine where it finds none. */
+ * in its name. The kernel drops the lock however the run ends. */
 #include "src/record/tracefs.h"
 
 #include <dirent.h>
@@ -16,6 +14,7 @@
 #include <sys/mount.h>
 #include <sys/random.h>
 #include <sys/vfs.h>
+#include <tracefs.h>
 #include <unistd.h>
 
 #define PREFIX "pttrace_"
@@ -97,11 +96,10 @@ static void remove_probes(const struct tracefs *tracefs, int parent, const char 
 		return;
 	for (int i = 0; i < count; i++) {
 		char command[2 * NAME_MAX + 8];
-		struct pttrace_error ignored;
 
 		snprintf(command, sizeof(command), "-:%s/%s\n", group, events[i]->d_name);
 		if (events[i]->d_type == DT_DIR && events[i]->d_name[0] != '.')
-			tracefs_append(tracefs, "uprobe_events", command, &ignored);
+			tracefs_instance_file_append(tracefs->top, "uprobe_events", command);
 		free(events[i]);
 	}
 	free(events);
@@ -148,6 +146,15 @@ static void explain_failure(int errnum, struct pttrace_error *error)
 		error_format(error, PTTRACE_EIO, errnum, "cannot open tracefs");
 }
 
+struct tracefs_instance *tracefs_instance_named(const struct tracefs *tracefs, const char *name)
+{
+	char root[32];
+
+	/* Given no folder, libtracefs would mount one for the whole machine. */
+	snprintf(root, sizeof(root), "/proc/self/fd/%d", tracefs->root);
+	return tracefs_instance_alloc(root, name);
+}
+
 struct tracefs *tracefs_open(struct pttrace_error *error)
 {
 	struct tracefs *tracefs = calloc(1, sizeof(*tracefs));
@@ -160,7 +167,7 @@ struct tracefs *tracefs_open(struct pttrace_error *error)
 	if (tracefs->root < 0)
 		tracefs->root = mount_detached();
 	if (tracefs->root < 0 || faccessat(tracefs->root, "tracing_on", W_OK, AT_EACCESS) ||
-	    claim_name(tracefs)) {
+	    claim_name(tracefs) || !(tracefs->top = tracefs_instance_named(tracefs, NULL))) {
 		explain_failure(errno, error);
 		close_keeping_errno(tracefs->root);
 		free(tracefs);
@@ -175,40 +182,7 @@ void tracefs_close(struct tracefs *tracefs)
 	if (!tracefs)
 		return;
 	clear_abandoned(tracefs);
+	tracefs_instance_free(tracefs->top);
 	close(tracefs->root);
 	free(tracefs);
-}
-
-int tracefs_append(const struct tracefs *tracefs, const char *path, const char *text,
-		   struct pttrace_error *error)
-{
-	int fd = openat(tracefs->root, path, O_WRONLY | O_APPEND | O_CLOEXEC);
-	ssize_t written = fd < 0 ? -1 : write(fd, text, strlen(text));
-	int errnum = written < 0 ? errno : EIO;
-
-	close_keeping_errno(fd);
-	if (written == (ssize_t)strlen(text))
-		return 0;
-	error_os(error, errnum, "cannot write to %s in tracefs", path);
-	errno = errnum;
-	return -1;
-}
-
-int64_t tracefs_event_id(const struct tracefs *tracefs, const char *group, const char *event,
-			 struct pttrace_error *error)
-{
-	char path[PATH_MAX], digits[24] = "";
-	ssize_t size;
-	int fd;
-
-	snprintf(path, sizeof(path), "events/%s/%s/id", group, event);
-	fd = openat(tracefs->root, path, O_RDONLY | O_CLOEXEC);
-	size = fd < 0 ? -1 : read(fd, digits, sizeof(digits) - 1);
-	close_keeping_errno(fd);
-	if (size < 0 && errno == ENOENT)
-		return error_set(error, PTTRACE_EUNAVAILABLE, "this kernel has no event %s:%s",
-				 group, event);
-	if (size < 0)
-		return error_os(error, errno, "cannot read %s in tracefs", path);
-	return strtoll(digits, NULL, 10);
 }

@@ -1,7 +1,6 @@
 #include "src/record/units.h"
 
 #include <stdio.h>
-#include <time.h>
 
 const char *size_text(char text[SIZE_TEXT], uint64_t bytes)
 {
@@ -10,14 +9,6 @@ const char *size_text(char text[SIZE_TEXT], uint64_t bytes)
 	double size = (double)bytes / (double)(UINT64_C(1) << 10 * unit);
 	snprintf(text, SIZE_TEXT, "%.*f %s", size != (double)(uint64_t)size, size, units[unit]);
 	return text;
-}
-
-uint64_t monotonic_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }
 
 uint64_t tsc_now(void)

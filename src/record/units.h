@@ -8,8 +8,5 @@
 /* Writes a size such as "1.5 MiB" into @text, and returns that. */
 const char *size_text(char text[SIZE_TEXT], uint64_t bytes);
 
-/* CLOCK_MONOTONIC, in nanoseconds. */
-uint64_t monotonic_now(void);
-
 /* The processor's time stamp counter. */
 uint64_t tsc_now(void);

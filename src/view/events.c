@@ -1,6 +1,7 @@
 /* One line for each event, as TSV or JSON Lines. */
 #include "src/view/names.h"
 #include "src/view/text.h"
+#include "support/inline.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -107,10 +108,8 @@ static char *put_json_detail(const struct view *view, char *at, const struct ptt
 	return PUT(at, "}");
 }
 
-static inline __attribute__((always_inline)) void print_event(struct events *events,
-							      const struct thread_labels *thread,
-							      const struct pttrace_event *event,
-							      bool json)
+HOT void print_event(struct events *events, const struct thread_labels *thread,
+		     const struct pttrace_event *event, bool json)
 {
 	struct view *view = events->view;
 	bool is_frame = event->kind <= PTTRACE_LEAVE;

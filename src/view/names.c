@@ -136,10 +136,7 @@ const struct symbol *view_gap_symbol(struct view *view)
 
 bool view_is_chosen(const struct view *view, const struct symbol *symbol)
 {
-	for (const char *const *glob = view->options->functions; *glob; glob++)
-		if (glob_matches(*glob, symbol->function.name))
-			return true;
-	return false;
+	return glob_matches_any(view->options->functions, symbol->function.name);
 }
 
 void view_none_chosen(struct view *view)

@@ -2,6 +2,8 @@
  * up to the traced time by construction. */
 #include "src/view/profile.h"
 
+#include "support/inline.h"
+
 void profile_open(struct profile *profile, struct view *view)
 {
 	*profile = (struct profile){ .view = view };
@@ -151,9 +153,10 @@ static void add_other(struct profile *profile, const struct profile_frame *frame
 
 /* Adds enters of known functions and leaves of whole calls, and returns the first other event,
  * whose time it has not yet counted. It calls nothing, so that all it needs stays in registers. */
-static __attribute__((noinline)) const struct pttrace_event *
-add_usual(const struct profile *profile, struct profile_thread *thread,
-	  const struct pttrace_event *event, const struct pttrace_event *end)
+NEVER_INLINE const struct pttrace_event *add_usual(const struct profile *profile,
+						   struct profile_thread *thread,
+						   const struct pttrace_event *event,
+						   const struct pttrace_event *end)
 {
 	struct profile_frame *frames = thread->stack.items, *top = frames + thread->stack.count - 1;
 	struct profile_row *const *by_id = profile->by_id.items, *row = top->row;

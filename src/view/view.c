@@ -1,19 +1,12 @@
 #include "src/view/view.h"
 
+#include "support/now.h"
+
 #include <search.h>
-#include <time.h>
 
 /* Large enough to make system calls rare, and small enough to stay in the cache. */
 #define BLOCK_SIZE ((size_t)128 << 10)
 #define TICK_NS 100000000
-
-static uint64_t now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-	return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 void view_open(struct view *view, struct pttrace *trace, const struct view_options *options,
 	       const struct view_sink *sink, struct pttrace_error *error)
@@ -27,7 +20,7 @@ void view_open(struct view *view, struct pttrace *trace, const struct view_optio
 		.error = error,
 		.timed = info->timed,
 		.start_time = info->start_time,
-		.next_tick = now() + TICK_NS,
+		.next_tick = nanoseconds_on(CLOCK_MONOTONIC_COARSE) + TICK_NS,
 		.longest_name = LONGEST_NAME,
 	};
 	view->at = view->buffer = malloc(BLOCK_SIZE + 2 * LINE_ROOM);
@@ -87,7 +80,7 @@ void view_write(struct view *view, const void *bytes, size_t size)
 /* A strict filter lets few lines through, and those should not wait for a full block. */
 static void tick(struct view *view)
 {
-	view->next_tick = now() + TICK_NS;
+	view->next_tick = nanoseconds_on(CLOCK_MONOTONIC_COARSE) + TICK_NS;
 	view_flush(view);
 	view->sink->progress(view->sink->context, pttrace_info(view->trace));
 }
@@ -96,7 +89,7 @@ bool view_next(struct view *view, struct pttrace_batch *batch)
 {
 	int result;
 
-	if (now() >= view->next_tick)
+	if (nanoseconds_on(CLOCK_MONOTONIC_COARSE) >= view->next_tick)
 		tick(view);
 	if (view->failed)
 		return false;

@@ -8,12 +8,12 @@
 #include "src/view/views.h"
 #include "support/arena.h"
 #include "support/error.h"
+#include "support/sorted.h"
 #include "support/vec.h"
 
 #include <string.h>
 
 #define BIT(index) (1U << (index))
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Longer names are cut, so that a line of several, each escaped, fits in LINE_ROOM. */
 #define LONGEST_NAME ((size_t)64 << 10)

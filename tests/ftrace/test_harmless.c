@@ -1,4 +1,5 @@
 /* Probes and ptrace must change nothing that the program, or anyone else, can tell. */
+#include "support/vec.h"
 #include "tests/ftrace/common.h"
 
 #include <signal.h>
@@ -126,7 +127,7 @@ static void no_probe_outlasts_a_signal_to_the_recorder(void **state)
 	struct job server = start_server("", "server.log", &pid), recorder;
 
 	(void)state;
-	for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++) {
+	for (size_t i = 0; i < COUNT_OF(signals); i++) {
 		recorder = start_job(text(RECORD "-p %d 2> /dev/null", pid));
 		await_probes(pid);
 		assert_true(has_definitions(recorder.pid));

@@ -1,4 +1,5 @@
 /* Markers, system calls and lock waits on this machine's kernel, in private instances. */
+#include "support/vec.h"
 #include "tests/kernel/common.h"
 
 #include <stdlib.h>
@@ -251,7 +252,7 @@ static void state_is_as_before(void **state)
 	need_syscall_leaves();
 	need_lock_events();
 	before = with_tracefs(TOP_LEVEL_STATE);
-	for (size_t i = 0; i < sizeof(runs) / sizeof(*runs); i++) {
+	for (size_t i = 0; i < COUNT_OF(runs); i++) {
 		run("echo $$ >pid; exec " RECORD " %s", runs[i]);
 		assert_string_equal(with_tracefs(OWN_INSTANCES), "");
 		assert_string_equal(with_tracefs(TOP_LEVEL_STATE), before);

@@ -1,6 +1,7 @@
 #include "tests/pmu/flow.h"
 
 #include "decoder/recording.h"
+#include "support/sorted.h"
 #include "symbolize/elf_file.h"
 #include "tests/lib/harness.h"
 
@@ -94,7 +95,7 @@ static int compare_births(const void *left, const void *right)
 	const struct aux_stream *a = left, *b = right;
 	uint32_t first = a->tid - a->pid, second = b->tid - b->pid;
 
-	return (first > second) - (first < second);
+	return COMPARE(first, second);
 }
 
 void flow_make(const char *path, const char *program, const char *arguments)

@@ -1,5 +1,6 @@
 /* Runs on the system's python3, or on the interpreter that $PTTRACE_TEST_PYTHON names. */
 #include "src/record/python/hint.h"
+#include "support/vec.h"
 #include "tests/lib/harness.h"
 
 #include <stdlib.h>
@@ -106,7 +107,7 @@ static void every_way_to_start_is_recorded(void **state)
 	(void)state;
 	run_ok("cp " SCRIPTS "/lives.py .");
 	record("-c 'import py_compile; py_compile.compile(\"lives.py\", \"lives.pyc\")'");
-	for (size_t i = 0; i < sizeof(ways) / sizeof(*ways); i++) {
+	for (size_t i = 0; i < COUNT_OF(ways); i++) {
 		assert_int_equal(record(ways[i]).status, 0);
 		assert_int_equal(calls_of("mark"), 1);
 	}

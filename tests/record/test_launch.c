@@ -1,4 +1,5 @@
 /* The program runs as it would alone, and the recording's file is safe. */
+#include "support/vec.h"
 #include "tests/record/common.h"
 
 #include <stdlib.h>
@@ -68,7 +69,7 @@ static void wrong_options_start_nothing(void **state)
 
 	(void)state;
 	run_ok("mkfifo fifo; mkdir blocked.old");
-	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
+	for (size_t i = 0; i < COUNT_OF(cases); i++)
 		assert_fails(run(PTTRACE " record %s -- ./busy", cases[i][0]), 125, cases[i][1]);
 	assert_fails(run(PTTRACE " record"), 125, "nothing to record");
 	assert_fails(run(PTTRACE " record -p 2147483647"), 125, "there is no process");
@@ -105,7 +106,7 @@ static void the_program_inherits_what_pttrace_did(void **state)
 	};
 
 	(void)state;
-	for (size_t i = 0; i < sizeof(probes) / sizeof(*probes); i++)
+	for (size_t i = 0; i < COUNT_OF(probes); i++)
 		assert_string_equal(run_ok("%s " NATIVE " -- %s", set_up, probes[i]),
 				    run_ok("%s %s", set_up, probes[i]));
 }

@@ -1,4 +1,5 @@
 /* Recordings of earlier releases open, with no file but their own. */
+#include "support/vec.h"
 #include "tests/lib/harness.h"
 
 #define TINY_TREE                                                                                  \
@@ -50,9 +51,9 @@ static void opens(void **state)
 
 int main(void)
 {
-	struct CMUnitTest tests[sizeof(recordings) / sizeof(*recordings)];
+	struct CMUnitTest tests[COUNT_OF(recordings)];
 
-	for (size_t i = 0; i < sizeof(tests) / sizeof(*tests); i++)
+	for (size_t i = 0; i < COUNT_OF(tests); i++)
 		tests[i] = (struct CMUnitTest){ recordings[i].file, opens,
 						.initial_state = (void *)&recordings[i] };
 	return run_in_scratch(tests);

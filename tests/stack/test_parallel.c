@@ -1,5 +1,6 @@
 /* Whole recordings, read with different numbers of threads and through the options that skip trace.
  */
+#include "support/vec.h"
 #include "tests/lib/harness.h"
 
 #include <pttrace/pttrace.h>
@@ -21,7 +22,7 @@ static void output_is_the_same_for_any_number_of_threads(void **state)
 
 	(void)state;
 	assert_true(value_of(run_ok(PTTRACE " info"), "trace bytes") > 1 << 20);
-	for (size_t i = 0; i < sizeof(views) / sizeof(*views); i++)
+	for (size_t i = 0; i < COUNT_OF(views); i++)
 		run_ok(PTTRACE " %s -j1 >one && " PTTRACE " %s -j5 >five && cmp one five", views[i],
 		       views[i]);
 }

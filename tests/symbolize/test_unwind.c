@@ -1,5 +1,5 @@
 /* Exception tables against the compiler's own listing, and files with damage anywhere. */
-#include "symbolize/ranges.h"
+#include "support/sorted.h"
 #include "tests/symbolize/common.h"
 
 #include <string.h>

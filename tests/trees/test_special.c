@@ -1,4 +1,5 @@
 /* Programs that need a build or a check of their own, with both engines where both can see it. */
+#include "support/vec.h"
 #include "tests/trees/trial.h"
 
 #include <stdlib.h>
@@ -22,7 +23,7 @@ static void stripped_functions_keep_their_bounds(void **state)
 	static const char *const sources[] = { "calls.c", "tail_calls.c", "signals.c" };
 	const char *engine = engine_of(state);
 
-	for (size_t i = 0; i < sizeof(sources) / sizeof(*sources); i++) {
+	for (size_t i = 0; i < COUNT_OF(sources); i++) {
 		compile("gcc -O2 -pie -fPIE", text(CASES "/%s", sources[i]), text("whole%zu", i));
 		run_ok("strip whole%zu -o bare && nm whole%zu | sed -n "
 		       "'s|^0*\\(.*\\) [Tt] \\([a-z_]*\\)$|s/bare+0x\\1\\\\b/\\2/|p' >names.sed",

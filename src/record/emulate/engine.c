@@ -1,4 +1,5 @@
 /* The emulate engine: runs the program in QEMU, with a plugin that writes Intel PT packets. */
+#include "decoder/perfdata/format.h"
 #include "src/record/emulate/image.h"
 #include "src/record/emulate/places.h"
 #include "src/record/emulate/threads.h"
@@ -21,8 +22,8 @@ enum {
 
 	/* For perf, which takes the event for the hardware's. */
 	PMU_TYPE = 8,
-	CONFIG_CYC = 1 << 1,
-	CONFIG_USUAL = 1 << 0 | 1 << 10 | 1 << 13 | 3 << 24, /* pt, tsc, branch, psb_period=3 */
+	CONFIG_USUAL =
+		PT_CONFIG_PASS_THROUGH | PT_CONFIG_TSC | PT_CONFIG_BRANCH | PT_CONFIG_PSB_16K,
 	TIME_SHIFT = 16,
 };
 
@@ -125,7 +126,7 @@ static int prepare(struct emulation *emulation, struct pttrace_error *error)
 		settings->aux_size = AUX_SIZE_LEAST;
 	emulation->pt = (struct perf_pt){
 		.attr.type = PMU_TYPE,
-		.attr.config = CONFIG_USUAL | (settings->cycles ? CONFIG_CYC : 0),
+		.attr.config = CONFIG_USUAL | (settings->cycles ? PT_CONFIG_CYC : 0),
 		.time_mult = 1 << TIME_SHIFT,
 		.time_shift = TIME_SHIFT,
 		.nominal_ratio = CLOCK_RATIO,

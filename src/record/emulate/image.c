@@ -1,5 +1,6 @@
 #include "src/record/emulate/image.h"
 
+#include "support/text.h"
 #include "support/vec.h"
 
 #include <errno.h>
@@ -76,7 +77,7 @@ static bool set_path(struct image *image, const char *path)
 	if (path[0] != '/')
 		return getcwd(folder, sizeof(folder)) &&
 		       snprintf(image->path, PATH_MAX, "%s/%s", folder, path) < PATH_MAX;
-	if (!strncmp(path, "/proc/", 6) || !strncmp(path, "/dev/fd/", 8))
+	if (starts_with(path, "/proc/") || starts_with(path, "/dev/fd/"))
 		return realpath(path, image->path);
 	return snprintf(image->path, PATH_MAX, "%s", path) < PATH_MAX;
 }

@@ -3,7 +3,7 @@
  * ring. The traced program can write to all of it, so the recorder trusts none of it. */
 #pragma once
 
-#include "src/record/units.h"
+#include "support/now.h"
 
 #include <linux/futex.h>
 #include <linux/perf_event.h>

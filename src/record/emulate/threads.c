@@ -3,6 +3,7 @@
 #include "src/record/emulate/block.h"
 #include "src/record/emulate/packet.h"
 #include "src/record/ring.h"
+#include "support/now.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,6 @@ static int adopt(struct threads *threads, uint32_t index, struct pttrace_error *
 	if (recorder_add_ring(threads->recorder, ring, error))
 		return -1;
 	threads->rings.items[index] = ring;
-	threads->seen++;
 	return 0;
 }
 

@@ -10,7 +10,7 @@ struct threads {
 	struct recorder *recorder;
 	struct memory *memory;
 	VEC(struct ring *) rings; /* by slot; NULL where there is none */
-	uint64_t seen, untraced_programs;
+	uint64_t untraced_programs;
 };
 
 /* Both return 0 or -1. Finishing ends the traces of the threads that still run, too. */

@@ -1,6 +1,7 @@
 /* An ELF file that a traced process has mapped. */
 #pragma once
 
+#include "support/files.h"
 #include "symbolize/inventory.h"
 
 #include <sys/stat.h>
@@ -14,11 +15,6 @@ struct binary {
 	const struct elf_file *file;
 	struct Dwarf_CFI_s *frames;
 };
-
-static inline bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
 
 /* Takes over @fd. False if memory ran out. */
 bool binary_open(struct binary *binary, int fd, const char *path);

@@ -1,5 +1,7 @@
 #include "src/record/ftrace/costs.h"
 
+#include "support/sorted.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -50,7 +52,7 @@ static int by_cost(const void *left, const void *right)
 {
 	const struct culprit *a = left, *b = right;
 
-	return (a->cost < b->cost) - (a->cost > b->cost);
+	return COMPARE(b->cost, a->cost);
 }
 
 /* Only sites with a thousandth of the cost are counted, which keeps the list short. */

@@ -1,15 +1,8 @@
 #include "src/record/ftrace/imports.h"
 
-#include <fnmatch.h>
-#include <stddef.h>
+#include "support/glob.h"
 
-static bool is_among(const char *name, const char *const *globs)
-{
-	for (; *globs; globs++)
-		if (!fnmatch(*globs, name, 0))
-			return true;
-	return false;
-}
+#include <stddef.h>
 
 bool import_never_returns(const char *name)
 {
@@ -35,7 +28,7 @@ bool import_never_returns(const char *name)
 		NULL,
 	};
 
-	return is_among(name, names);
+	return glob_matches_any(names, name);
 }
 
 bool import_returns_twice(const char *name)
@@ -45,7 +38,7 @@ bool import_returns_twice(const char *name)
 		"getcontext", "swapcontext", "jump_fcontext", NULL,
 	};
 
-	return is_among(name, names);
+	return glob_matches_any(names, name);
 }
 
 bool import_ends_thread(const char *name)
@@ -55,7 +48,7 @@ bool import_ends_thread(const char *name)
 		"__pthread_unwind_next", "_Unwind_Resume", NULL,
 	};
 
-	return is_among(name, names);
+	return glob_matches_any(names, name);
 }
 
 bool import_calls_back(const char *name, const char *library)
@@ -68,5 +61,5 @@ bool import_calls_back(const char *name, const char *library)
 		"argp_parse", "__cxa_finalize", NULL,
 	};
 
-	return !is_among(library, standard) || is_among(name, names);
+	return !glob_matches_any(standard, library) || glob_matches_any(names, name);
 }

@@ -1,5 +1,7 @@
 #include "src/record/ftrace/insn.h"
 
+#include "support/vec.h"
+
 #include <capstone/capstone.h>
 #include <stdlib.h>
 #include <string.h>
@@ -189,7 +191,7 @@ static bool is_simple(unsigned id)
 		X86_INS_ENDBR64,
 	};
 
-	for (size_t i = 0; i < sizeof(simple) / sizeof(*simple); i++)
+	for (size_t i = 0; i < COUNT_OF(simple); i++)
 		if (simple[i] == id)
 			return true;
 	return false;
@@ -307,7 +309,7 @@ static bool may_refer(const struct insn *insn, uint64_t start, uint64_t end)
 	static const unsigned tails[] = { 4, 5, 6, 8 };
 	size_t size = insn->end - insn->address;
 
-	for (size_t i = 0; i < sizeof(tails) / sizeof(*tails) && tails[i] < size; i++) {
+	for (size_t i = 0; i < COUNT_OF(tails) && tails[i] < size; i++) {
 		int64_t value = signed_at(insn->bytes + size - tails[i]);
 
 		if (insn->end + value - start < end - start || value - start < end - start)

@@ -2,6 +2,8 @@
 
 #include "src/record/ftrace/imports.h"
 #include "src/record/ftrace/placing.h"
+#include "support/glob.h"
+#include "support/sorted.h"
 
 struct planner {
 	struct plan *plan;
@@ -38,9 +40,10 @@ static const struct import *new_import(struct planner *planner, const char *name
 	name = arena_printf(&planner->plan->arena, "%s", name); /* the file may be overwritten */
 	if (!name)
 		return NULL;
-	import->asked_for = wishes_match(request->wishes->only, shown);
+	import->asked_for = glob_matches_any(request->wishes->only, shown);
 	import->callee = (struct callee){
-		.kind = wishes_match(request->wishes->skip, shown) ? CALLEE_HIDDEN : CALLEE_LEAF,
+		.kind = glob_matches_any(request->wishes->skip, shown) ? CALLEE_HIDDEN
+								       : CALLEE_LEAF,
 		.name = name,
 		.shown_name = shown,
 		.library = provider.library,
@@ -231,7 +234,7 @@ static int by_address(const void *left, const void *right)
 {
 	const struct site *const *a = left, *const *b = right;
 
-	return ((*a)->address > (*b)->address) - ((*a)->address < (*b)->address);
+	return COMPARE((*a)->address, (*b)->address);
 }
 
 static bool collect_sites(struct plan *plan, const struct placing *placing)

@@ -1,6 +1,6 @@
 #include "src/record/ftrace/relief.h"
 
-#include "src/record/units.h"
+#include "support/now.h"
 
 #include <time.h>
 

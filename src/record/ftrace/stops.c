@@ -1,6 +1,6 @@
 #include "src/record/ftrace/stops.h"
 
-#include "src/record/units.h"
+#include "support/now.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -6,14 +6,6 @@
 /* How far before its jump a switch adds the table's address to the entry. */
 #define TABLE_ADD_DISTANCE 4
 
-bool wishes_match(const char *const *globs, const char *name)
-{
-	for (; globs && *globs; globs++)
-		if (glob_matches(*globs, name))
-			return true;
-	return false;
-}
-
 /* As in GLOB@FILE, where FILE is a path or a file's name. */
 static bool is_file(const struct binary *binary, const char *file)
 {

@@ -10,8 +10,6 @@ struct wishes {
 	const char *const *skip; /* of functions */
 };
 
-bool wishes_match(const char *const *globs, const char *name);
-
 /* Whether --only names the file in so many words, as it must for a system library. */
 bool wishes_name_file(const struct wishes *wishes, const struct binary *binary);
 

@@ -1,5 +1,6 @@
 #include "src/record/ftrace/tracees.h"
 
+#include "decoder/log/file.h"
 #include "src/record/events.h"
 #include "src/record/ring.h"
 
@@ -7,8 +8,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* Add-ons number their logs from 0. */
-#define FIRST_LOG (UINT32_C(1) << 24)
 #define LOST_REASON "probe hits lost"
 
 struct tracee *tracee_get(struct tracees *tracees, pid_t tid)
@@ -30,12 +29,6 @@ struct tracee *tracee_get(struct tracees *tracees, pid_t tid)
 static struct recorder *recorder_of(const struct tracee *tracee)
 {
 	return tracee->tracees->images->uprobes->recorder;
-}
-
-static bool save_chunk(struct log_writer *log, const void *bytes, size_t size)
-{
-	perf_writer_note(log->context, NOTE_LOG, log->id, bytes, size);
-	return true;
 }
 
 static void take_sample(struct tracee *tracee, const struct perf_event_header *record)
@@ -155,7 +148,7 @@ int tracee_begin(struct tracee *tracee, struct traced_process *process, struct p
 	}
 	tracee->process = process;
 	tracee->trail = (struct trail){
-		.log = { FIRST_LOG + tracees->log_count++, 0, &tracees->page, save_chunk,
+		.log = { tracees->log_count++, 0, &tracees->page, log_save_in_file,
 			 recorder_of(tracee)->writer },
 		.placements = &process->placements,
 		.partial = tracees->images->wishes.only || tracees->images->wishes.skip,

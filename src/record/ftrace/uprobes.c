@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <tracefs.h>
 #include <unistd.h>
 
 #define SITES_PER_WRITE 500
@@ -79,7 +80,7 @@ static int write_sites(struct uprobes *uprobes, const struct binary *binary,
 	size_t size;
 	FILE *text = open_memstream(&lines, &size);
 	bool fine = text;
-	int result;
+	int result = 0;
 
 	for (size_t i = 0; fine && i < count; i++) {
 		uint64_t offset = format_place(text, uprobes, binary, sites[i]->address);
@@ -93,8 +94,10 @@ static int write_sites(struct uprobes *uprobes, const struct binary *binary,
 	relief_begin(&uprobes->relief);
 	if ((text && fclose(text)) || !fine)
 		result = error_nomem(error);
-	else
-		result = tracefs_append(uprobes->tracefs, "uprobe_events", lines, error);
+	else if (tracefs_instance_file_append(uprobes->tracefs->top, "uprobe_events", lines) !=
+		 (int)size)
+		result = error_os(error, errno, "cannot define the probes of %s",
+				  binary->label->path);
 	relief_end(&uprobes->relief);
 	free(lines);
 	return result;
@@ -130,14 +133,14 @@ static int turn_on(struct uprobes *uprobes, struct uprobe_event *event, struct p
 {
 	struct keeper_job job = { .error = error };
 	pthread_t thread;
-	char name[16];
-	int64_t id;
+	char path[80];
+	long long id;
 	int errnum;
 
-	snprintf(name, sizeof(name), "e%u", uprobes->event_count);
-	id = tracefs_event_id(uprobes->tracefs, uprobes->tracefs->name, name, error);
-	if (id < 0)
-		return -1;
+	snprintf(path, sizeof(path), "events/%s/e%u/id", uprobes->tracefs->name,
+		 uprobes->event_count);
+	if (tracefs_instance_file_read_number(uprobes->tracefs->top, path, &id))
+		return error_os(error, errno, "cannot read %s in tracefs", path);
 	job.attr = hit_attr(uprobes, PERF_TYPE_TRACEPOINT, id);
 	job.attr.enable_on_exec = 1;
 	errnum = pthread_create(&thread, NULL, open_keeper, &job);

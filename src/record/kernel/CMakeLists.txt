@@ -1,7 +1,5 @@
-pkg_check_modules(TRACEFS REQUIRED IMPORTED_TARGET GLOBAL libtracefs libtraceevent)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 target_sources(pttrace_record PRIVATE ${sources})
-target_link_libraries(pttrace_record PUBLIC PkgConfig::TRACEFS)
 
 # The names of the system calls, from the kernel's headers.
 find_file(SYSCALL_HEADER asm/unistd_64.h REQUIRED)

@@ -1,5 +1,8 @@
 #include "src/record/kernel/kallsyms.h"
 
+#include "support/sorted.h"
+#include "support/text.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -41,7 +44,7 @@ static bool add_line(struct kallsyms *kallsyms, char *line)
 		return true;
 	line += 3;
 	name = strsep(&line, "\t\n");
-	if (strncmp(name, "__pfx_", 6) == 0 || note_boundary(kallsyms, name, symbol.address))
+	if (starts_with(name, "__pfx_") || note_boundary(kallsyms, name, symbol.address))
 		return true;
 	symbol.name = arena_strndup(&kallsyms->arena, name, SIZE_MAX);
 	if (line && *line == '[') {
@@ -52,26 +55,19 @@ static bool add_line(struct kallsyms *kallsyms, char *line)
 	return symbol.name && vec_push(&kallsyms->symbols, symbol);
 }
 
-static int compare_symbols(const void *left, const void *right)
-{
-	const struct kernel_symbol *a = left, *b = right;
-
-	return (a->address > b->address) - (a->address < b->address);
-}
-
 /* Of several names for one address the kernel prints the first, and so do we. */
-static void sort_symbols(struct kallsyms *kallsyms)
+static bool sort_symbols(struct kallsyms *kallsyms)
 {
 	struct kernel_symbol *symbols = kallsyms->symbols.items;
-	size_t kept = 1;
+	size_t kept = 0;
 
-	if (!kallsyms->symbols.count)
-		return;
-	qsort(symbols, kallsyms->symbols.count, sizeof(*symbols), compare_symbols);
-	for (size_t i = 1; i < kallsyms->symbols.count; i++)
-		if (symbols[i].address != symbols[kept - 1].address)
+	if (!vec_sort_by_key(&kallsyms->symbols))
+		return false;
+	for (size_t i = 0; i < kallsyms->symbols.count; i++)
+		if (!kept || symbols[i].address != symbols[kept - 1].address)
 			symbols[kept++] = symbols[i];
 	kallsyms->symbols.count = kept;
+	return true;
 }
 
 bool kallsyms_load(struct kallsyms *kallsyms)
@@ -86,7 +82,7 @@ bool kallsyms_load(struct kallsyms *kallsyms)
 	while (fits && fgets(line, sizeof(line), file))
 		fits = add_line(kallsyms, line);
 	fclose(file);
-	sort_symbols(kallsyms);
+	fits = sort_symbols(kallsyms) && fits;
 	errno = ENOMEM;
 	return fits;
 }
@@ -100,19 +96,10 @@ void kallsyms_free(struct kallsyms *kallsyms)
 
 const struct kernel_symbol *kallsyms_at(const struct kallsyms *kallsyms, uint64_t address)
 {
-	const struct kernel_symbol *symbols = kallsyms->symbols.items;
-	size_t low = 0, high = kallsyms->symbols.count;
+	size_t count = vec_count_up_to(&kallsyms->symbols, address);
+	const struct kernel_symbol *symbol = count ? &kallsyms->symbols.items[count - 1] : NULL;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (symbols[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low && address - symbols[low - 1].address < FUNCTION_SIZE_MOST ? &symbols[low - 1]
-									      : NULL;
+	return symbol && address - symbol->address < FUNCTION_SIZE_MOST ? symbol : NULL;
 }
 
 const struct kernel_symbol *kallsyms_named(const struct kallsyms *kallsyms, const char *name)

@@ -1,11 +1,13 @@
 #include "src/record/kernel/mounts.h"
 
+#include "src/record/user.h"
+#include "support/vec.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,13 +26,9 @@ static bool can_reach(const char *file, const struct record_user *user)
 {
 	int fd;
 
-	if (user->differs) {
-		setfsgid(user->gid);
-		setfsuid(user->uid);
-	}
+	user_borrow_rights(user);
 	fd = open(file, O_PATH | O_CLOEXEC);
-	setfsuid(geteuid());
-	setfsgid(getegid());
+	user_return_rights(user);
 	return fd >= 0 && !close(fd);
 }
 
@@ -68,7 +66,7 @@ int mounts_redirect_markers(const char *instance, const struct record_user *user
 			    struct pttrace_error *error)
 {
 	enum {
-		COUNT = sizeof(paths) / sizeof(*paths)
+		COUNT = COUNT_OF(paths)
 	};
 	int trees[COUNT];
 

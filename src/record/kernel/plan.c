@@ -2,8 +2,9 @@
 
 #include "src/record/kernel/syscalls.h"
 #include "support/error.h"
+#include "support/glob.h"
+#include "support/text.h"
 
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -29,7 +30,7 @@ static bool name_handlers(struct kernel_target *target, struct arena *arena)
 static int add_target(struct kernel_plan *plan, char *text, struct arena *arena,
 		      struct pttrace_error *error)
 {
-	bool is_module = strncmp(text, MODULE_PREFIX, strlen(MODULE_PREFIX)) == 0;
+	bool is_module = starts_with(text, MODULE_PREFIX);
 	char *name = is_module ? text + strlen(MODULE_PREFIX) : text;
 	struct kernel_target target = { text, syscall_number(text), { text } };
 
@@ -99,8 +100,7 @@ void kernel_plan_use_syscalls(struct kernel_plan *plan)
 bool kernel_plan_has_root(const struct kernel_plan *plan, const char *function)
 {
 	for (size_t i = 0; i < plan->targets.count; i++)
-		for (const char *const *glob = plan->targets.items[i].globs; *glob; glob++)
-			if (!fnmatch(*glob, function, 0))
-				return true;
+		if (glob_matches_any(plan->targets.items[i].globs, function))
+			return true;
 	return !plan->targets.count || plan->targets_are_modules;
 }

@@ -2,6 +2,7 @@
  * do not nest with calls, so each is one marker, at its end, with its duration. */
 #include "decoder/ftrace/kernel.h"
 #include "src/record/kernel/translator.h"
+#include "support/text.h"
 
 #include <inttypes.h>
 #include <libiberty/hashtab.h>
@@ -63,7 +64,7 @@ static bool is_tracer(const struct kallsyms *kallsyms, uint64_t address)
 	const struct kernel_symbol *symbol = caller_at(kallsyms, address);
 
 	for (size_t i = 0; symbol && i < COUNT_OF(prefixes); i++)
-		if (strncmp(symbol->name, prefixes[i], strlen(prefixes[i])) == 0)
+		if (starts_with(symbol->name, prefixes[i]))
 			return true;
 	return false;
 }

@@ -5,15 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct tracefs_instance *settings_open(const struct tracefs *tracefs, const char *name)
-{
-	char root[32];
-
-	/* Given a folder, libtracefs does not mount one for the whole machine. */
-	snprintf(root, sizeof(root), "/proc/self/fd/%d", tracefs->root);
-	return tracefs_instance_alloc(root, name);
-}
-
 static int refused(const char *file, const char *value, struct pttrace_error *error)
 {
 	int errnum = errno;

@@ -5,9 +5,6 @@
 
 #include <tracefs.h>
 
-/* The instance @name, or with NULL the top level. NULL if it is not there. */
-struct tracefs_instance *settings_open(const struct tracefs *tracefs, const char *name);
-
 /* Replaces what the file holds. */
 int setting_write(struct tracefs_instance *instance, const char *file, const char *value,
 		  struct pttrace_error *error);

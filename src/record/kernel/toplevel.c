@@ -130,9 +130,9 @@ static int save(struct tracefs_instance *top, struct pttrace_error *error)
 	return fclose(journal) ? error_os(error, errno, "cannot write " JOURNAL) : 0;
 }
 
-int toplevel_claim(const struct tracefs *tracefs, struct tracefs_instance *top,
-		   struct pttrace_error *error)
+int toplevel_claim(const struct tracefs *tracefs, struct pttrace_error *error)
 {
+	struct tracefs_instance *top = tracefs->top;
 	if (flock(tracefs->root, LOCK_EX | LOCK_NB))
 		return error_set(error, PTTRACE_EUNAVAILABLE,
 				 IN_USE
@@ -167,14 +167,11 @@ static int put_back(struct tracefs_instance *top, FILE *journal, struct pttrace_
 static int restore(const struct tracefs *tracefs, struct pttrace_error *error)
 {
 	FILE *journal = fopen(JOURNAL, "re");
-	struct tracefs_instance *top;
 	int result;
 
 	if (!journal)
 		return 0;
-	top = settings_open(tracefs, NULL);
-	result = top ? put_back(top, journal, error) : error_nomem(error);
-	tracefs_instance_free(top);
+	result = put_back(tracefs->top, journal, error);
 	fclose(journal);
 	if (!result)
 		unlink(JOURNAL);

@@ -5,8 +5,7 @@
 
 /* Fails if anyone is using it. Otherwise saves its settings where they outlast this process, and
  * returns 0. Only those that toplevel.c lists may then be changed. */
-int toplevel_claim(const struct tracefs *tracefs, struct tracefs_instance *top,
-		   struct pttrace_error *error);
+int toplevel_claim(const struct tracefs *tracefs, struct pttrace_error *error);
 
 /* Puts back the settings that this run, or a killed one, has saved. Does nothing if there are none,
  * or if they are those of a run that is alive. Returns 0 or -1. */

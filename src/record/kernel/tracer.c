@@ -22,7 +22,7 @@ static void quieten(const struct tracefs *tracefs)
 		{ "buffer_size_kb", "4" },
 		{ "tracing_on", "1" },
 	};
-	struct tracefs_instance *instance = settings_open(tracefs, tracefs->name);
+	struct tracefs_instance *instance = tracefs_instance_named(tracefs, tracefs->name);
 
 	for (size_t i = 0; instance && i < COUNT_OF(settings); i++)
 		tracefs_instance_file_write(instance, settings[i][0], settings[i][1]);
@@ -70,9 +70,9 @@ int kernel_tracer_open(struct kernel_tracer *tracer, struct pttrace_error *error
 		return -1;
 	if (mkdirat(tracer->tracefs->root, instance_path(tracer->tracefs, path), 0700))
 		return error_os(error, errno, "cannot make a tracefs instance");
-	tracer->top = settings_open(tracer->tracefs, NULL);
-	tracer->instance = settings_open(tracer->tracefs, tracer->tracefs->name);
-	return tracer->top && tracer->instance ? 0 : error_os(error, errno, "cannot open tracefs");
+	tracer->top = tracer->tracefs->top;
+	tracer->instance = tracefs_instance_named(tracer->tracefs, tracer->tracefs->name);
+	return tracer->instance ? 0 : error_os(error, errno, "cannot open tracefs");
 }
 
 static int set_up_buffer(struct tracefs_instance *instance, const struct kernel_buffer_setup *setup,
@@ -191,7 +191,7 @@ int kernel_tracer_set_up(struct kernel_tracer *tracer, const struct kernel_plan 
 	if (plan->graph)
 		tracer->graph =
 			settings_offer_graph(tracer->instance) ? tracer->instance : tracer->top;
-	if (tracer->graph == tracer->top && toplevel_claim(tracer->tracefs, tracer->top, error))
+	if (tracer->graph == tracer->top && toplevel_claim(tracer->tracefs, error))
 		return -1;
 	/* Before Linux 6.7, a resized instance would keep the top level's buffer from ever growing
 	 * to its default size. Any write to this file grows it first. */
@@ -260,7 +260,6 @@ int kernel_tracer_close(struct kernel_tracer *tracer, struct pttrace_error *erro
 	if (!tracer->tracefs)
 		return 0;
 	tracefs_instance_free(tracer->instance);
-	tracefs_instance_free(tracer->top);
 	if (!remove_instance(tracer->tracefs))
 		quieten(tracer->tracefs);
 	result = toplevel_restore(tracer->tracefs, error);

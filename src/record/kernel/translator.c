@@ -2,6 +2,7 @@
 #include "src/record/kernel/translator.h"
 
 #include "decoder/ftrace/kernel.h"
+#include "decoder/log/file.h"
 #include "src/record/proc.h"
 
 #include <libiberty/hashtab.h>
@@ -20,12 +21,6 @@ struct kept_name {
 	char text[];
 };
 
-static bool save_chunk(struct log_writer *log, const void *bytes, size_t size)
-{
-	perf_writer_note(log->context, NOTE_LOG, log->id, bytes, size);
-	return true;
-}
-
 struct translator *translator_new(const struct kernel_plan *plan, struct kallsyms *kallsyms,
 				  struct perf_writer *writer)
 {
@@ -38,7 +33,7 @@ struct translator *translator_new(const struct kernel_plan *plan, struct kallsym
 	translator->writer = writer;
 	translator->recorder_tid = getpid();
 	translator->log = (struct log_writer){ KERNEL_LOG_ID, LOG_INTERLEAVES, &translator->page,
-					       save_chunk, writer };
+					       log_save_in_file, writer };
 	return translator;
 }
 

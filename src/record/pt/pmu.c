@@ -2,6 +2,7 @@
 
 #include "src/record/machine.h"
 #include "src/record/proc.h"
+#include "support/text.h"
 
 #include <string.h>
 
@@ -77,8 +78,7 @@ static uint64_t term(const char *name, uint64_t value)
 	static const char prefix[] = "config:";
 	char text[32];
 
-	if (!proc_read(text, sizeof(text), PMU "/format/%s", name) ||
-	    strncmp(text, prefix, strlen(prefix)) != 0)
+	if (!proc_read(text, sizeof(text), PMU "/format/%s", name) || !starts_with(text, prefix))
 		return 0;
 	return value << (strtoul(text + strlen(prefix), NULL, 10) & 63);
 }

@@ -1,6 +1,7 @@
 #include "src/record/python/hint.h"
 
 #include "src/record/proc.h"
+#include "support/text.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -11,7 +12,7 @@ bool is_python_program(const char *path)
 
 	if (fnmatch("python?([0-9]*([0-9.])*([dt]))", basename(path), FNM_EXTMATCH) == 0)
 		return true;
-	if (!proc_read(start, sizeof(start), "%s", path) || strncmp(start, "#!", 2) != 0)
+	if (!proc_read(start, sizeof(start), "%s", path) || !starts_with(start, "#!"))
 		return false;
 	*strchrnul(start, '\n') = 0;
 	return strstr(start, "python");

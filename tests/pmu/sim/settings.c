@@ -12,6 +12,7 @@
  * SIM_OPEN_ERRNO, SIM_AUX_ERRNO   opening a PT event, or mapping its AUX area, fails with this
  * SIM_REAL_BREAKPOINTS   breakpoints go to the real kernel, and so are hit by the real program
  * SIM_UNSTABLE_TSC, SIM_KVM, SIM_SEED */
+#include "support/vec.h"
 #include "tests/pmu/sim/sim.h"
 
 #include <errno.h>
@@ -58,7 +59,7 @@ const struct model *model(void)
 {
 	const char *name = getenv("SIM_CPU");
 
-	for (size_t i = 0; !sim.model && name && i < sizeof(models) / sizeof(*models); i++)
+	for (size_t i = 0; !sim.model && name && i < COUNT_OF(models); i++)
 		if (!strcmp(name, models[i].name))
 			sim.model = &models[i];
 	if (!sim.model)
@@ -107,7 +108,7 @@ static int open_pmu_file(const char *name)
 		{ "format/psb_period", "config:24-27\n" },
 	};
 
-	for (size_t i = 0; cpu->has_pmu && i < sizeof(files) / sizeof(*files); i++)
+	for (size_t i = 0; cpu->has_pmu && i < COUNT_OF(files); i++)
 		if (!strcmp(name, files[i].name))
 			return file_with(files[i].format, files[i].value, files[i].second);
 	errno = ENOENT;

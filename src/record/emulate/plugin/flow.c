@@ -1,5 +1,6 @@
 /* QEMU reports each block as it begins. How the block before it ended gives the packets. */
 #include "src/record/emulate/plugin/plugin.h"
+#include "support/inline.h"
 
 #include <signal.h>
 #include <ucontext.h>
@@ -169,7 +170,7 @@ static COLD void begin_block_with_care(unsigned vcpu, block_t block,
 	begin_block(look_around(vcpu, registers), block);
 }
 
-static __attribute__((noinline)) void begin_any_block(struct thread *thread, block_t block)
+NEVER_INLINE void begin_any_block(struct thread *thread, block_t block)
 {
 	begin_block(thread, block);
 }

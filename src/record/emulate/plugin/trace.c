@@ -2,14 +2,11 @@
  * core's ratio equals the nominal one, and a CYC packet leads up to each TSC packet exactly. */
 #include "src/record/emulate/plugin/plugin.h"
 
+#include <sys/param.h>
+
 enum {
 	PSB_PERIOD = 16 * 1024,
 };
-
-static uint64_t most(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
 
 static uint64_t written(const struct trace *trace)
 {
@@ -26,7 +23,7 @@ static uint64_t read_clock(struct trace *trace)
 	if (trace->base_tsc > settings->first_tsc && trace->base_time > settings->first_time)
 		trace->rate = (double)(trace->base_time - settings->first_time) *
 			      (1 << RATE_SHIFT) / (double)(trace->base_tsc - settings->first_tsc);
-	return most(trace->base_time, most(trace->time, trace->reserved + 1));
+	return MAX(trace->base_time, MAX(trace->time, trace->reserved + 1));
 }
 
 uint64_t trace_time_passed(struct trace *trace)
@@ -86,7 +83,7 @@ void trace_tend(struct trace *trace, uint64_t ip)
 	}
 	if (written(trace) >= trace->next_psb)
 		write_psb(trace, ip);
-	end = least(least(end, trace->next_psb), (uintptr_t)trace->ring + size - trace->origin);
+	end = MIN(MIN(end, trace->next_psb), (uintptr_t)trace->ring + size - trace->origin);
 	trace->limit = (uint8_t *)(trace->origin + end);
 }
 

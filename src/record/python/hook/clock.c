@@ -1,5 +1,7 @@
 #include "src/record/python/hook/clock.h"
 
+#include "support/now.h"
+
 #include <time.h>
 
 /* At 3 GHz these are about 20 us, 1 us and 3 ms. The first bounds the error even where the
@@ -7,14 +9,6 @@
 #define REACH_TICKS (1 << 16)
 #define READING_TICKS_MOST (1 << 12)
 #define RATE_TICKS_LEAST (1 << 23)
-
-uint64_t monotonic_time(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
-}
 
 static void measure_rate(struct clock *clock)
 {
@@ -31,7 +25,7 @@ static void measure_rate(struct clock *clock)
 
 uint64_t clock_read(struct clock *clock)
 {
-	uint64_t before = __rdtsc(), time = monotonic_time(), ticks = __rdtsc() - before;
+	uint64_t before = __rdtsc(), time = monotonic_now(), ticks = __rdtsc() - before;
 
 	clock->reach = 0;
 	/* If the thread was interrupted, the two do not belong together. */

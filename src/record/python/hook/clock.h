@@ -16,8 +16,6 @@ struct clock {
 	uint64_t reach; /* how many ticks after the last reading the rate is relied on */
 };
 
-uint64_t monotonic_time(void);
-
 /* Takes a new reading, and returns its time. */
 uint64_t clock_read(struct clock *clock);
 

@@ -1,5 +1,7 @@
 #include "src/record/python/hook/sender.h"
 
+#include "support/now.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -73,8 +75,8 @@ static bool wait_for_room(struct channel_ring *ring, uint32_t page)
 			return true;
 		/* A process that has changed its network namespace is refused, but still read. */
 		if (!refused_at && wake_recorder() == ECONNREFUSED)
-			refused_at = monotonic_time();
-		if (refused_at && monotonic_time() - refused_at > PATIENCE_NS)
+			refused_at = monotonic_now();
+		if (refused_at && monotonic_now() - refused_at > PATIENCE_NS)
 			return false;
 		syscall(SYS_futex, &ring->saved, FUTEX_WAIT, saved,
 			&(struct timespec){ .tv_nsec = PATIENCE_NS });
@@ -131,7 +133,7 @@ static int make_ring(struct sender *sender)
 
 bool sender_begin_thread(struct sender *sender)
 {
-	struct channel_message message = { .time = monotonic_time(),
+	struct channel_message message = { .time = monotonic_now(),
 					   .pid = getpid(),
 					   .tid = gettid() };
 	int fd = sender->ring ? -1 : make_ring(sender);

@@ -2,6 +2,7 @@
  * It starts from an audit hook, which works whatever the options and leaves sys.path alone. */
 #include "src/record/python/hook/events.h"
 #include "src/record/python/hook/tracer.h"
+#include "support/text.h"
 
 #include <fnmatch.h>
 
@@ -89,7 +90,7 @@ __attribute__((constructor)) static void on_load(void)
 {
 	PyMemAllocatorEx allocator;
 
-	if (!PySys_AddAuditHook || !Py_GetVersion || strncmp(Py_GetVersion(), "3.", 2) != 0)
+	if (!PySys_AddAuditHook || !Py_GetVersion || !starts_with(Py_GetVersion(), "3."))
 		return;
 	interpreter.minor = strtoul(Py_GetVersion() + 2, NULL, 10);
 	if (interpreter.minor < MINOR_LEAST || !sender_init())

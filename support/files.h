@@ -1,8 +1,9 @@
-/* Opening paths that come from a recording, which may name anything. */
+/* Paths and files. Those that come from a recording may name anything. */
 #pragma once
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/stat.h>
 
 /* False if the path is too long. */
 bool path_printf(char path[PATH_MAX], const char *format, ...)
@@ -14,3 +15,8 @@ int open_regular(const char *path, int flags, const char **problem);
 
 /* The @problem where there is nothing at the path. */
 extern const char no_such_file[];
+
+static inline bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

@@ -1,4 +1,4 @@
-#include "symbolize/files.h"
+#include "support/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
