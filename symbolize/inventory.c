@@ -1,10 +1,10 @@
 #include "symbolize/inventory.h"
 
+#include "support/glob.h"
 #include "support/sorted.h"
 #include "symbolize/demangle.h"
 #include "symbolize/internal.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 const struct elf_file *module_file(struct module *module)
@@ -18,7 +18,7 @@ static bool symbol_matches(const struct module_state *module, const struct symbo
 {
 	char *raw = strndup(symbol->name, symbol_length(symbol));
 	char *shown = raw ? demangle(raw, module->symbolizer->options.demangle) : NULL;
-	bool matches = shown && (fnmatch(glob, raw, 0) == 0 || fnmatch(glob, shown, 0) == 0);
+	bool matches = shown && (glob_matches(glob, raw) || glob_matches(glob, shown));
 
 	free(raw);
 	free(shown);
@@ -30,7 +30,7 @@ static bool function_matches(struct module_state *module, const struct function 
 {
 	struct aliases aliases = symbols_at(&module->layout.symbols, function->entry);
 
-	if (fnmatch(glob, function_shown_name(function), 0) == 0)
+	if (glob_matches(glob, function_shown_name(function)))
 		return true;
 	for (size_t i = 0; i < aliases.count; i++)
 		if (!(aliases.items[i].traits & SYMBOL_IFUNC) &&

@@ -1,11 +1,11 @@
 #include "src/record/targets.h"
 
 #include "src/record/libraries.h"
+#include "support/glob.h"
 #include "support/sorted.h"
 #include "symbolize/inventory.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -48,7 +48,7 @@ static int search_file(struct search *search, const char *glob, const char *path
 	extent_list extents = { 0 };
 	int result = 0;
 
-	if (!search->entries_only && (!strcmp(glob, path) || !fnmatch(glob, module->name, 0)))
+	if (!search->entries_only && (!strcmp(glob, path) || glob_matches(glob, module->name)))
 		return add_module(search, path, module, error);
 	if (!module_extents_matching(module, glob, &extents))
 		result = error_nomem(error);

@@ -397,6 +397,8 @@ static void search_by_name(void **state)
 	assert_int_equal(module_definition(module, "puts").address, address_of(LIBC, "puts"));
 	module = build("g++ -O2", SOURCES "/templates.cpp");
 	assert_true(count_matching(module, "shop::Item::Item") >= 1);
+	run_ok("objcopy --redefine-sym 'main=generic[int]' prog renamed");
+	assert_true(count_matching(load("renamed"), "generic[int]") >= 1);
 }
 
 static void stripped_go_programs_have_names(void **state)

@@ -18,7 +18,7 @@ static bool is_file(const struct binary *binary, const char *file)
 bool wishes_name_file(const struct wishes *wishes, const struct binary *binary)
 {
 	for (const char *const *glob = wishes->only; glob && *glob; glob++) {
-		const char *at = strrchr(*glob, '@');
+		const char *at = strchr(*glob, '@');
 
 		if (at ? is_file(binary, at + 1)
 		       : strstr(*glob, ".so") && glob_matches(*glob, binary->label->name))
@@ -31,7 +31,7 @@ bool wishes_name_file(const struct wishes *wishes, const struct binary *binary)
 static bool mark_matching(struct flow *flow, const char *pattern, bool probed)
 {
 	const struct binary *binary = flow->binary;
-	const char *at = strrchr(pattern, '@');
+	const char *at = strchr(pattern, '@');
 	char *glob = strndup(pattern, at ? (size_t)(at - pattern) : strlen(pattern));
 	extent_list extents = { 0 };
 	bool fine = glob;
