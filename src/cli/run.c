@@ -18,6 +18,7 @@ static const struct argp_child groups[] = {
 static error_t parse_run(int key, char *arg, struct argp_state *state)
 {
 	struct run *run = state->input;
+	struct pttrace_error error;
 
 	(void)arg;
 	switch (key) {
@@ -31,6 +32,8 @@ static error_t parse_run(int key, char *arg, struct argp_state *state)
 		if (run->record.options.argv && !state->quoted)
 			argp_error(state,
 				   "a command comes before its options, and a program after --");
+		if (view_check_tree(&run->viewing.view, &error))
+			argp_error(state, "%s", error.message);
 		return 0;
 	case 'V':
 		printf("pttrace %s\n", pttrace_version());

@@ -55,6 +55,15 @@ static char *compose_site(struct view *view, char *at, const struct pttrace_loca
 	return put_place(view, at, basename(location->file), location->line, QUOTE_TEXT);
 }
 
+int view_check_tree(const struct view_options *options, struct pttrace_error *error)
+{
+	char names[sizeof(error->message)];
+	struct view view = { .options = options, .error = error, .scratch = names };
+
+	chosen_fields(&view, &columns->name, sizeof(*columns), 0);
+	return view.failed ? -1 : 0;
+}
+
 void tree_open(struct tree *tree, struct view *view, unsigned defaults)
 {
 	*tree = (struct tree){

@@ -55,6 +55,9 @@ struct engine_text {
 /* The engine's name, and what to know about its times. It is not yet printable. */
 struct engine_text describe_engine(struct pttrace *trace);
 
-/* Returns 0, or -1 and fills @error. */
+/* Both return 0, or -1 and fill @error. */
+
+/* Finds mistakes in the options of view_tree() before there is a trace. */
+int view_check_tree(const struct view_options *options, struct pttrace_error *error);
 int view_run(view_fn *show, struct pttrace *trace, const struct view_options *options,
 	     const struct view_sink *sink, struct pttrace_error *error);

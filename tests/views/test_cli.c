@@ -48,6 +48,7 @@ static void mistakes_are_named(void **state)
 		{ "", 2, "pttrace -- PROG" },
 		{ "./prog", 2, "`pttrace -- ./prog`" },
 		{ "--all tree", 125, "before its options" },
+		{ "-f colour -- echo ran", 125, "colour" },
 		{ "tree -t 10", 2, "with a unit" },
 		{ "tree -t -1us", 2, "with a unit" },
 		{ "tree -t 99999999999m", 2, "with a unit" },
