@@ -3,9 +3,11 @@
 #include "decoder/perfdata/scan.h"
 
 #include <intel-pt.h>
+#include <sys/param.h>
 
 /* Holds a whole PSB+ at any period that perf or pttrace choose by default. */
 #define START_SIZE ((size_t)256 << 10)
+#define RING_LEAST 4096
 #define TSC_TOP_BITS (UINT64_MAX << 56)
 
 struct start {
@@ -30,6 +32,14 @@ static struct start parse_start(const struct pt_setup *setup, struct pt_packet_d
 	return start;
 }
 
+/* A ring that has wrapped can begin at a PSB by chance, but it is saved whole. */
+static bool is_whole_ring(const struct aux_stream *stream)
+{
+	uint64_t size = stream->extents.count ? roundup(stream->extents.items[0].size, 8) : 0;
+
+	return size >= RING_LEAST && powerof2(size);
+}
+
 static int read_start(struct scan *scan, const struct aux_stream *stream, uint8_t *bytes,
 		      struct start *start)
 {
@@ -44,6 +54,7 @@ static int read_start(struct scan *scan, const struct aux_stream *stream, uint8_
 		return error_nomem(scan->error);
 	*start = parse_start(&scan->recording->pt, packets,
 			     size ? stream->extents.items[0].reference : 0);
+	start->is_overwritten |= is_whole_ring(stream);
 	pt_pkt_free_decoder(packets);
 	return 0;
 }

@@ -181,7 +181,7 @@ static void every_cpu_of_a_cut_file_ends_in_a_break(void **state)
 static void a_ring_that_reaches_less_far_back_begins_with_a_break(void **state)
 {
 	static const char earliest[] = "rest" SYNC_AT("\x10"), later[] = "rest" SYNC_AT("\x20"),
-			  never_full[] = SYNC_AT("\x30");
+			  never_full[] = SYNC_AT("\x30"), full_from_sync[4096] = SYNC_AT("\x40");
 	struct perf_file file = { .per_cpu = true, .snapshot = true };
 	const struct aux_stream *streams;
 
@@ -189,7 +189,9 @@ static void a_ring_that_reaches_less_far_back_begins_with_a_break(void **state)
 	add_trace(&file, 0, later, sizeof(later), ON_CPU(0, 100));
 	add_trace(&file, 0, earliest, sizeof(earliest), ON_CPU(1, 100));
 	add_trace(&file, 0, never_full, sizeof(never_full), ON_CPU(2, 100));
+	add_trace(&file, 0, full_from_sync, sizeof(full_from_sync), ON_CPU(3, 100));
 	streams = open_built(&file)->streams.items;
+	assert_int_equal(streams[3].breaks.count, 1);
 	assert_int_equal(streams[0].breaks.count, 1);
 	assert_int_equal(streams[0].breaks.items[0].position, 0);
 	assert_int_equal(streams[0].first_time, 0x10);
