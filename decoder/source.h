@@ -4,6 +4,9 @@
 #include "decoder/branch.h"
 #include "support/vec.h"
 
+/* The reason of the gap that a source begins with where it skips to a range. */
+#define SKIPPED_TRACE "trace before the range, and callers from there"
+
 /* What sources report beside branches. Only changed from within next(). */
 struct source_totals {
 	uint64_t bytes_read;

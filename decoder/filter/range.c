@@ -1,7 +1,9 @@
 /* -r. What lies in the range reads like a trace that began and ended there. */
 #include "decoder/filter/stage.h"
+#include "decoder/source.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 struct range {
 	struct stage stage;
@@ -10,13 +12,16 @@ struct range {
 };
 
 struct range_thread {
-	event_list frames; /* the enter event of each open one */
+	event_list frames;            /* the enter event of each open one */
+	struct pttrace_event skipped; /* the gap for trace that was not decoded, if any */
 	bool begun, ended;
 };
 
 static bool begin(const struct range *range, struct range_thread *thread, event_list *out)
 {
 	thread->begun = true;
+	if (thread->skipped.kind == PTTRACE_GAP && !vec_push(out, thread->skipped))
+		return false;
 	for (size_t i = 0; i < thread->frames.count; i++) {
 		thread->frames.items[i].time = range->from;
 		thread->frames.items[i].notes |= PTTRACE_ENTERED_EARLIER;
@@ -55,6 +60,14 @@ static bool clip_stretch(const struct range *range, struct pttrace_event *event)
 	return true;
 }
 
+static bool is_skipped_trace(const struct range *range, const struct pttrace_event *event)
+{
+	struct symbolizer *symbolizer = range->stage.context->recording->symbolizer;
+
+	return event->kind == PTTRACE_GAP &&
+	       !strcmp(symbolizer_describe(symbolizer, event->function).name, SKIPPED_TRACE);
+}
+
 static bool take(const struct range *range, struct range_thread *thread, struct pttrace_event event,
 		 event_list *out)
 {
@@ -67,6 +80,9 @@ static bool take(const struct range *range, struct range_thread *thread, struct 
 		       (!past || end(range, thread, out));
 	if (past)
 		return end(range, thread, out);
+	if (is_skipped_trace(range, &event))
+		thread->skipped = (struct pttrace_event){ range->from, .function = event.function,
+							  .kind = PTTRACE_GAP };
 	if (event.kind == PTTRACE_ENTER && !vec_push(&thread->frames, event))
 		return false;
 	if (event.kind == PTTRACE_LEAVE) {

@@ -333,7 +333,7 @@ static int seek(struct pt_source *source, uint64_t time, struct pttrace_error *e
 	source->position = source->planned = low * reader->job_size;
 	source->next_break = vec_count_up_to(&source->stream->breaks, source->position);
 	source->totals->bytes_read += source->position;
-	begin_loss(source, place_printf(reader->decoding->places, "trace before the range"));
+	begin_loss(source, place_printf(reader->decoding->places, SKIPPED_TRACE));
 	return source->loss ? 0 : error_nomem(error);
 }
 

@@ -69,6 +69,25 @@ static void output_is_the_same_for_any_number_of_jobs(void **state)
 				    view("%s --all -j 4 | cksum", views[i]));
 }
 
+static void a_range_skips_trace_and_says_so(void **state)
+{
+	const char *tree;
+	long from;
+
+	(void)state;
+	record("", "");
+	run_ok("cc -O0 -o busy " FIXTURES "/record/busy.c");
+	view("record --engine emulate --timing fine -- ./busy 3000000");
+	assert_true(value_of(view("info"), "trace bytes") > 9 << 20);
+	tree = view("tree -f elapsed -F step | tail -n 100");
+	from = (long)(strtod(tree, NULL) * 1e6);
+	tree = view("tree -f none -r %ldus~", from);
+	assert_contains(tree, "/* gap: trace before the range");
+	assert_contains(tree, "main() { /* entered earlier */\n");
+	assert_contains(tree, "  step();\n  strcmp();\n  late();\n");
+	assert_lacks(view("tree -f none -r %ldus~ -D 9", from), "gap");
+}
+
 static void a_trace_without_timing_shows_only_counts(void **state)
 {
 	/* PSB, 64-bit mode, PSBEND, tracing on at 0x401000, four returns, tracing off. */
@@ -127,6 +146,7 @@ int main(void)
 		cmocka_unit_test(counts_and_times_are_the_programs_own),
 		cmocka_unit_test(call_sites_can_have_lines),
 		cmocka_unit_test(output_is_the_same_for_any_number_of_jobs),
+		cmocka_unit_test(a_range_skips_trace_and_says_so),
 		cmocka_unit_test(a_trace_without_timing_shows_only_counts),
 		cmocka_unit_test(one_command_records_and_prints),
 		cmocka_unit_test(a_missing_program_is_named_with_its_build_id),
