@@ -72,7 +72,8 @@ enum task_change {
 	TASK_START, /* of a further thread in a process */
 	TASK_EXEC,
 	TASK_EXIT,
-	TASK_OFF_CPU, /* switched in, after @value nanoseconds */
+	TASK_OFF_CPU,  /* switched in, after @value nanoseconds */
+	TASK_UNTRACED, /* it may have run on a CPU that was not traced */
 };
 
 struct task_event {

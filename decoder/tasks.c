@@ -9,6 +9,7 @@ struct thread {
 	struct thread_life life;
 	const char *name;
 	uint64_t left_cpu; /* 0 while it runs */
+	int32_t last_cpu;
 	bool ended;
 	struct thread *sibling; /* a list of the process's threads, from its first one */
 };
@@ -37,7 +38,7 @@ struct tasks {
 	struct map threads; /* a thread_list for each id */
 	size_t thread_count;
 	VEC(struct cpu) cpus;
-	uint64_t last_loss;
+	uint64_t last_loss, uneven_until;
 };
 
 static thread_list *lives_of(const struct tasks *tasks, int32_t tid)
@@ -113,6 +114,11 @@ static bool replay_fork(struct recording *recording, struct thread *thread,
 /* Whichever thread calls exec takes over the process's id, and its own ends without a record. */
 static bool replay_exec(struct recording *recording, struct thread *thread, uint64_t time)
 {
+	struct space_view before = spaces_view(recording->spaces, thread->life.pid, time);
+	/* Where tracing begins at this exec, its first timestamp is earlier than the record's. */
+	bool is_first = time && !thread->sibling && !space_mapping(&before, 0);
+	uint64_t start = is_first ? thread->life.born + 1 : time;
+
 	for (struct thread *other = thread->sibling; other; other = other->sibling) {
 		if (!other->ended && !add_event(recording, other, time, TASK_EXEC, 0))
 			return false;
@@ -122,14 +128,19 @@ static bool replay_exec(struct recording *recording, struct thread *thread, uint
 	thread->ended = false;
 	thread->left_cpu = 0;
 	return spaces_exec(recording->spaces, thread->life.pid, time) &&
-	       add_event(recording, thread, time, TASK_EXEC, 0);
+	       add_event(recording, thread, start, TASK_EXEC, 0);
 }
 
-static bool replay_switch_in(struct recording *recording, struct thread *thread, uint64_t time)
+static bool replay_switch_in(struct recording *recording, struct thread *thread,
+			     const struct sideband *record)
 {
-	uint64_t since = thread->left_cpu;
+	uint64_t since = thread->left_cpu, time = record->time;
 
 	thread->left_cpu = 0;
+	/* One of the two CPUs may not have been traced. Halfway is clear of the trace of both. */
+	if (time < recording->tasks->uneven_until && since && record->cpu != thread->last_cpu &&
+	    !add_event(recording, thread, since + (time - since) / 2, TASK_UNTRACED, 0))
+		return false;
 	/* The thread may have run among the lost records. Id 0 is every CPU's idle task. */
 	if (since <= recording->tasks->last_loss || thread->life.tid <= 0 || thread->ended)
 		return true;
@@ -158,9 +169,10 @@ static bool replay_on_thread(struct recording *recording, const struct sideband 
 		thread->ended = true;
 		return add_event(recording, thread, record->time, TASK_EXIT, 0);
 	case SIDEBAND_SWITCH_IN:
-		return replay_switch_in(recording, thread, record->time);
+		return replay_switch_in(recording, thread, record);
 	case SIDEBAND_SWITCH_OUT:
 		thread->left_cpu = record->time;
+		thread->last_cpu = record->cpu;
 		recording->has_switches = recording->timed;
 		return true;
 	default:
@@ -225,6 +237,8 @@ int tasks_replay(struct recording *recording, const struct sideband *record,
 				 recording->path, record->cpu, MOST_CPUS);
 	if (record->kind == SIDEBAND_LOST)
 		tasks->last_loss = record->time;
+	else if (record->kind == SIDEBAND_UNEVEN)
+		tasks->uneven_until = record->until;
 	else if (!replay_on_thread(recording, record))
 		return error_nomem(error);
 	if (tasks->thread_count > MOST_THREADS)

@@ -13,6 +13,7 @@ enum sideband_kind {
 	SIDEBAND_SWITCH_IN,
 	SIDEBAND_SWITCH_OUT,
 	SIDEBAND_LOST,
+	SIDEBAND_UNEVEN, /* some CPUs are traced and others are not, @until then */
 };
 
 struct sideband {
@@ -20,6 +21,7 @@ struct sideband {
 	union {
 		const struct mapping *mapping;
 		const char *name;
+		uint64_t until;
 		struct {
 			int32_t pid, tid;
 		} parent;

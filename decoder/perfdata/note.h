@@ -17,6 +17,8 @@ enum note_kind {
 	 * a meaning to the reader; `info` prints the others. */
 	NOTE_FACT = 1,
 	NOTE_LOG = 2, /* a chunk of the event log number @id */
+	/* Two times, between which tracing was switched on or off, one CPU after another. */
+	NOTE_UNEVEN = 3,
 };
 
 /* Follows the record header. The payload follows it, padded to 8 bytes. */

@@ -93,6 +93,23 @@ static int scan_stop(struct scan *scan, const struct trailer *trailer, struct cu
 	return scan_allocated(scan, body->failed || vec_push(&scan->stops, stop));
 }
 
+static int check_count(struct scan *scan)
+{
+	if (scan->sideband.count + scan->stops.count < MOST_SIDEBAND_RECORDS)
+		return 0;
+	return error_set(scan->error, PTTRACE_ELIMIT,
+			 "%s is past the limit of %d thread, switch and mapping records",
+			 scan->recording->path, MOST_SIDEBAND_RECORDS);
+}
+
+int scan_uneven(struct scan *scan, struct cursor payload)
+{
+	struct sideband record = { cursor_u64(&payload), .cpu = -1, .kind = SIDEBAND_UNEVEN };
+
+	record.until = cursor_u64(&payload);
+	return check_count(scan) ? -1 : keep(scan, &record, &payload);
+}
+
 int scan_sideband(struct scan *scan, const struct perf_event_header *header, struct cursor body)
 {
 	struct trailer trailer = scan_trailer(scan, &body);
@@ -100,10 +117,8 @@ int scan_sideband(struct scan *scan, const struct perf_event_header *header, str
 		.time = trailer.time, .pid = trailer.pid, .tid = trailer.tid, .cpu = trailer.cpu
 	};
 
-	if (scan->sideband.count + scan->stops.count >= MOST_SIDEBAND_RECORDS)
-		return error_set(scan->error, PTTRACE_ELIMIT,
-				 "%s is past the limit of %d thread, switch and mapping records",
-				 scan->recording->path, MOST_SIDEBAND_RECORDS);
+	if (check_count(scan))
+		return -1;
 	switch (header->type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
@@ -184,5 +199,5 @@ int replay_sideband(struct scan *scan)
 		if (tasks_replay(recording, record, scan->error) < 0)
 			return -1;
 	}
-	return 0;
+	return scan_allocated(scan, vec_sort_by_key(&recording->task_events));
 }

@@ -31,6 +31,7 @@ static void thread_free(struct thread *thread)
 {
 	vec_free(&thread->frames);
 	vec_free(&thread->transaction);
+	contexts_free(thread->origins);
 	free(thread);
 }
 
@@ -97,7 +98,8 @@ static void on_fork(const struct thread *parent, int32_t pid)
 	forget_contexts(builder, pid);
 	child = thread_for(builder, pid, pid);
 	if (!child || !vec_reserve(&child->frames, count) ||
-	    !contexts_copy(&contexts, map_get(&builder->contexts, (uint32_t)parent->pid)) ||
+	    !contexts_copy(&contexts, map_get(&builder->contexts, (uint32_t)parent->pid),
+			   parent->tid, pid) ||
 	    (contexts && !map_put(&builder->contexts, (uint32_t)pid, contexts))) {
 		contexts_free(contexts);
 		builder->failed = true;
@@ -105,7 +107,7 @@ static void on_fork(const struct thread *parent, int32_t pid)
 	}
 	memcpy(child->frames.items, parent->frames.items, count * sizeof(struct frame));
 	child->frames.count = count;
-	child->now = parent->now;
+	child->now = child->stop_time = parent->now;
 	child->stopped_at = parent->stopped_at;
 	child->stop_kind = parent->stop_kind;
 	child->is_stopped = parent->is_stopped;
@@ -115,13 +117,18 @@ static void on_fork(const struct thread *parent, int32_t pid)
 	child->has_inherited = true;
 }
 
-static void show_inherited(struct thread *thread)
+/* Where the trace's clock lags, the parent can be past the fork by the time of its record. The
+ * frames are then not those of the child, which begins elsewhere. */
+static void show_inherited(struct thread *thread, const struct branch *first)
 {
 	size_t count = thread->frames.count;
 
 	thread->has_inherited = false;
 	thread->frames.count = 1;
-	reopen_frames(thread, thread->frames.items + 1, count - 1, PTTRACE_INHERITED);
+	if (first->kind != BRANCH_RESUME || can_resume_at(thread, first->to))
+		reopen_frames(thread, thread->frames.items + 1, count - 1, PTTRACE_INHERITED);
+	else
+		thread->is_placed = false;
 }
 
 static void close_all(struct thread *thread)
@@ -129,7 +136,8 @@ static void close_all(struct thread *thread)
 	bool was_lost = thread->in_gap && thread->gap_kind == GAP_LOST;
 
 	show_gap(thread);
-	close_frames(thread, 1, was_lost ? PTTRACE_LOST_IN_GAP : PTTRACE_NEVER_RETURNED);
+	close_frames(thread, 1,
+		     was_lost ? PTTRACE_LOST_IN_GAP | PTTRACE_UNCERTAIN : PTTRACE_NEVER_RETURNED);
 	thread->is_placed = thread->in_gap = false;
 	thread->stopped_at = NULL;
 	thread->stop_kind = STOP_INTERRUPT;
@@ -183,7 +191,6 @@ static void close_named(struct thread *thread)
 static void apply_flow(struct thread *thread, const struct branch *branch)
 {
 	close_named(thread);
-	thread->is_stopped = false;
 	if (thread->in_gap || !thread->is_placed) {
 		if (branch->kind == BRANCH_RESUME) {
 			recover(thread, branch->to);
@@ -271,6 +278,7 @@ static void apply(struct thread *thread, const struct branch *branch)
 		break;
 	default:
 		apply_flow(thread, branch);
+		thread->is_stopped = false;
 		break;
 	}
 }
@@ -280,7 +288,7 @@ static void feed(struct thread *thread, struct branch_batch *batch)
 	struct builder *builder = thread->builder;
 
 	if (thread->has_inherited)
-		show_inherited(thread);
+		show_inherited(thread, batch->branches);
 	while (batch->count && builder->events.count < EVENTS_WANTED && !thread->has_exited &&
 	       !builder->failed) {
 		struct branch branch;

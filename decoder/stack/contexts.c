@@ -8,11 +8,6 @@ enum {
 	SHAPES_MOST = 1024
 };
 
-struct contexts {
-	struct map by_key; /* to the first of a list */
-	size_t frames;
-};
-
 void contexts_free(struct contexts *contexts)
 {
 	struct context *context, *next;
@@ -26,6 +21,7 @@ void contexts_free(struct contexts *contexts)
 		}
 	}
 	map_free(&contexts->by_key);
+	map_free(&contexts->waiting);
 	free(contexts);
 }
 
@@ -34,7 +30,7 @@ struct context *contexts_find(const struct contexts *contexts, uint64_t key)
 	return contexts ? map_get(&contexts->by_key, key) : NULL;
 }
 
-bool context_equals(const struct context *context, const struct frame *frames, size_t count)
+static bool context_equals(const struct context *context, const struct frame *frames, size_t count)
 {
 	if (context->count != count)
 		return false;
@@ -61,9 +57,24 @@ static void remove_context(struct contexts *contexts, struct context *context)
 	free(context);
 }
 
-void contexts_drop(struct contexts *contexts, struct context *context)
+static uintptr_t count_waiting(const struct contexts *contexts, uint64_t key)
 {
-	if (!--context->copies)
+	return (uintptr_t)map_get(&contexts->waiting, key);
+}
+
+void contexts_take(struct contexts *contexts, struct context *context, bool is_sure)
+{
+	uint64_t key = context->key;
+	uintptr_t waiting = count_waiting(contexts, key);
+
+	if (is_sure && !--context->copies)
+		remove_context(contexts, context);
+	if (waiting > 1 && contexts_find(contexts, key)) {
+		map_find(&contexts->waiting, key)->value = (void *)(waiting - 1);
+		return;
+	}
+	map_remove(&contexts->waiting, key);
+	while ((context = contexts_find(contexts, key)))
 		remove_context(contexts, context);
 }
 
@@ -103,21 +114,37 @@ static bool add_copies(struct contexts **store, const struct context *like,
 	return true;
 }
 
-bool contexts_add(struct contexts **contexts, uint64_t key, int32_t tid, const struct frame *frames,
-		  size_t count)
+bool contexts_add(struct contexts **contexts, const struct context *like,
+		  const struct frame *frames, bool is_further)
 {
-	return add_copies(contexts,
-			  &(struct context){ .key = key, .tid = tid, .copies = 1, .count = count },
-			  frames);
+	struct context one = *like;
+
+	one.copies = 1;
+	if (!add_copies(contexts, &one, frames))
+		return false;
+	return !is_further || !contexts_find(*contexts, one.key) ||
+	       map_put(&(*contexts)->waiting, one.key,
+		       (void *)(count_waiting(*contexts, one.key) + 1));
 }
 
-bool contexts_copy(struct contexts **copy, const struct contexts *contexts)
+bool contexts_copy(struct contexts **copy, const struct contexts *contexts, int32_t parent_tid,
+		   int32_t tid)
 {
-	const struct context *context;
+	const struct context *first;
 
-	for (size_t at = 0; contexts && (context = map_next(&contexts->by_key, &at));)
-		for (; context; context = context->next)
-			if (!add_copies(copy, context, context->frames))
+	for (size_t at = 0; contexts && (first = map_next(&contexts->by_key, &at));) {
+		void *waiting = map_get(&contexts->waiting, first->key);
+
+		for (const struct context *context = first; context; context = context->next) {
+			struct context like = *context;
+
+			like.tid = like.tid == parent_tid ? tid : like.tid;
+			if (!add_copies(copy, &like, context->frames))
 				return false;
+		}
+		if (waiting && !map_put(&(*copy)->waiting, first->key, waiting))
+			return false;
+		(*copy)->move = contexts->move;
+	}
 	return true;
 }

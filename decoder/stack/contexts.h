@@ -13,20 +13,30 @@ struct context {
 	struct frame frames[]; /* from the bottom one */
 };
 
-struct contexts;
+struct contexts {
+	struct map by_key; /* to the first of a list */
+	struct map
+		waiting; /* by key, how many there are; the copies also count those that may be */
+	size_t frames;
+	bool move; /* between threads */
+};
 
 void contexts_free(struct contexts *contexts);
 
-/* Each returns false if memory ran out. *@contexts may be NULL. Past a limit, stacks are forgotten.
+/* Both return false if memory ran out. *@contexts may be NULL. Past a limit, stacks are forgotten.
  */
-bool contexts_add(struct contexts **contexts, uint64_t key, int32_t tid, const struct frame *frames,
-		  size_t count);
-bool contexts_copy(struct contexts **copy, const struct contexts *contexts);
+
+/* Adds @frames, with the key, tid and count of @like. Unless it @is_further, it is another stack
+ * that the last one added may have. */
+bool contexts_add(struct contexts **contexts, const struct context *like,
+		  const struct frame *frames, bool is_further);
+/* For a child, in which the thread @parent_tid goes on as @tid. */
+bool contexts_copy(struct contexts **copy, const struct contexts *contexts, int32_t parent_tid,
+		   int32_t tid);
 
 /* The oldest context with this key. Accepts NULL. */
 struct context *contexts_find(const struct contexts *contexts, uint64_t key);
 
-bool context_equals(const struct context *context, const struct frame *frames, size_t count);
-
-/* Takes away one copy, which may free the context. */
-void contexts_drop(struct contexts *contexts, struct context *context);
+/* One of those with the key of @context was resumed; if @is_sure, that one. May free any of them.
+ */
+void contexts_take(struct contexts *contexts, struct context *context, bool is_sure);

@@ -66,7 +66,7 @@ void reopen_frames(struct thread *thread, const struct frame *frames, size_t cou
 		struct frame frame = frames[i];
 
 		frame.start = thread->now;
-		frame.notes = note | (frame.notes & PTTRACE_UNCERTAIN);
+		frame.notes = note;
 		open_frame(thread, frame);
 	}
 }

@@ -14,6 +14,7 @@ void on_stop(struct thread *thread, const struct branch *branch)
 	thread->is_stopped = true;
 	thread->stopped_at = branch->from;
 	thread->stop_kind = branch->detail;
+	thread->stop_time = thread->now;
 }
 
 void on_signal(struct thread *thread, const place_t *handler, const place_t *interrupted)
@@ -37,18 +38,51 @@ static void resume_from_untraced(struct thread *thread, const place_t *to)
 }
 
 /* Where a system call is restarted or an int instruction is over, the address differs a little. */
-static bool goes_on(const place_t *stopped_at, const place_t *to)
+static bool is_near(const place_t *stopped_at, const place_t *to)
 {
 	enum {
 		INSTRUCTION_MOST = 2
 	};
 
+	return to->address - stopped_at->address + INSTRUCTION_MOST <= 2 * INSTRUCTION_MOST;
+}
+
+static bool goes_on(const place_t *stopped_at, const place_t *to)
+{
 	if (!stopped_at || stopped_at->function->module != to->function->module)
 		return false;
-	if (to->address - stopped_at->address + INSTRUCTION_MOST <= 2 * INSTRUCTION_MOST)
+	if (is_near(stopped_at, to))
 		return to == stopped_at || !(to->flags & PLACE_ENTRY) ||
 		       to->function == stopped_at->function;
 	return to->function == stopped_at->function && !may_be_entry(to);
+}
+
+/* Only a return from a handler can take a thread to the middle of other code. So it ran unseen,
+ * as on a CPU whose tracing was switched on later. */
+static bool ran_unseen(const struct thread *thread, const place_t *to)
+{
+	return thread->is_stopped &&
+	       (thread->stop_kind == STOP_INTERRUPT || thread->stop_kind == STOP_SYSCALL) &&
+	       thread->stopped_at && !is_near(thread->stopped_at, to) && !may_be_entry(to) &&
+	       !(top_of(thread)->flags & FRAME_RESTORER);
+}
+
+static void resume_after_hole(struct thread *thread, const place_t *to)
+{
+	const place_t *reason = place_printf(thread->builder->places, "trace missing");
+
+	if (!reason) {
+		thread->builder->failed = true;
+		return;
+	}
+	on_gap(thread, &(struct branch){ .to = reason, .detail = GAP_LOST });
+	thread->gap_start = thread->stop_time;
+	recover(thread, to);
+}
+
+bool can_resume_at(const struct thread *thread, const place_t *to)
+{
+	return thread->is_stopped && !ran_unseen(thread, to);
 }
 
 /* Whether the restorer has made its system call. 32-bit code uses int, which looks like an
@@ -64,6 +98,10 @@ void on_resume(struct thread *thread, const place_t *to)
 	const place_t *stopped_at = thread->stopped_at;
 	const struct frame *top = top_of(thread);
 
+	if (ran_unseen(thread, to)) {
+		resume_after_hole(thread, to);
+		return;
+	}
 	if (top->flags & FRAME_RESTORER && has_restored(thread, to)) {
 		stopped_at = top->ret;
 		thread->frames.count--;

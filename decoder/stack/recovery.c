@@ -156,8 +156,10 @@ static void rebuild(struct thread *thread, bool keep_callers)
 
 	for (size_t link = links; link-- && !found.count;)
 		found = anchor_at(thread, link, link == links - 1);
+	/* Old frames that the chain does not reach may as well be its callers. */
 	if (found.count || !keep_callers)
-		close_frames(thread, found.count, PTTRACE_LOST_IN_GAP);
+		close_frames(thread, found.count,
+			     PTTRACE_LOST_IN_GAP | (found.count ? 0 : PTTRACE_UNCERTAIN));
 	open_chain(thread, found.count ? found.link : links);
 }
 

@@ -3,7 +3,8 @@
  *   plain.c     the fast loop for the common cases of calls.c
  *   calls.c     calls, returns and tail calls, through PLT stubs and thunks
  *   kernel.c    stops and resumptions: system calls, signals, filter ranges, transactions
- *   landing.c   longjmp, exceptions and switches of stacks
+ *   landing.c   longjmp and exceptions
+ *   switching.c switches of stacks
  *   recovery.c  gaps, and traces that begin mid-stack */
 #pragma once
 
@@ -60,6 +61,7 @@ struct thread {
 	bool is_stopped;
 	const place_t *stopped_at;
 	enum stop_kind stop_kind;
+	uint64_t stop_time;
 
 	bool in_gap;
 	enum gap_kind gap_kind;
@@ -69,6 +71,8 @@ struct thread {
 	/* The innermost frames when the transaction began, and how many lay below them. */
 	frame_list transaction;
 	size_t transaction_base;
+
+	struct contexts *origins; /* the callers that a resumed stack may have; see switching.c */
 };
 
 /* A call that the scout has seen begin. */
@@ -195,6 +199,8 @@ void enter_unseen(struct thread *thread, const place_t *to);
 /* kernel.c */
 void on_stop(struct thread *thread, const struct branch *branch);
 void on_resume(struct thread *thread, const place_t *to);
+/* Whether the thread is stopped, and would go on at @to or run a handler there. */
+bool can_resume_at(const struct thread *thread, const place_t *to);
 void on_signal(struct thread *thread, const place_t *handler, const place_t *interrupted);
 void on_transaction(struct thread *thread);
 void on_abort(struct thread *thread, const place_t *to);
@@ -206,6 +212,19 @@ void land(struct thread *thread, const place_t *to, bool by_return);
 bool is_running_at(const struct thread *thread, const place_t *place);
 /* Closes the frames that a probe's stack pointer shows to be gone: those below @sp. */
 void unwind_below(struct thread *thread, uint64_t sp);
+
+/* Whether @frame called setjmp from the site @to. */
+bool set_jump_at(const struct frame *frame, const place_t *to);
+bool add_candidate(struct thread *thread, const struct frame *frames, size_t count,
+		   struct context *context);
+
+/* switching.c */
+/* Switches to the context that goes on at @to, which may be NULL. False if there is none. */
+bool resume_context(struct thread *thread, const place_t *to);
+/* Switches to a stack that is not known. */
+void suspend_stack(struct thread *thread);
+/* Whether @function is among the callers that the running stack may have, but does not show. */
+bool may_be_caller(const struct thread *thread, const struct function *function);
 
 /* recovery.c */
 void on_gap(struct thread *thread, const struct branch *branch);

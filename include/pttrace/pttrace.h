@@ -84,7 +84,7 @@ enum pttrace_note {
 	PTTRACE_UNWOUND = 1 << 6,
 	PTTRACE_SUSPENDED = 1 << 7,
 	PTTRACE_NEVER_RETURNED = 1 << 8,
-	PTTRACE_UNCERTAIN = 1 << 9,    /* the trace cannot tell if it ended, or was resumed, here */
+	PTTRACE_UNCERTAIN = 1 << 9,    /* the trace cannot tell if it ended here */
 	PTTRACE_LOST_IN_GAP = 1 << 10, /* it ended at an unknown time in the gap before */
 	PTTRACE_SPANS_GAP = 1 << 11,   /* on leave: part of its inside is not known */
 

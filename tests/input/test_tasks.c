@@ -131,9 +131,8 @@ static void mappings_follow_fork_exec_and_reused_pids(void **state)
 	assert_string_equal(mapped_at(recording, 20, 550, 0x1000), "/plugin");
 	assert_string_equal(recording_thread_name(recording, 20), "first");
 	assert_string_equal(recording_thread_name(recording, 99), "");
-	assert_string_equal(events_of(recording),
-			    "100: 10 exec 0\n200: 10 fork 20\n300: 20 exec 0\n"
-			    "400: 20 exit 0\n500: 10 fork 20\n");
+	assert_string_equal(events_of(recording), "1: 10 exec 0\n200: 10 fork 20\n300: 20 exec 0\n"
+						  "400: 20 exit 0\n500: 10 fork 20\n");
 }
 
 static void a_thread_that_execs_takes_over_the_process(void **state)

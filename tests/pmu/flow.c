@@ -107,8 +107,10 @@ void flow_make(const char *path, const char *program, const char *arguments)
 	struct flow flow = { 0 };
 
 	describe_program(&flow, program);
-	run_ok(PTTRACE " record --engine emulate --timing coarse -o flow.data -- '%s' %s", program,
-	       arguments);
+	/* The C library reads the environment, so more of it would shift the whole schedule. */
+	run_ok("env -i HOME=$HOME " PTTRACE
+	       " record --engine emulate --timing coarse -o flow.data -- '%s' %s",
+	       program, arguments);
 	recording = recording_open("flow.data", &options, &error);
 	require(file && recording && !fseek(file, sizeof(flow), SEEK_SET));
 	qsort(recording->streams.items, recording->streams.count, sizeof(struct aux_stream),

@@ -85,7 +85,7 @@ static void assert_end_of_tree(const char *tree, unsigned number)
 	assert_same_text(seen, whole + strlen(whole) - strlen(seen), text("thread %u", number));
 }
 
-/* Whatever lies between two gaps is a stretch of the true tree. */
+/* Whatever lies between two gaps is a stretch of the true tree. A caller can come to light late. */
 static void assert_true_between_gaps(const char *tree, unsigned number)
 {
 	char *rest = (char *)text("%s", tree);
@@ -94,6 +94,8 @@ static void assert_true_between_gaps(const char *tree, unsigned number)
 		size_t end;
 
 		part += strspn(part, "?)");
+		for (char *late; (late = strchr(part, '?'));)
+			memmove(late, late + 1, strlen(late));
 		for (end = strlen(part); end && part[end - 1] == ')'; end--)
 			part[end - 1] = '\0';
 		if (!strstr(whole_tree(number), part))
@@ -137,6 +139,16 @@ static void any_schedule_gives_the_same_trees(void **state)
 	}
 }
 
+/* Without MTC, the first time slice has a timestamp from before the record of the exec. */
+static void the_first_time_slice_belongs_to_the_program(void **state)
+{
+	(void)state;
+	record("SIM_CPU=broadwell", "");
+	assert_int_equal(
+		count_of(run_ok(PTTRACE " tree --all | grep -v '\\[500000'"), "entered earlier"),
+		0);
+}
+
 static void finer_timing_resolves_shorter_calls(void **state)
 {
 	static const char *const levels[] = { "coarse", "normal", "fine" };
@@ -176,8 +188,8 @@ static void a_full_ring_is_a_gap_and_tracing_goes_on(void **state)
 {
 	(void)state;
 	check_full_ring("SIM_CPU=broadwell SIM_LAG=300000");
-	check_full_ring("SIM_CPU=cometlake SIM_LAG=150000");
-	check_full_ring("SIM_CPU=tigerlake SIM_LAG=150000 SIM_LATE_OFF=1");
+	check_full_ring("SIM_CPU=cometlake SIM_LAG=250000");
+	check_full_ring("SIM_CPU=tigerlake SIM_LAG=250000 SIM_LATE_OFF=1");
 }
 
 static void a_snapshot_holds_the_latest_history(void **state)
@@ -233,6 +245,7 @@ static void a_trigger_saves_what_led_up_to_it(void **state)
 	}
 }
 
+/* Tracing goes on for SIM_LAG steps on each CPU, in however many threads get a turn. */
 static void a_trigger_fires_in_any_thread(void **state)
 {
 	struct calls calls;
@@ -241,17 +254,23 @@ static void a_trigger_fires_in_any_thread(void **state)
 	assert_contains(record("SIM_CPU=cometlake SIM_LINUX=510 SIM_LAG=3000", "--trigger t_down"),
 			"was reached");
 	calls = calls_by_pttrace();
-	require(calls.count > 0 && calls.count <= 2);
-	assert_true(!strncmp(calls.threads[0].letters, "rd", 2) &&
-		    strlen(calls.threads[0].letters) < 500);
+	assert_all_true_between_gaps(&calls);
+	assert_int_equal(count_calls(&calls, "t"), 0);
+	/* A call of t_down takes more than ten steps. */
+	assert_in_range(count_calls(&calls, "d"), 1, 2 * 3000 / 10);
 }
 
 /* Four of the workers are there before, and the other four start later. */
+static long start_server(void)
+{
+	return strtol(
+		run_ok("rm -f ready; ./work 4 0 wait >ready & echo $!; until [ -s ready ]; do sleep 0.01; done"),
+		NULL, 10);
+}
+
 static void attaching_follows_old_and_new_threads(void **state)
 {
-	long server = strtol(
-		run_ok("./work 4 0 wait >ready & echo $!; until [ -s ready ]; do sleep 0.01; done"),
-		NULL, 10);
+	long server = start_server();
 
 	(void)state;
 	for_each_cpu(cpu)
@@ -271,6 +290,21 @@ static void attaching_follows_old_and_new_threads(void **state)
 		assert_perf_agrees(&calls, *cpu);
 	}
 	run_ok("kill %ld", server);
+}
+
+static void a_turn_on_a_cpu_that_is_not_yet_traced_is_a_gap(void **state)
+{
+	long server = start_server();
+	struct calls calls;
+
+	(void)state;
+	record("SIM_CPU=cometlake SIM_STAGGER=60000", text("-p %ld", server));
+	run_ok("kill %ld", server);
+	calls = calls_by_pttrace();
+	assert_contains(run_ok(PTTRACE " tree"), "gap: changed CPU");
+	assert_int_equal(calls.count, WORKERS + 1);
+	for (unsigned i = 0; i <= WORKERS; i++)
+		assert_true_between_gaps(calls.threads[i].tree, i);
 }
 
 static void a_filter_keeps_the_chosen_functions(void **state)
@@ -344,6 +378,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(eight_moving_threads_give_unbroken_trees),
 		cmocka_unit_test(any_schedule_gives_the_same_trees),
+		cmocka_unit_test(the_first_time_slice_belongs_to_the_program),
 		cmocka_unit_test(finer_timing_resolves_shorter_calls),
 		cmocka_unit_test(a_full_ring_is_a_gap_and_tracing_goes_on),
 		cmocka_unit_test(a_snapshot_holds_the_latest_history),
@@ -351,6 +386,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_trigger_saves_what_led_up_to_it),
 		cmocka_unit_test(a_trigger_fires_in_any_thread),
 		cmocka_unit_test(attaching_follows_old_and_new_threads),
+		cmocka_unit_test(a_turn_on_a_cpu_that_is_not_yet_traced_is_a_gap),
 		cmocka_unit_test(a_filter_keeps_the_chosen_functions),
 		cmocka_unit_test(more_functions_than_filters_share_ranges),
 		cmocka_unit_test(a_full_file_has_no_wrong_calls),

@@ -177,7 +177,7 @@ const char *rig_render(struct rig *rig, bool strict)
 	return result;
 }
 
-static void add_step(struct rig *rig, struct branch_list *list, char *step)
+static void add_step(struct rig *rig, struct branch_list *list, char *step, uint64_t start)
 {
 	static const struct {
 		const char *word;
@@ -203,7 +203,7 @@ static void add_step(struct rig *rig, struct branch_list *list, char *step)
 		{ "kernel", BRANCH_OPEN, OPEN_KERNEL },
 		{ "close", BRANCH_CLOSE },
 	};
-	struct branch branch = { .time = list->branches.count + 1 };
+	struct branch branch = { .time = start + list->branches.count + 1 };
 	const char *word = strtok_r(step, " ", &step);
 	uint64_t sp = 0;
 	size_t i = 0;
@@ -227,17 +227,23 @@ static void add_step(struct rig *rig, struct branch_list *list, char *step)
 	rig_add(list, branch, sp);
 }
 
-const char *tree_of(const char *script)
+void rig_script(struct rig *rig, struct branch_list *list, const char *script, uint64_t start)
 {
 	char *rest = (char *)text("%s", script), *step;
+
+	while ((step = strtok_r(rest, ";", &rest)))
+		add_step(rig, list, step, start);
+}
+
+const char *tree_of(const char *script)
+{
 	struct branch_list *list;
 	const char *tree;
 	struct rig rig;
 
 	rig_open(&rig);
 	list = rig_source(&rig, 1, SIZE_MAX);
-	while ((step = strtok_r(rest, ";", &rest)))
-		add_step(&rig, list, step);
+	rig_script(&rig, list, script, 0);
 	tree = rig_render(&rig, false);
 	for (list->batch_size = 1; list->batch_size <= 3; list->batch_size++)
 		assert_string_equal(rig_render(&rig, false), tree);

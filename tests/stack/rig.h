@@ -30,11 +30,12 @@ const place_t *rig_place(struct rig *rig, const char *name);
 /* A source for one thread, whose batches have at most this size. */
 struct branch_list *rig_source(struct rig *rig, int32_t tid, size_t batch_size);
 void rig_add(struct branch_list *list, struct branch branch, uint64_t sp);
+/* Each branch is "KIND [PLACE...] [@SP]", and they are separated by semicolons. */
+void rig_script(struct rig *rig, struct branch_list *list, const char *script, uint64_t start);
 
 /* Builds the stacks, checks that events balance and keep to time, and returns them as text:
  * "main(f(); g[tail]())", with the notes of a frame's end after its closing bracket. */
 const char *rig_render(struct rig *rig, bool strict);
 
-/* The same for a script of one thread's branches, in batches of several sizes, which must agree.
- * Each is "KIND [PLACE...] [@SP]", and they are separated by semicolons. */
+/* The same for a script of one thread's branches, in batches of several sizes, which must agree. */
 const char *tree_of(const char *script);

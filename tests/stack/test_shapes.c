@@ -31,10 +31,14 @@ SHAPE(recursion_over_a_gap_finds_its_depth,
 
 SHAPE(nothing_is_claimed_where_no_return_tells,
       MAIN "call main+1 a; lost; resume b+1; call b+2 c; ret b+2",
-      "main(a(GAP)[lost])[lost] b[earlier](c())[open]")
+      "main(a(GAP)[uncertain][lost])[uncertain][lost] b[earlier](c())[open]")
 
 SHAPE(frames_open_at_a_last_gap_may_have_returned, MAIN "call main+1 a; lost",
-      "main(a(GAP)[lost])[lost]")
+      "main(a(GAP)[uncertain][lost])[uncertain][lost]")
+
+SHAPE(a_thread_that_resumes_elsewhere_ran_unseen,
+      MAIN "call main+1 a; interrupt a+1; resume b+2; ret main+2; syscall main+3; resume main+9",
+      "main(a(GAP)[lost] b[earlier]() GAP)[open]")
 
 SHAPE(missing_code_keeps_its_callers,
       MAIN
@@ -87,6 +91,31 @@ SHAPE(kernel_frames_end_with_their_system_call,
       MAIN "call main+1 read; syscall read+1; kernel sys_read; resume read+1; close; ret main+1",
       "main(read(sys_read()))[open]")
 
+/* The parent calls fork, and is in @function by the time that the record of the fork has. */
+static const char *trees_of_fork(const char *function)
+{
+	struct branch_list *parent, *child;
+	const char *trees;
+	struct rig rig;
+
+	rig_open(&rig);
+	parent = rig_source(&rig, 1, SIZE_MAX);
+	rig_script(&rig, parent, text(MAIN "call main+1 %s; syscall %s+1", function, function), 0);
+	rig_add(parent, (struct branch){ 10, .value = 2, .kind = BRANCH_FORK }, 0);
+	child = rig_source(&rig, 2, SIZE_MAX);
+	rig_script(&rig, child, "resume fork+1; ret main+2", 20);
+	trees = rig_render(&rig, true);
+	rig_close(&rig);
+	return trees;
+}
+
+static void a_child_inherits_frames_only_from_the_place_of_its_fork(void **state)
+{
+	(void)state;
+	assert_contains(trees_of_fork("fork"), "main[inherited](fork[inherited]()");
+	assert_contains(trees_of_fork("wait"), "main[earlier](fork[earlier]()");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -97,6 +126,8 @@ int main(void)
 		cmocka_unit_test(recursion_over_a_gap_finds_its_depth),
 		cmocka_unit_test(nothing_is_claimed_where_no_return_tells),
 		cmocka_unit_test(frames_open_at_a_last_gap_may_have_returned),
+		cmocka_unit_test(a_thread_that_resumes_elsewhere_ran_unseen),
+		cmocka_unit_test(a_child_inherits_frames_only_from_the_place_of_its_fork),
 		cmocka_unit_test(missing_code_keeps_its_callers),
 		cmocka_unit_test(probes_find_their_depth_after_a_gap),
 		cmocka_unit_test(an_abort_undoes_calls),

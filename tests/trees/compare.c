@@ -1,6 +1,7 @@
 #include "tests/trees/compare.h"
 
 #include "support/map.h"
+#include "support/text.h"
 #include "support/vec.h"
 #include "tests/lib/harness.h"
 
@@ -8,7 +9,8 @@
 
 enum {
 	TAIL_CALL = 1 << 0,
-	NOT_A_CALL = 1 << 1 | 1 << 2 | 1 << 3,
+	ENTERED_EARLIER = 1 << 3,
+	NOT_A_CALL = 1 << 1 | 1 << 2 | ENTERED_EARLIER,
 };
 
 static const char *const note_names[] = { "tail call", "inherited", "resumed",   "entered earlier",
@@ -24,7 +26,8 @@ struct thread {
 	VEC(struct call) reported;
 	size_t matched;
 	VEC(const char *) open;
-	long depth; /* in t_* frames */
+	long depth;         /* in t_* frames */
+	bool lacks_callers; /* of its outermost frame */
 };
 
 struct tally {
@@ -38,11 +41,6 @@ struct comparison {
 	struct map threads;
 	VEC(struct tally) tallies;
 };
-
-static bool starts_with(const char *string, const char *prefix)
-{
-	return !strncmp(string, prefix, strlen(prefix));
-}
 
 static unsigned notes_in(const char *comment)
 {
@@ -94,7 +92,8 @@ static const char *match_call(struct thread *thread, const char *name)
 	if (thread->matched == thread->reported.count)
 		return text("%s was not called", name);
 	call = &thread->reported.items[thread->matched++];
-	if (strcmp(call->name, name) != 0 || call->depth != thread->depth)
+	if (strcmp(call->name, name) != 0 ||
+	    (thread->lacks_callers ? call->depth < thread->depth : call->depth != thread->depth))
 		return text("call %zu was %s at depth %ld, not %s at depth %ld", thread->matched,
 			    call->name, call->depth, name, thread->depth);
 	return NULL;
@@ -113,6 +112,9 @@ static const char *open_frame(struct comparison *comparison, struct thread *thre
 	*ending = '\0';
 	if (thread->open.count > comparison->deepest)
 		return text("%s lies deeper than %zu", name, comparison->deepest);
+	if (!thread->open.count)
+		thread->lacks_callers =
+			comparison->leniency & UNKNOWN_CALLERS && notes & ENTERED_EARLIER;
 	if (is_reported)
 		comparison->traced_notes |= notes;
 	if (!(notes & NOT_A_CALL)) {

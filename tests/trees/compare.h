@@ -5,6 +5,7 @@
 enum leniency {
 	ANY_NOTES = 1 << 0, /* the report does not list them */
 	ANY_GAPS = 1 << 1,
+	UNKNOWN_CALLERS = 1 << 2, /* a frame that was entered earlier may lack them */
 };
 
 /* The first difference, or NULL. A tree must be well formed, even beside an empty report. */

@@ -68,13 +68,13 @@ static void write_step(FILE *out, unsigned step, uint64_t *dice)
 	fputs("}\n", out);
 }
 
-void generate_program(const char *path, uint64_t seed)
+void generate_program(const char *path, uint64_t seed, bool shares_yield)
 {
 	FILE *out = fopen(path, "w");
 	uint64_t dice = seed;
 
 	require(out);
-	fputs("#include \"random.h\"\n", out);
+	fprintf(out, "#define SHARED_YIELD %d\n#include \"random.h\"\n", shares_yield);
 	for (unsigned step = STEPS; step--;)
 		write_step(out, step, &dice);
 	fputs("\nint main(int, char **argv)\n{\n\tstatic step_t *const steps[] = { ", out);

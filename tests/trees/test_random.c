@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static uint64_t first_seed = 1, seed_count = BUILD_COUNT;
 static const char *keep_in;
@@ -20,10 +21,14 @@ static void gives_the_reported_trees(void **state)
 		const char *program = text("./seed%" PRIu64, seed),
 			   *source = text("%s.cpp", program);
 		const char *build = builds[seed % BUILD_COUNT], *fault;
+		bool shares_yield = seed % 2;
+		/* Probes have the stack pointer to tell coroutines apart. */
+		unsigned leniency =
+			shares_yield && !strcmp(engine, "emulate") ? UNKNOWN_CALLERS : 0;
 
-		generate_program(source, seed);
+		generate_program(source, seed, shares_yield);
 		compile(build, source, program);
-		fault = trial_fault(&(struct trial){ engine, program, ANY_NOTES });
+		fault = trial_fault(&(struct trial){ engine, program, ANY_NOTES | leniency });
 		if (!fault)
 			continue;
 		print_error("seed %" PRIu64 " [%s]: %s\n", seed, build, fault);

@@ -259,7 +259,7 @@ static int pt_attach(void *self, struct pttrace_error *error)
 		return -1;
 	pt->rings.start_time = recorder_now(recorder);
 	if (recorder->options->pid)
-		event_set_enable(pt->rings.events, true);
+		pt_rings_enable(&pt->rings, true);
 	return pt->trigger ? trigger_attach(pt->trigger, error) : 0;
 }
 

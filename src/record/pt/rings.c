@@ -69,14 +69,24 @@ static void on_drained(struct ring *ring)
 	lane->rounds_until_restart = 2;
 }
 
+/* That takes a system call for each CPU, and readers must know of threads that moved meanwhile. */
+void pt_rings_enable(const struct pt_rings *rings, bool enabled)
+{
+	uint64_t times[2] = { recorder_now(rings->recorder) };
+
+	event_set_enable(rings->events, enabled);
+	times[1] = recorder_now(rings->recorder);
+	perf_writer_note(rings->recorder->writer, NOTE_UNEVEN, 0, times, sizeof(times));
+}
+
+/* The first ring's turn serves for all. */
 static void on_pause(struct ring *ring, bool paused)
 {
-	const struct pt_rings *rings = ring->context;
+	struct pt_rings *rings = ring->context;
 
-	if (paused)
-		event_set_ioctl(rings->events, ring->cpu, PERF_EVENT_IOC_DISABLE, NULL);
-	else
-		restart(rings, ring->cpu);
+	if (paused != rings->paused && !rings->stopped)
+		pt_rings_enable(rings, !paused);
+	rings->paused = paused;
 }
 
 void pt_rings_prepare(struct ring *ring, void *context)
@@ -134,7 +144,7 @@ void pt_rings_restart(struct pt_rings *rings)
 void pt_rings_stop(struct pt_rings *rings)
 {
 	if (!rings->stopped)
-		event_set_enable(rings->events, false);
+		pt_rings_enable(rings, false);
 	rings->stopped = true;
 }
 

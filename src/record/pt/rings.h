@@ -18,7 +18,7 @@ struct pt_rings {
 	struct recorder *recorder;
 	struct event_set *events;
 	VEC(struct lane) lanes; /* by CPU */
-	bool stopped, out_of_memory;
+	bool paused, stopped, out_of_memory;
 
 	uint64_t start_time;
 	uint64_t fills;                 /* how often a ring was full */
@@ -28,6 +28,8 @@ struct pt_rings {
 
 /* For struct ring_plan, with a struct pt_rings as the context. */
 void pt_rings_prepare(struct ring *ring, void *context);
+
+void pt_rings_enable(const struct pt_rings *rings, bool enabled);
 
 /* After each drain: restarts what the kernel turned off. */
 void pt_rings_restart(struct pt_rings *rings);

@@ -241,6 +241,9 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		return __real_ioctl(fd, request, argument);
 	switch (request) {
 	case PERF_EVENT_IOC_ENABLE:
+		if (event->attr.type == PT_TYPE && event->cpu &&
+		    !event->copies[event->thread].enabled)
+			machine_advance(setting("SIM_STAGGER", 0));
 		return switch_event(event, true);
 	case PERF_EVENT_IOC_DISABLE:
 		switch_event(event, false);

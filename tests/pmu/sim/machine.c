@@ -390,6 +390,8 @@ static void step_machine(void)
 
 void machine_advance(uint64_t steps)
 {
+	if (steps && sim.attached && !sim.started)
+		start_machine();
 	while (sim.started && steps--)
 		step_machine();
 }

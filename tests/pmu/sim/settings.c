@@ -5,6 +5,7 @@
  * SIM_LAG         how many steps the CPUs go on after they have woken the recorder
  * SIM_USR2_EVERY  the recorder gets SIGUSR2 after every so many steps
  * SIM_PAUSE       how many steps the CPUs go on while a snapshot is taken
+ * SIM_STAGGER     how many steps they go on between the start of tracing on one and on the next
  * SIM_LATE_OFF    an event on a full ring is turned off only after the recorder's next drain
  * SIM_USER        the recorder is not root, and may lock SIM_MEMLOCK KiB beyond perf's allowance
  * SIM_PARANOID    kernel.perf_event_paranoid

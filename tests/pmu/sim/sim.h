@@ -2,7 +2,8 @@
  * those of Linux 6.1's kernel/events/ and arch/x86/events/intel/pt.c.
  *
  * The traced program really runs, but the CPUs execute a recorded flow of it, in virtual time,
- * whenever the recorder waits. So a run is the same each time, however busy the machine is.
+ * whenever the recorder waits. So a run depends on that flow and on SIM_SEED, but not on
+ * how busy the machine is. Flows differ between machines: tests must hold for any seed.
  *
  * Settings are environment variables, SIM_NAME; the totals go to sim.log. */
 #pragma once

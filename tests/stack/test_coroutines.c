@@ -1,0 +1,164 @@
+/* Coroutines that all wait at one place, without a stack pointer to tell them apart. */
+#include "support/text.h"
+#include "tests/stack/rig.h"
+
+#include <stdio.h>
+
+#define SHAPE(name, script, tree)                                                                  \
+	static void name(void **state)                                                             \
+	{                                                                                          \
+		(void)state;                                                                       \
+		assert_contains(tree_of(script), tree);                                            \
+	}
+
+#define SWITCH(from, to) "call " from " swapcontext; ret " to ";"
+#define WAIT_IN_LOOP(root) "call " root "+1 loop;" SWITCH("loop+1", "main+1")
+#define A_AND_B_WAIT                                                                               \
+	"exec; resume main;" SWITCH("main+1", "a") WAIT_IN_LOOP("a") SWITCH("main+1", "b")         \
+		WAIT_IN_LOOP("b")
+#define ONE_WORKS                                                                                  \
+	SWITCH("main+1", "loop+1") "call loop+2 work; ret loop+2;" SWITCH("loop+1", "main+1")
+
+SHAPE(a_return_tells_which_was_resumed, A_AND_B_WAIT SWITCH("main+1", "loop+1") "ret b+1",
+      " b[resumed](loop[resumed](swapcontext[resumed]()))")
+
+SHAPE(without_one_no_caller_is_claimed, A_AND_B_WAIT ONE_WORKS,
+      "[suspended] loop[resumed][earlier](swapcontext[resumed][earlier]() work()")
+
+SHAPE(a_return_after_that_still_tells,
+      A_AND_B_WAIT ONE_WORKS ONE_WORKS SWITCH("main+1", "loop+1") "ret b+1",
+      " b[resumed](loop[resumed](swapcontext[resumed]()))")
+
+SHAPE(a_jump_to_a_caller_that_is_not_shown_unwinds,
+      A_AND_B_WAIT SWITCH("main+1", "loop+1") "call loop+2 longjmp; goto longjmp+1 b+2",
+      "longjmp()[unwound])[unwound] b[earlier]()")
+
+enum {
+	COROUTINES = 4,
+	LEVELS_MOST = 5,
+	STEPS = 300,
+};
+
+/* A function is a letter. A coroutine's first one is a capital, and each calls from two sites. */
+struct coroutine {
+	char functions[LEVELS_MOST + 1];
+	int sites[LEVELS_MOST];
+	int top;
+	bool has_begun;
+};
+
+static void write_switch(FILE *script, const struct coroutine *from, struct coroutine *to)
+{
+	fprintf(script, "call %c+3 yield; call yield+1 swapcontext;", from->functions[from->top]);
+	if (to->has_begun)
+		fprintf(script, "ret yield+1; ret %c+3;", to->functions[to->top]);
+	else
+		fprintf(script, "ret %c;", to->functions[0]);
+	to->has_begun = true;
+}
+
+/* Writes the true callers of each call of `probe` to @truth, one word each. */
+static void run_at_random(FILE *script, FILE *truth, uint64_t seed)
+{
+	struct coroutine all[COROUTINES] = {
+		{ "A", .has_begun = true }, { "B" }, { "C" }, { "C" }
+	};
+	struct coroutine *now = all;
+
+	fputs("exec; resume A;", script);
+	for (int step = 0; step < STEPS; step++) {
+		struct coroutine *other = &all[random_below(&seed, COROUTINES)];
+		uint64_t action = random_below(&seed, 4);
+		char function = now->functions[now->top];
+
+		if (action == 0 && other != now) {
+			write_switch(script, now, other);
+			now = other;
+		} else if (action == 1 && now->top + 1 < LEVELS_MOST) {
+			now->sites[now->top] = 1 + (int)random_below(&seed, 2);
+			now->functions[now->top + 1] = (char)('f' + random_below(&seed, 2));
+			fprintf(script, "call %c+%d %c;", function, now->sites[now->top],
+				now->functions[now->top + 1]);
+			now->top++;
+		} else if (action == 2 && now->top) {
+			now->functions[now->top--] = '\0';
+			fprintf(script, "ret %c+%d;", now->functions[now->top],
+				now->sites[now->top]);
+		} else {
+			fprintf(script, "call %c+4 probe; ret %c+4;", function, function);
+			fprintf(truth, "%s ", now->functions);
+		}
+	}
+}
+
+struct score {
+	unsigned whole, partial;
+};
+
+static void check_callers(const char *tree, char *truth, struct score *score)
+{
+	char shown[LEVELS_MOST + 3];
+	bool lacks_callers = false;
+	size_t depth = 0;
+
+	for (const char *at = tree; *at; at += *at == ')' ? 1 : strcspn(at, "(") + 1) {
+		const char *callers;
+
+		while (*at == ' ' || *at == '[')
+			at += *at == ' ' ? 1 : strcspn(at, "]") + 1;
+		if (!*at)
+			break;
+		if (*at == ')') {
+			depth--;
+			continue;
+		}
+		require(depth < sizeof(shown));
+		if (!depth)
+			lacks_callers =
+				strstr(text("%.*s", (int)strcspn(at, "("), at), "[earlier]");
+		shown[depth++] = *at;
+		if (!starts_with(at, "probe"))
+			continue;
+		callers = strsep(&truth, " ");
+		require(callers && depth - 1 <= strlen(callers));
+		assert_string_equal(text("%.*s", (int)depth - 1, shown),
+				    callers + (lacks_callers ? strlen(callers) - (depth - 1) : 0));
+		score->whole += !lacks_callers;
+		score->partial += lacks_callers;
+	}
+	assert_string_equal(truth, "");
+}
+
+static void the_callers_that_are_shown_are_true(void **state)
+{
+	struct score score = { 0 };
+
+	(void)state;
+	for (uint64_t seed = 1; seed <= 100; seed++) {
+		char *script, *truth;
+		size_t sizes[2];
+		FILE *script_file = open_memstream(&script, &sizes[0]);
+		FILE *truth_file = open_memstream(&truth, &sizes[1]);
+
+		require(script_file && truth_file);
+		run_at_random(script_file, truth_file, seed);
+		require(!fclose(script_file) && !fclose(truth_file));
+		check_callers(tree_of(script), truth, &score);
+		free(script);
+		free(truth);
+	}
+	assert_true(score.whole > 1000 && score.partial > 1000);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_return_tells_which_was_resumed),
+		cmocka_unit_test(without_one_no_caller_is_claimed),
+		cmocka_unit_test(a_return_after_that_still_tells),
+		cmocka_unit_test(a_jump_to_a_caller_that_is_not_shown_unwinds),
+		cmocka_unit_test(the_callers_that_are_shown_are_true),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
