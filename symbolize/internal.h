@@ -57,7 +57,7 @@ struct module_state {
 
 	pthread_mutex_t lock; /* for the rest, and for calls to libelf */
 	struct arena arena;
-	struct elf_file debug_file;
+	struct elf_file debug_file, embedded_file;
 	bool searched_disk, asked_server;
 	bool has_layout, has_slots, has_late_symbols;
 	bool has_symbol_table; /* the layout is from a full one */
@@ -101,6 +101,11 @@ struct layout *module_layout(struct module_state *module);
 
 struct call_sites module_call_sites(const struct module_state *module,
 				    const struct unwind_range *range);
+
+/* embedded.c */
+
+/* Opens the file of symbols within @file. False if there is none that can be read. */
+bool open_embedded_file(const struct elf_file *file, struct elf_file *embedded);
 
 /* imports.c */
 

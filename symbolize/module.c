@@ -38,6 +38,7 @@ void module_state_free(struct module_state *module)
 	vec_free(&module->startup.constructors);
 	vec_free(&module->late_symbols);
 	elf_file_close(&module->debug_file);
+	elf_file_close(&module->embedded_file);
 	elf_file_close(&module->file);
 	arena_free(&module->arena);
 	pthread_mutex_destroy(&module->lock);
@@ -114,6 +115,10 @@ static bool read_symbols(struct module_state *module, symbol_list *symbols)
 	module->has_symbol_table = file && elf_file_has_symbol_table(file);
 	if (module->has_symbol_table)
 		return symbols_add_elf(symbols, file, SHT_SYMTAB);
+	if ((module->embedded_file.elf ||
+	     open_embedded_file(&module->file, &module->embedded_file)) &&
+	    !symbols_add_elf(symbols, &module->embedded_file, SHT_SYMTAB))
+		return false;
 	return symbols_add_elf(symbols, &module->file, SHT_DYNSYM) &&
 	       symbols_add_go(symbols, &module->file);
 }

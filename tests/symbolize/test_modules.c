@@ -234,6 +234,18 @@ static void a_stale_debug_link_is_not_followed(void **state)
 	}
 }
 
+/* The steps are those of gdb's manual, under MiniDebugInfo. */
+static void symbols_embedded_in_a_stripped_file(void **state)
+{
+	(void)state;
+	run_ok("gcc -O2 " SHAPES
+	       " -o whole && objcopy --only-keep-debug whole mini && xz -f mini && "
+	       "objcopy -S --add-section .gnu_debugdata=mini.xz whole prog && truncate -s -40 mini.xz && "
+	       "objcopy -S --add-section .gnu_debugdata=mini.xz whole damaged");
+	assert_true(names_second(load("prog")));
+	assert_false(names_second(load("damaged")));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -249,6 +261,7 @@ int main(void)
 		symbolizer_test(offsets_and_code),
 		symbolizer_test(the_interpreter),
 		symbolizer_test(debug_files_by_build_id),
+		symbolizer_test(symbols_embedded_in_a_stripped_file),
 		symbolizer_test(a_stale_debug_link_is_not_followed),
 	};
 
