@@ -1,4 +1,5 @@
 /* Traces and code that no decoder can follow all the way. */
+#include "decoder/pt/clock.h"
 #include "tests/lib/harness.h"
 #include "tests/pt/steps.h"
 
@@ -216,6 +217,26 @@ static void trace_after_a_loop_that_needs_none_is_a_gap(void **state)
 	}
 }
 
+static void time_does_not_step_back_where_it_overflows(void **state)
+{
+	const struct pt_setup setup = { .nominal_ratio = 20,
+					.time_zero = UINT64_MAX - 5000,
+					.time_mult = 1 };
+	struct clock clock = { 0 };
+
+	(void)state;
+	clock_restart(&clock, &setup);
+	clock_tsc(&clock, 1, 0);
+	clock_cbr(&clock, 20, true);
+	for (int i = 0; i < 10; i++) {
+		uint64_t before = clock.ns;
+
+		clock_short_cyc(&clock, 1000);
+		assert_true(clock.ns >= before);
+	}
+	assert_true(clock.ns > UINT64_MAX - 1000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -225,6 +246,7 @@ int main(void)
 		cmocka_unit_test(bytes_that_are_no_instruction_are_a_gap),
 		cmocka_unit_test(avx_512_and_newer_instructions_decode),
 		cmocka_unit_test(any_cpu_model_decodes),
+		cmocka_unit_test(time_does_not_step_back_where_it_overflows),
 		cmocka_unit_test(a_payload_that_looks_like_the_start_of_a_psb_is_not_one),
 		cmocka_unit_test(an_interrupt_ends_a_loop_that_needs_no_trace),
 		cmocka_unit_test(trace_after_a_loop_that_needs_none_is_a_gap),
