@@ -157,6 +157,7 @@ class Bench:
         rows = []
         for times in ("20", "200"):
             trace = self.record("scale", [fib, "30", times])
+            os.sync()  # or the first view competes with the writing of the file
             # On one thread, as the gain from a second one varies from run to run.
             runs = [run_once(self.view(name, trace)) for name in ("report", "tree")]
             calls = int(facts([self.pttrace, "info", trace])["call instructions"])
