@@ -112,14 +112,6 @@ static void attaches_to_a_server_for_a_second(void **state)
 	assert_int_equal(gap_count(), 0);
 }
 
-static void await_probes(pid_t pid)
-{
-	for (int i = 0; !count_probes(pid, "server"); i++) {
-		require(i < 6000);
-		usleep(10000);
-	}
-}
-
 static void no_probe_outlasts_a_signal_to_the_recorder(void **state)
 {
 	static const int signals[] = { SIGINT, SIGTERM, SIGKILL };
@@ -128,8 +120,10 @@ static void no_probe_outlasts_a_signal_to_the_recorder(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(signals); i++) {
-		recorder = start_job(text(RECORD "-p %d 2> /dev/null", pid));
-		await_probes(pid);
+		recorder = start_job(text(RECORD "-p %d 2> said%zu", pid, i));
+		/* A signal during set-up, when some probes are in place, has another status. */
+		await(text("grep -qs 'Ctrl-C stops' said%zu", i));
+		assert_true(count_probes(pid, "server") > 0);
 		assert_true(has_definitions(recorder.pid));
 		kill(recorder.pid, signals[i]);
 		assert_int_equal(finish_job(recorder), signals[i] == SIGKILL ? 128 + SIGKILL : 0);
