@@ -358,22 +358,10 @@ static bool save_overwritten(struct stream *stream)
 	return history_add_span(&stream->before_pause, parts);
 }
 
-static void pause_all(struct drain *drain, bool paused)
-{
-	for (size_t i = 0; i < drain->live.count; i++) {
-		struct ring *ring = drain->live.items[i]->ring;
-
-		if (ring->on_pause)
-			ring->on_pause(ring, paused);
-	}
-}
-
 int drain_snapshot(struct drain *drain, struct pttrace_error *error)
 {
-	int result;
+	int result = drain_all(drain, error);
 
-	pause_all(drain, true);
-	result = drain_all(drain, error);
 	while (drain->first_unsaved < drain->retired.count) {
 		save_turns(drain->retired.items[drain->first_unsaved]);
 		save_history(drain->retired.items[drain->first_unsaved]);
@@ -388,7 +376,6 @@ int drain_snapshot(struct drain *drain, struct pttrace_error *error)
 		else if (!save_overwritten(stream))
 			result = error_nomem(error);
 	}
-	pause_all(drain, false);
 	return result;
 }
 

@@ -35,7 +35,7 @@ int drain_retire(struct drain *drain, struct ring *ring, struct pttrace_error *e
 /* Drains each ring once. */
 int drain_all(struct drain *drain, struct pttrace_error *error);
 
-/* Writes the latest history of every ring, retired ones too. */
+/* Writes the latest history of every ring, retired ones too. Pause those that overwrite. */
 int drain_snapshot(struct drain *drain, struct pttrace_error *error);
 
 /* Marks the trace of every ring as lost from where the file has it, for a file that is full. */

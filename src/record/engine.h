@@ -60,6 +60,9 @@ struct engine {
 	int (*tick)(void *self, struct pttrace_error *error);
 	int (*drain)(void *self, struct pttrace_error *error);
 
+	/* Around a snapshot, for an engine whose rings overwrite; also after stop. */
+	void (*pause)(void *self, bool paused);
+
 	/* Stops tracing. The program or its descendants may still run: they must go on unharmed,
 	 * with nobody draining, and also once the recorder has exited. */
 	int (*stop)(void *self, struct pttrace_error *error);

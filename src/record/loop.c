@@ -41,12 +41,21 @@ static void drain_round(struct session *session)
 	perf_writer_flush(session->recorder.writer);
 }
 
+static void pause_parts(const struct session *session, bool paused)
+{
+	for (size_t i = 0; i < session->part_count; i++)
+		if (session->parts[i].engine->pause)
+			session->parts[i].engine->pause(session->parts[i].self, paused);
+}
+
 static void save_snapshot(struct session *session)
 {
 	struct pttrace_error error;
 
+	pause_parts(session, true);
 	if (drain_snapshot(session->drain, &error))
 		session_fail(session, &error);
+	pause_parts(session, false);
 	perf_writer_flush(session->recorder.writer);
 }
 

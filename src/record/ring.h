@@ -30,9 +30,6 @@ struct ring {
 
 	/* Called when a tail has moved, to wake or restart the producer. May be NULL. */
 	void (*on_drained)(struct ring *ring);
-
-	/* Stops and restarts the producer of a ring that overwrites, around a snapshot. */
-	void (*on_pause)(struct ring *ring, bool paused);
 };
 
 /* Sizes are powers of two, of at least a page; @aux_size may be 0. Both leave @fd to the caller,

@@ -279,6 +279,13 @@ static int pt_drain(void *self, struct pttrace_error *error)
 	return 0;
 }
 
+static void pt_pause(void *self, bool paused)
+{
+	struct pt *pt = self;
+
+	pt_rings_enable(&pt->rings, !paused);
+}
+
 static int pt_stop(void *self, struct pttrace_error *error)
 {
 	struct pt *pt = self;
@@ -309,6 +316,7 @@ const struct engine pt_engine = {
 	.attach = pt_attach,
 	.on_wait = pt_on_wait,
 	.drain = pt_drain,
+	.pause = pt_pause,
 	.stop = pt_stop,
 	.finish = pt_finish,
 	.close = pt_close,

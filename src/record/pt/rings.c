@@ -74,19 +74,11 @@ void pt_rings_enable(const struct pt_rings *rings, bool enabled)
 {
 	uint64_t times[2] = { recorder_now(rings->recorder) };
 
+	if (rings->stopped)
+		return;
 	event_set_enable(rings->events, enabled);
 	times[1] = recorder_now(rings->recorder);
 	perf_writer_note(rings->recorder->writer, NOTE_UNEVEN, 0, times, sizeof(times));
-}
-
-/* The first ring's turn serves for all. */
-static void on_pause(struct ring *ring, bool paused)
-{
-	struct pt_rings *rings = ring->context;
-
-	if (paused != rings->paused && !rings->stopped)
-		pt_rings_enable(rings, !paused);
-	rings->paused = paused;
 }
 
 void pt_rings_prepare(struct ring *ring, void *context)
@@ -99,9 +91,7 @@ void pt_rings_prepare(struct ring *ring, void *context)
 	}
 	ring->context = rings;
 	ring->on_record = on_record;
-	if (ring->overwrites)
-		ring->on_pause = on_pause;
-	else
+	if (!ring->overwrites)
 		ring->on_drained = on_drained;
 	lane_of(ring)->ring = ring;
 }
@@ -143,8 +133,7 @@ void pt_rings_restart(struct pt_rings *rings)
 
 void pt_rings_stop(struct pt_rings *rings)
 {
-	if (!rings->stopped)
-		pt_rings_enable(rings, false);
+	pt_rings_enable(rings, false);
 	rings->stopped = true;
 }
 

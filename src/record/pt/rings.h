@@ -18,7 +18,7 @@ struct pt_rings {
 	struct recorder *recorder;
 	struct event_set *events;
 	VEC(struct lane) lanes; /* by CPU */
-	bool paused, stopped, out_of_memory;
+	bool stopped, out_of_memory;
 
 	uint64_t start_time;
 	uint64_t fills;                 /* how often a ring was full */
@@ -29,6 +29,7 @@ struct pt_rings {
 /* For struct ring_plan, with a struct pt_rings as the context. */
 void pt_rings_prepare(struct ring *ring, void *context);
 
+/* On every CPU. Does nothing once they are stopped. */
 void pt_rings_enable(const struct pt_rings *rings, bool enabled);
 
 /* After each drain: restarts what the kernel turned off. */
