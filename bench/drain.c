@@ -3,7 +3,7 @@
  * A thread plays the hardware: it publishes trace at a fixed rate, wakes the drain at each quarter
  * of the ring, and loses what does not fit. It writes no bytes, as hardware uses no CPU for that.
  * A last run with no pacing gives the drain's top rate. FOLDER defaults to /dev/shm. */
-#include "src/record/drain.h"
+#include "src/record/buffers/drain.h"
 #include "support/now.h"
 
 #include <fcntl.h>

@@ -96,7 +96,7 @@ def compile_command(folder: Path, source: str) -> Command:
 def tuned(folder: Path) -> dict[str, Command]:
     return {
         "python3": ["/usr/bin/python3", "-c", PYTHON, "15000"],
-        "cc1": compile_command(folder, "decoder/merge.c"),
+        "cc1": compile_command(folder, "decoder/stack/merge.c"),
         "gzip": ["gzip", "-c", header_text(folder, 4_000_000)],
         "sqlite3": ["sqlite3", ":memory:", SQL.format(25000)],
         "threads": [compile_program("threads", folder), "10000"],

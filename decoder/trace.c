@@ -1,12 +1,12 @@
 /* The public iterator: joins the recording, its sources, the stack builder and the filter. */
 #include "decoder/filter/filter.h"
-#include "decoder/ftrace/source.h"
 #include "decoder/log/source.h"
+#include "decoder/model/task_source.h"
 #include "decoder/pt/source.h"
 #include "decoder/stack/builder.h"
-#include "decoder/task_source.h"
+#include "decoder/text/source.h"
 #include "support/error.h"
-#include "symbolize/build_id.h"
+#include "symbolize/elf/build_id.h"
 
 #include <string.h>
 
@@ -96,7 +96,7 @@ static int add_sources(struct pttrace *trace, source_list *sources, struct pttra
 						&trace->pass.totals, sources };
 
 	if (trace->recording->is_text)
-		return ftrace_text_add_sources(&context, error);
+		return text_trace_add_sources(&context, error);
 	if (add_pt_sources(trace, &context, error) || log_add_sources(&context, error))
 		return -1;
 	return task_add_source(&context, error);

@@ -6,14 +6,14 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define WORD_MOST 64
-#define LENGTH_DISTANCE_MOST 1000
+#define WORD_MAX 64
+#define LENGTH_DISTANCE_MAX 1000
 #define FAR UINT_MAX
 
 /* The fewest insertions, deletions, changes and swaps that turn @word into a part of @name. */
 static unsigned edits_to_part(const char *word, size_t length, const char *name)
 {
-	unsigned rows[3][WORD_MOST + 1], best = length;
+	unsigned rows[3][WORD_MAX + 1], best = length;
 
 	for (size_t i = 0; i <= length; i++)
 		rows[0][i] = i;
@@ -37,10 +37,10 @@ static unsigned edits_to_part(const char *word, size_t length, const char *name)
 /* Fewer edits come first, then a more similar length. */
 static unsigned distance(const char *wanted, const char *name)
 {
-	char word[WORD_MOST];
+	char word[WORD_MAX];
 	size_t length = 0, name_length = strlen(name);
 
-	for (; *wanted && length < WORD_MOST; wanted++)
+	for (; *wanted && length < WORD_MAX; wanted++)
 		if (*wanted != '*' && *wanted != '?')
 			word[length++] = (char)tolower((unsigned char)*wanted);
 
@@ -50,7 +50,7 @@ static unsigned distance(const char *wanted, const char *name)
 	/* Nearly any long name has a part that is a few edits from a short word. */
 	if (!length || edits > (unlike <= 2 ? (length + 1) / 3 : length / 6))
 		return FAR;
-	return edits * LENGTH_DISTANCE_MOST + MIN(unlike, LENGTH_DISTANCE_MOST - 1);
+	return edits * LENGTH_DISTANCE_MAX + MIN(unlike, LENGTH_DISTANCE_MAX - 1);
 }
 
 void suggest_offer(struct suggestions *suggestions, const char *name)
@@ -68,9 +68,9 @@ void suggest_offer(struct suggestions *suggestions, const char *name)
 		if (order < 0 && suggestions->distances[at] == score)
 			break;
 	}
-	if (at == SUGGESTIONS_MOST)
+	if (at == SUGGESTIONS_MAX)
 		return;
-	if (suggestions->count < SUGGESTIONS_MOST)
+	if (suggestions->count < SUGGESTIONS_MAX)
 		suggestions->count++;
 	for (size_t i = suggestions->count - 1; i > at; i--) {
 		suggestions->names[i] = suggestions->names[i - 1];

@@ -3,12 +3,12 @@
 
 #include <stddef.h>
 
-#define SUGGESTIONS_MOST 3
+#define SUGGESTIONS_MAX 3
 
 struct suggestions {
 	const char *wanted; /* a name or a glob */
-	const char *names[SUGGESTIONS_MOST];
-	unsigned distances[SUGGESTIONS_MOST];
+	const char *names[SUGGESTIONS_MAX];
+	unsigned distances[SUGGESTIONS_MAX];
 	size_t count;
 	char text[400];
 };

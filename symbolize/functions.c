@@ -1,7 +1,7 @@
 /* Makes a module's functions, each when it is first asked for. */
 #include "support/sorted.h"
+#include "symbolize/elf/flags.h"
 #include "symbolize/internal.h"
-#include "symbolize/traits.h"
 
 #include <inttypes.h>
 #include <string.h>

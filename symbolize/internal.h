@@ -3,8 +3,8 @@
 
 #include "support/arena.h"
 #include "support/map.h"
-#include "symbolize/layout.h"
-#include "symbolize/packed.h"
+#include "symbolize/elf/layout.h"
+#include "symbolize/locate/packed.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

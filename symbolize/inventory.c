@@ -2,7 +2,7 @@
 
 #include "support/glob.h"
 #include "support/sorted.h"
-#include "symbolize/demangle.h"
+#include "symbolize/elf/demangle.h"
 #include "symbolize/internal.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
  * Calls that fill a list add to it, and return false if memory ran out. */
 #pragma once
 
-#include "symbolize/elf_file.h"
+#include "symbolize/elf/elf_file.h"
 
 typedef VEC(struct extent) extent_list;
 typedef VEC(uint64_t) address_list;

@@ -1,9 +1,9 @@
 #include "symbolize/jit.h"
 
 #include "support/files.h"
+#include "support/spans.h"
 #include "support/text.h"
 #include "symbolize/internal.h"
-#include "symbolize/spans.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAP_FILE_MOST (256 << 20)
+#define MAP_FILE_MAX (256 << 20)
 
 int jit_map_open(const struct symbolizer *symbolizer, int32_t pid, char path[PATH_MAX])
 {
@@ -32,7 +32,7 @@ int jit_map_open(const struct symbolizer *symbolizer, int32_t pid, char path[PAT
 	if (fd < 0)
 		return -1;
 	/* Anyone can write to /tmp, and a second name can be a link to a private file. */
-	if (fstat(fd, &status) == 0 && status.st_nlink == 1 && status.st_size <= MAP_FILE_MOST &&
+	if (fstat(fd, &status) == 0 && status.st_nlink == 1 && status.st_size <= MAP_FILE_MAX &&
 	    (geteuid() == 0 || status.st_uid == 0 || status.st_uid == geteuid()))
 		return fd;
 	close(fd);

@@ -1,8 +1,8 @@
 #include "symbolize/needed.h"
 
-#include "symbolize/build_id.h"
+#include "symbolize/dwarf/units.h"
+#include "symbolize/elf/build_id.h"
 #include "symbolize/jit.h"
-#include "symbolize/units.h"
 
 #include <string.h>
 #include <unistd.h>

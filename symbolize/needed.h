@@ -1,7 +1,7 @@
 /* The files that an archive must hold, for names and lines to come out the same elsewhere. */
 #pragma once
 
-#include "symbolize/elf_file.h"
+#include "symbolize/elf/elf_file.h"
 
 struct file_sink {
 	/* @name is as symbolizer_add_file() takes it, and may come more than once. Returns 0 or -1.

@@ -1,7 +1,7 @@
 /* Files, lines and inlined functions. */
 #include "support/text.h"
-#include "symbolize/demangle.h"
-#include "symbolize/units.h"
+#include "symbolize/dwarf/units.h"
+#include "symbolize/elf/demangle.h"
 
 #include <dwarf.h>
 #include <libiberty/hashtab.h>

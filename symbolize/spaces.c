@@ -12,7 +12,7 @@
 #include <sys/param.h>
 
 /* Each fork copies its parent's pieces, so a small file could otherwise take any memory. */
-#define PIECES_MOST (1 << 22)
+#define PIECES_MAX (1 << 22)
 
 /* The part of a mapping that no later one hides. */
 struct piece {
@@ -33,8 +33,8 @@ struct history {
 };
 
 /* A process's memory from one exec to the next. */
-struct image {
-	struct image *next;
+struct process_image {
+	struct process_image *next;
 	struct spaces *spaces;
 	int32_t pid;
 	void *pieces; /* a tsearch() tree */
@@ -46,7 +46,7 @@ struct image {
 struct space {
 	uint64_t from;
 	uint32_t id;
-	struct image *image;
+	struct process_image *image;
 	const struct history *history;
 };
 
@@ -58,7 +58,7 @@ struct process {
 struct spaces {
 	struct arena arena;
 	struct map processes;
-	struct image *images;
+	struct process_image *images;
 	struct symbolizer *symbolizer; /* of the modules */
 	uint32_t last_id;
 	size_t piece_count;
@@ -82,7 +82,7 @@ void spaces_free(struct spaces *spaces)
 
 	if (!spaces)
 		return;
-	for (struct image *image = spaces->images; image; image = image->next) {
+	for (struct process_image *image = spaces->images; image; image = image->next) {
 		tdestroy(image->pieces, free);
 		vec_free(&image->hidden);
 		map_free(&image->last_of_module);
@@ -102,7 +102,7 @@ static int compare_pieces(const void *left, const void *right)
 	return (a->start >= b->end) - (a->end <= b->start);
 }
 
-static struct piece *any_piece_in(const struct image *image, uint64_t start, uint64_t end)
+static struct piece *any_piece_in(const struct process_image *image, uint64_t start, uint64_t end)
 {
 	struct piece **node =
 		tfind(&(struct mapping){ start, end }, &image->pieces, compare_pieces);
@@ -110,7 +110,7 @@ static struct piece *any_piece_in(const struct image *image, uint64_t start, uin
 	return node ? *node : NULL;
 }
 
-static struct piece *first_piece_in(const struct image *image, uint64_t start, uint64_t end)
+static struct piece *first_piece_in(const struct process_image *image, uint64_t start, uint64_t end)
 {
 	struct piece *first = NULL, *piece;
 
@@ -134,13 +134,13 @@ static bool agree(const struct mapping *a, const struct mapping *b)
 }
 
 /* Its addresses must be free. Nothing is added for an empty mapping. */
-static bool add_piece(struct image *image, struct mapping mapping, uint32_t since)
+static bool add_piece(struct process_image *image, struct mapping mapping, uint32_t since)
 {
 	struct piece *piece;
 
 	if (mapping.start >= mapping.end)
 		return true;
-	piece = image->spaces->piece_count < PIECES_MOST ? malloc(sizeof(*piece)) : NULL;
+	piece = image->spaces->piece_count < PIECES_MAX ? malloc(sizeof(*piece)) : NULL;
 	if (!piece)
 		return false;
 	*piece = (struct piece){ mapping, since };
@@ -153,7 +153,7 @@ static bool add_piece(struct image *image, struct mapping mapping, uint32_t sinc
 }
 
 /* Removes what @piece has of the addresses of @over. */
-static bool cut_piece(struct image *image, struct piece *piece, const struct mapping *over)
+static bool cut_piece(struct process_image *image, struct piece *piece, const struct mapping *over)
 {
 	struct piece old = *piece;
 
@@ -164,14 +164,14 @@ static bool cut_piece(struct image *image, struct piece *piece, const struct map
 	       add_piece(image, part_of(&old.mapping, over->end, UINT64_MAX), old.since);
 }
 
-static bool hide(struct image *image, struct mapping mapping, uint32_t until)
+static bool hide(struct process_image *image, struct mapping mapping, uint32_t until)
 {
 	return mapping.start >= mapping.end ||
 	       vec_push(&image->hidden, (struct hidden_piece){ until, mapping });
 }
 
 /* Puts @mapping over the pieces at its addresses, as of the view @id. */
-static bool overlay(struct image *image, const struct mapping *mapping, uint32_t id)
+static bool overlay(struct process_image *image, const struct mapping *mapping, uint32_t id)
 {
 	uint64_t done = mapping->start;
 	struct piece *piece;
@@ -191,7 +191,7 @@ static bool overlay(struct image *image, const struct mapping *mapping, uint32_t
 }
 
 /* Fills the free addresses of @mapping, and makes those that held something else unknown. */
-static bool overlay_timeless(struct image *image, const struct mapping *mapping)
+static bool overlay_timeless(struct process_image *image, const struct mapping *mapping)
 {
 	uint64_t done = mapping->start;
 	struct piece *piece;
@@ -210,7 +210,7 @@ static bool overlay_timeless(struct image *image, const struct mapping *mapping)
 	return add_piece(image, part_of(mapping, done, UINT64_MAX), 0);
 }
 
-static bool contradicts(const struct image *image, const struct mapping *mapping)
+static bool contradicts(const struct process_image *image, const struct mapping *mapping)
 {
 	const struct mapping *last = map_get(&image->last_of_module, mapping->module->id);
 	const struct piece *piece;
@@ -226,11 +226,11 @@ static bool contradicts(const struct image *image, const struct mapping *mapping
 
 static bool start_image(struct spaces *spaces, int32_t pid, uint64_t time, struct space *space)
 {
-	struct image *image = arena_alloc(&spaces->arena, sizeof(*image));
+	struct process_image *image = arena_alloc(&spaces->arena, sizeof(*image));
 
 	if (!image)
 		return false;
-	*image = (struct image){ spaces->images, spaces, pid };
+	*image = (struct process_image){ spaces->images, spaces, pid };
 	spaces->images = image;
 	*space = (struct space){ time, ++spaces->last_id, image };
 	return true;
@@ -299,7 +299,7 @@ bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct 
 	struct process *process = find_process(spaces, pid);
 	struct mapping made = *mapping;
 	struct space *space;
-	struct image *image;
+	struct process_image *image;
 
 	if (made.start >= made.end)
 		return true;
@@ -391,7 +391,7 @@ struct space_view spaces_view(const struct spaces *spaces, int32_t pid, uint64_t
 
 const struct mapping *space_find(const struct space_view *view, uint64_t address)
 {
-	const struct image *image = view->space ? view->space->image : NULL;
+	const struct process_image *image = view->space ? view->space->image : NULL;
 	const struct piece *piece =
 		image && address < UINT64_MAX ? any_piece_in(image, address, address + 1) : NULL;
 
@@ -441,7 +441,7 @@ const struct module *space_executable(const struct space_view *view)
 
 const char *space_jit_name(const struct space_view *view, uint64_t address)
 {
-	const struct image *image = view->space ? view->space->image : NULL;
+	const struct process_image *image = view->space ? view->space->image : NULL;
 
 	if (!image || !image->spaces->symbolizer)
 		return NULL;

@@ -1,11 +1,11 @@
 /* The lists of modules and functions. */
 #include "support/glob.h"
-#include "symbolize/build_id.h"
-#include "symbolize/demangle.h"
+#include "symbolize/elf/build_id.h"
+#include "symbolize/elf/demangle.h"
+#include "symbolize/elf/flags.h"
 #include "symbolize/internal.h"
 #include "symbolize/jit.h"
 #include "symbolize/needed.h"
-#include "symbolize/traits.h"
 
 #include <inttypes.h>
 #include <libiberty/hashtab.h>

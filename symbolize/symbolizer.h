@@ -5,11 +5,11 @@
 
 #include <pttrace/pttrace.h>
 
-#define BUILD_ID_MOST 20
+#define BUILD_ID_MAX 20
 
 struct build_id {
 	uint8_t size; /* 0 where none is known */
-	uint8_t bytes[BUILD_ID_MOST];
+	uint8_t bytes[BUILD_ID_MAX];
 };
 
 enum module_flag {

@@ -6,7 +6,7 @@
 
 /* Gaps, markers and the like wait with the frames around them. Past this many, the outermost
  * frames are shown whatever their length, so that memory follows depth alone. */
-#define OTHERS_HELD_MOST 4096
+#define OTHERS_HELD_MAX 4096
 
 struct duration {
 	struct stage stage;
@@ -48,7 +48,7 @@ static bool release_others(struct duration_thread *thread, event_list *out)
 {
 	const event_list *held = &thread->held;
 	size_t count = 0, left = thread->others;
-	size_t most = left > OTHERS_HELD_MOST ? OTHERS_HELD_MOST / 2 : left;
+	size_t most = left > OTHERS_HELD_MAX ? OTHERS_HELD_MAX / 2 : left;
 
 	for (; count < held->count; count++) {
 		if (held->items[count].kind != PTTRACE_ENTER)

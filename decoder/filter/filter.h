@@ -1,7 +1,7 @@
 /* The one stage between the stack builder and the views: scope, inlined frames and filters. */
 #pragma once
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 
 struct filter;
 

@@ -1,9 +1,9 @@
 /* --inline. A trace shows an inlined function only through the calls made from it, so its frame
  * runs from the first of a row of such calls to the end of the last. */
 #include "decoder/filter/scope.h"
-#include "decoder/place.h"
+#include "decoder/model/place.h"
 
-#define CHAIN_MOST 64
+#define CHAIN_MAX 64
 
 /* One inlined copy of a function; the line tells two copies in one caller apart. */
 struct instance {
@@ -36,8 +36,8 @@ struct inliner_thread {
 
 static struct chain *read_chain(struct inliner *inliner, const place_t *site)
 {
-	struct source_frame frames[CHAIN_MOST];
-	size_t found = module_source(site->function->module, site->address - 1, frames, CHAIN_MOST);
+	struct source_frame frames[CHAIN_MAX];
+	size_t found = module_source(site->function->module, site->address - 1, frames, CHAIN_MAX);
 	size_t count = found ? found - 1 : 0;
 	struct chain *chain =
 		arena_alloc(&inliner->arena, sizeof(*chain) + count * sizeof(struct instance));

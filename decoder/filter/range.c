@@ -1,6 +1,6 @@
 /* -r. What lies in the range reads like a trace that began and ended there. */
 #include "decoder/filter/stage.h"
-#include "decoder/source.h"
+#include "decoder/model/source.h"
 
 #include <inttypes.h>
 #include <string.h>

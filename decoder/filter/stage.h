@@ -2,7 +2,7 @@
  * depths from 0. A stage that no option asks for is not in the chain. */
 #pragma once
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 #include "support/error.h"
 
 typedef VEC(struct pttrace_event) event_list;

@@ -1,12 +1,12 @@
 #include "decoder/input/raw.h"
 
-#include "decoder/input/cpu.h"
-#include "decoder/input/maps.h"
-#include "decoder/input/psb.h"
 #include "decoder/input/spool.h"
-#include "decoder/limits.h"
+#include "decoder/model/cpu.h"
+#include "decoder/model/limits.h"
+#include "decoder/model/psb.h"
 #include "support/error.h"
-#include "symbolize/elf_file.h"
+#include "support/maps.h"
+#include "symbolize/elf/elf_file.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -198,9 +198,9 @@ static int add_maps(struct recording *recording, const char *path, struct pttrac
 	file.fd = open_seekable(path, &file.file_size, error);
 	if (file.fd < 0)
 		return -1;
-	if (file.file_size > MOST_MAPS_BYTES)
+	if (file.file_size > MAPS_BYTES_MAX)
 		result = error_set(error, PTTRACE_ELIMIT, "--maps %s is past the limit of %d MiB",
-				   path, MOST_MAPS_BYTES >> 20);
+				   path, MAPS_BYTES_MAX >> 20);
 	else if ((text = calloc(file.file_size + 1, 1)))
 		result = recording_read(&file, 0, text, file.file_size, error);
 	else

@@ -1,7 +1,7 @@
 /* A raw AUX dump: nothing but packets, with options that say where the code was. */
 #pragma once
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 
 bool raw_has_code_options(const struct pttrace_options *options);
 

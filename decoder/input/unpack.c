@@ -1,9 +1,9 @@
 #include "decoder/input/unpack.h"
 
 #include "decoder/input/spool.h"
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "support/text.h"
-#include "symbolize/packed.h"
+#include "symbolize/locate/packed.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -59,10 +59,10 @@ static int take_member(struct unpacking *unpacking, struct archive_entry *entry)
 	uint64_t before = unpacking->total;
 	int fd;
 
-	if (++unpacking->members > MOST_ARCHIVE_MEMBERS)
+	if (++unpacking->members > ARCHIVE_MEMBERS_MAX)
 		return error_set(unpacking->error, PTTRACE_ELIMIT,
 				 "%s has more than the limit of %d members",
-				 unpacking->recording->path, MOST_ARCHIVE_MEMBERS);
+				 unpacking->recording->path, ARCHIVE_MEMBERS_MAX);
 	/* Even what is not wanted is read, as skipping it could take any time. */
 	fd = spool_member(unpacking);
 	if (fd < 0)

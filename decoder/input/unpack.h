@@ -1,7 +1,7 @@
 /* Archives, and recordings that were compressed whole. */
 #pragma once
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 
 /* If the recording's file is one of these, replaces it with the recording inside, and gives an
  * archive's other files to the symbolizer. Returns 0 or -1.

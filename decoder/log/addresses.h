@@ -1,7 +1,7 @@
 /* Turns the run-time addresses of event logs into places, and remembers the latest ones. */
 #pragma once
 
-#include "decoder/place.h"
+#include "decoder/model/place.h"
 #include "symbolize/spaces.h"
 
 #define ADDRESS_CACHE_BITS 14

@@ -2,7 +2,7 @@
  * A log is a time-ordered sequence of branches, cut into chunks. Only names outlast a chunk. */
 #pragma once
 
-#include "decoder/branch.h"
+#include "decoder/model/branch.h"
 
 #include <assert.h>
 
@@ -18,7 +18,7 @@ enum log_flag {
 
 /* A place is 0 for none, a run-time address, or this (never an address) plus a name's number. */
 #define LOG_FIRST_NAME (UINT64_C(1) << 62)
-#define LOG_NAMES_MOST UINT32_MAX
+#define LOG_NAMES_MAX UINT32_MAX
 
 /* A record starts with a tag: its code and, for a branch, which fields follow the time. */
 enum log_tag {
@@ -72,8 +72,8 @@ static_assert(PTTRACE_MARKER_TEXT == 0 && PTTRACE_MARKER_BEGIN == 1 && PTTRACE_M
 		      PTTRACE_MARKER_COUNTER == 3 && PTTRACE_MARKER_ASYNC_BEGIN == 4 &&
 		      PTTRACE_MARKER_ASYNC_END == 5,
 	      "recordings hold these kinds of marker");
-static_assert(GAP_LOST == 0 && GAP_NO_CODE == 1 && GAP_ASIDE == 2,
+static_assert(GAP_LOST == 0 && GAP_NO_CODE == 1 && GAP_EVENTS_LOST == 2,
 	      "recordings hold these kinds of gap");
 static_assert(STOP_INTERRUPT == 0 && STOP_SYSCALL == 1 && STOP_FAR == 2 && STOP_FILTERED == 3,
 	      "recordings hold these kinds of stop");
-static_assert(OPEN_PLAIN == 0 && OPEN_KERNEL == 1, "recordings hold these kinds of frame");
+static_assert(OPEN_USER == 0 && OPEN_KERNEL == 1, "recordings hold these kinds of frame");

@@ -2,15 +2,15 @@
 
 #include "decoder/log/addresses.h"
 #include "decoder/log/format.h"
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 #include "support/cursor.h"
 #include "support/error.h"
 #include "support/inline.h"
-#include "symbolize/x86.h"
+#include "symbolize/x86/x86.h"
 
 #include <inttypes.h>
 
-#define BATCH_MOST 512
+#define BATCH_MAX 512
 
 /* What the logs of one recording share. */
 struct log_set {
@@ -30,8 +30,8 @@ struct position {
 
 /* Memory that a log needs only while it is being read. */
 struct buffers {
-	struct branch branches[BATCH_MOST];
-	uint64_t stack_pointers[BATCH_MOST];
+	struct branch branches[BATCH_MAX];
+	uint64_t stack_pointers[BATCH_MAX];
 	uint8_t chunk[];
 };
 
@@ -170,7 +170,7 @@ static inline const place_t *resolve(struct log *log, struct position *at, uint6
 
 	if (name < log->names.count)
 		return log->names.items[name];
-	at->cursor.failed |= name <= LOG_NAMES_MOST;
+	at->cursor.failed |= name <= LOG_NAMES_MAX;
 	if (at->time >= log->view.until)
 		log->view = spaces_view(log->set->recording->spaces, log->pid, at->time);
 	return address_place(&log->set->addresses, &log->view, place, branch_size);
@@ -197,7 +197,7 @@ static inline bool is_sound(enum branch_kind kind, uint8_t detail, uint8_t tag)
 {
 	static const uint8_t details_most[LOG_CODE_MASK + 1] = {
 		[BRANCH_STOP] = STOP_FILTERED,
-		[BRANCH_GAP] = GAP_ASIDE,
+		[BRANCH_GAP] = GAP_EVENTS_LOST,
 		[BRANCH_OPEN] = OPEN_KERNEL,
 		[BRANCH_MARKER] = PTTRACE_MARKER_ASYNC_END,
 	};
@@ -263,7 +263,7 @@ static void read_batch(struct log *log, struct branch_batch *batch)
 	size_t count = 0;
 	uint8_t tags = 0;
 
-	while (count < BATCH_MOST && at.cursor.at != at.cursor.end && !at.cursor.failed) {
+	while (count < BATCH_MAX && at.cursor.at != at.cursor.end && !at.cursor.failed) {
 		uint8_t tag = *at.cursor.at;
 
 		if (tag == LOG_THREAD && count)

@@ -1,7 +1,7 @@
 /* Reads the event logs of a recording. */
 #pragma once
 
-#include "decoder/source.h"
+#include "decoder/model/source.h"
 
 /* Adds a source for each log. They share a cache, so one thread at a time may use them.
  * Returns 0 or -1. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* A thread, an extra and a branch record, with every number at its longest. */
-#define BRANCH_BYTES_MOST 64
+#define BRANCH_BYTES_MAX 64
 
 #define CODE_OF_KIND(kind, code) [kind] = (code),
 static const uint8_t codes[LOG_CODE_MASK + 1] = { LOG_BRANCH_CODES(CODE_OF_KIND) };
@@ -86,9 +86,9 @@ uint64_t log_name(struct log_writer *writer, const char *name, const char *modul
 	size_t sizes[3], total = 0;
 
 	for (int i = 0; i < 3; i++)
-		total += sizes[i] = strnlen(texts[i], LOG_TEXT_MOST);
+		total += sizes[i] = strnlen(texts[i], LOG_TEXT_MAX);
 
-	uint8_t *at = reserve(writer, total + BRANCH_BYTES_MOST);
+	uint8_t *at = reserve(writer, total + BRANCH_BYTES_MAX);
 
 	*at++ = LOG_NAME;
 	at = put_number(at, line);
@@ -127,7 +127,7 @@ static uint8_t *put_preamble(struct log_writer *writer, uint8_t *at,
 
 void log_branch(struct log_writer *writer, const struct log_branch *branch)
 {
-	uint8_t *start = put_preamble(writer, reserve(writer, BRANCH_BYTES_MOST), branch);
+	uint8_t *start = put_preamble(writer, reserve(writer, BRANCH_BYTES_MAX), branch);
 	uint8_t tag = codes[branch->kind & LOG_CODE_MASK];
 	uint64_t elapsed = branch->time > writer->time ? branch->time - writer->time : 0;
 	uint8_t *at = put_number(start + 1, elapsed);

@@ -6,13 +6,13 @@
 #include "decoder/perfdata/note.h"
 
 /* Each text of a name is cut to this many bytes. */
-#define LOG_TEXT_MOST 16000
+#define LOG_TEXT_MAX 16000
 
 /* The chunk being filled. Its first @size bytes are a whole chunk at every moment, so a page in
  * shared memory can be saved after its writer was killed. */
 struct log_page {
 	_Atomic uint32_t size;
-	uint8_t bytes[NOTE_PAYLOAD_MOST];
+	uint8_t bytes[NOTE_PAYLOAD_MAX];
 };
 
 /* A struct branch whose places are 0, run-time addresses, or results of log_name(). */

@@ -7,7 +7,7 @@
 
 /* Holds a whole PSB+ at any period that perf or pttrace choose by default. */
 #define START_SIZE ((size_t)256 << 10)
-#define RING_LEAST 4096
+#define RING_MIN 4096
 #define TSC_TOP_BITS (UINT64_MAX << 56)
 
 struct start {
@@ -37,7 +37,7 @@ static bool is_whole_ring(const struct aux_stream *stream)
 {
 	uint64_t size = stream->extents.count ? roundup(stream->extents.items[0].size, 8) : 0;
 
-	return size >= RING_LEAST && powerof2(size);
+	return size >= RING_MIN && powerof2(size);
 }
 
 static int read_start(struct scan *scan, const struct aux_stream *stream, uint8_t *bytes,

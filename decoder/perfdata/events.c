@@ -1,5 +1,5 @@
 /* Event attributes, and the record trailers whose layout they give. */
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "decoder/perfdata/scan.h"
 
 #define TRAILER_BITS                                                                               \
@@ -12,11 +12,11 @@ int scan_event_type(struct scan *scan, struct cursor attr, struct cursor ids)
 	struct perf_event_attr known = { 0 };
 	size_t size = cursor_left(&attr);
 
-	if (scan->event_types.count == MOST_EVENT_TYPES ||
-	    scan->event_ids.count + cursor_left(&ids) / sizeof(uint64_t) > MOST_EVENT_IDS)
+	if (scan->event_types.count == EVENT_TYPES_MAX ||
+	    scan->event_ids.count + cursor_left(&ids) / sizeof(uint64_t) > EVENT_IDS_MAX)
 		return error_set(scan->error, PTTRACE_ELIMIT,
 				 "%s is past the limit of %d events with %d ids",
-				 scan->recording->path, MOST_EVENT_TYPES, MOST_EVENT_IDS);
+				 scan->recording->path, EVENT_TYPES_MAX, EVENT_IDS_MAX);
 	if (!type || !vec_push(&scan->event_types, type))
 		return error_nomem(scan->error);
 	memcpy(&known, attr.at, size < sizeof(known) ? size : sizeof(known));

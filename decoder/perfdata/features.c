@@ -1,5 +1,5 @@
 /* What a recording says of itself: perf's header features and pttrace's facts. */
-#include "decoder/input/cpu.h"
+#include "decoder/model/cpu.h"
 #include "decoder/perfdata/scan.h"
 
 static const char *const fact_keys[] = {
@@ -42,12 +42,12 @@ int scan_fact(struct scan *scan, const char *key, const char *value)
 /* Before perf stored the size, it filled shorter ids up with zeros. */
 static uint8_t unpadded_size(const uint8_t *bytes)
 {
-	static const uint8_t zeros[BUILD_ID_MOST], sizes[] = { 0, 8, 16 };
+	static const uint8_t zeros[BUILD_ID_MAX], sizes[] = { 0, 8, 16 };
 
 	for (size_t i = 0; i < COUNT_OF(sizes); i++)
-		if (memcmp(bytes + sizes[i], zeros, BUILD_ID_MOST - sizes[i]) == 0)
+		if (memcmp(bytes + sizes[i], zeros, BUILD_ID_MAX - sizes[i]) == 0)
 			return sizes[i];
-	return BUILD_ID_MOST;
+	return BUILD_ID_MAX;
 }
 
 int scan_build_id(struct scan *scan, uint16_t misc, struct cursor body)
@@ -58,14 +58,14 @@ int scan_build_id(struct scan *scan, uint16_t misc, struct cursor body)
 	uint8_t size;
 
 	cursor_take(&body, sizeof(uint32_t)); /* the pid of a virtual machine */
-	bytes = cursor_take(&body, BUILD_ID_MOST);
+	bytes = cursor_take(&body, BUILD_ID_MAX);
 	size = (uint8_t)cursor_u32(&body);
 	path = cursor_string(&body);
 	if (body.failed || !bytes ||
 	    (misc & PERF_RECORD_MISC_CPUMODE_MASK) > PERF_RECORD_MISC_HYPERVISOR)
 		return 0;
 	file.build_id.size =
-		misc & MISC_BUILD_ID_SIZE && size <= BUILD_ID_MOST ? size : unpadded_size(bytes);
+		misc & MISC_BUILD_ID_SIZE && size <= BUILD_ID_MAX ? size : unpadded_size(bytes);
 	memcpy(file.build_id.bytes, bytes, file.build_id.size);
 	file.path = arena_printf(&scan->arena, "%s", path);
 	return scan_allocated(scan, file.path && vec_push(&scan->build_ids, file));

@@ -1,5 +1,5 @@
 /* Intel PT's address filters, in the text that the kernel was given. */
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "decoder/perfdata/scan.h"
 
 #define SEPARATORS " ,\n"
@@ -27,10 +27,10 @@ int scan_filters(struct scan *scan, const char *text)
 	for (char *action = strtok_r(copy, SEPARATORS, &rest), *range;
 	     action && (range = strtok_r(NULL, SEPARATORS, &rest));
 	     action = strtok_r(NULL, SEPARATORS, &rest)) {
-		if (recording->filters.count == MOST_FILTERS)
+		if (recording->filters.count == FILTERS_MAX)
 			return error_set(scan->error, PTTRACE_ELIMIT,
 					 "%s has more than the limit of %d address filters",
-					 recording->path, MOST_FILTERS);
+					 recording->path, FILTERS_MAX);
 		if (!vec_push(&recording->filters, parse_filter(action, range)))
 			return error_nomem(scan->error);
 	}

@@ -9,7 +9,7 @@
 #define NOTE_VERSION 1
 
 /* The most payload that fits one record. */
-#define NOTE_PAYLOAD_MOST 65496
+#define NOTE_PAYLOAD_MAX 65496
 
 enum note_kind {
 	/* A key and a value, each ending in NUL. A later value replaces an earlier one. The keys

@@ -1,6 +1,6 @@
 /* Two snapshots of one ring can hold the same trace. The end of the older one, from its last
  * whole PSB+, is looked for in the newer one; the TSC packet there makes a match certain. */
-#include "decoder/input/psb.h"
+#include "decoder/model/psb.h"
 #include "decoder/perfdata/scan.h"
 
 #define CHUNK ((size_t)64 << 10)
@@ -9,7 +9,7 @@
 #define KEY_SIZE (PSB_SIZE + 24)
 
 /* Without TSC packets, a loop can repeat the key any number of times. */
-#define MOST_CANDIDATES 64
+#define CANDIDATES_MAX 64
 
 struct search {
 	struct scan *scan;
@@ -34,7 +34,7 @@ static const uint8_t *load(struct search *search, int which, uint64_t offset, si
 /* Zeros that were trace, not padding, are in the newer snapshot too. */
 static uint64_t unpadded_size(struct search *search, const struct aux_piece *piece)
 {
-	size_t count = piece->size < MOST_PADDING ? piece->size : MOST_PADDING;
+	size_t count = piece->size < PADDING_MAX ? piece->size : PADDING_MAX;
 	uint64_t before = piece->size - count;
 	const uint8_t *bytes = load(search, 0, piece->file_offset + before, count);
 
@@ -97,7 +97,7 @@ static uint64_t overlap(struct search *search, const struct aux_piece *last,
 	if (anchor < 0)
 		return 0;
 	memcpy(key, load(search, 0, last->file_offset + (uint64_t)anchor, KEY_SIZE), KEY_SIZE);
-	for (int tries = 0; tries < MOST_CANDIDATES; tries++) {
+	for (int tries = 0; tries < CANDIDATES_MAX; tries++) {
 		uint64_t lead = 0;
 
 		at = next_key(search, next, key, (uint64_t)at + 1);

@@ -1,6 +1,6 @@
 #include "decoder/perfdata/reader.h"
 
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "decoder/perfdata/scan.h"
 
 #include <inttypes.h>
@@ -39,7 +39,7 @@ static int load(struct scan *scan, struct file_section section, uint64_t *budget
 	if (section.size > *budget)
 		return error_set(scan->error, PTTRACE_ELIMIT,
 				 "%s: its header sections are past the limit of %d MiB",
-				 scan->recording->path, MOST_FEATURE_BYTES >> 20);
+				 scan->recording->path, FEATURE_BYTES_MAX >> 20);
 	*budget -= section.size;
 	bytes = arena_alloc(&scan->arena, section.size);
 	if (!bytes)
@@ -95,7 +95,7 @@ static int read_features(struct scan *scan, const struct file_header *header, ui
 
 static int read_file_form(struct scan *scan, const struct file_header *header)
 {
-	uint64_t file_size = scan->recording->file_size, budget = MOST_FEATURE_BYTES;
+	uint64_t file_size = scan->recording->file_size, budget = FEATURE_BYTES_MAX;
 	struct file_section data = header->data;
 
 	if (header->size < offsetof(struct file_header, features) || header->size > file_size ||

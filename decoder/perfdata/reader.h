@@ -1,7 +1,7 @@
 /* Reads perf.data, in its file and pipe forms. */
 #pragma once
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 
 bool perfdata_recognize(const void *start, size_t size);
 

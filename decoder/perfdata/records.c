@@ -1,5 +1,5 @@
 /* Walks the records of the data section, and steps over bulk data without reading it. */
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "decoder/perfdata/note.h"
 #include "decoder/perfdata/scan.h"
 
@@ -9,24 +9,24 @@
 #define HEADER_SIZE sizeof(struct perf_event_header)
 
 /* A window onto the file. It is small after a jump, and grows while records follow each other. */
-#define WINDOW_LEAST 512
-#define WINDOW_MOST (256 << 10)
+#define WINDOW_MIN 512
+#define WINDOW_MAX (256 << 10)
 
 struct window {
 	uint64_t offset;
 	size_t size;
-	uint8_t bytes[WINDOW_MOST];
+	uint8_t bytes[WINDOW_MAX];
 };
 
 /* The caller has checked that the file holds these bytes. */
 static const void *peek(struct scan *scan, struct window *window, uint64_t offset, size_t size)
 {
 	uint64_t end = window->offset + window->size, left = scan->recording->file_size - offset;
-	size_t ahead = offset <= end + WINDOW_LEAST ? 2 * window->size : 0;
+	size_t ahead = offset <= end + WINDOW_MIN ? 2 * window->size : 0;
 
 	if (offset + size > end) {
-		ahead = ahead < WINDOW_LEAST ? WINDOW_LEAST : ahead;
-		ahead = ahead > WINDOW_MOST ? WINDOW_MOST : ahead;
+		ahead = ahead < WINDOW_MIN ? WINDOW_MIN : ahead;
+		ahead = ahead > WINDOW_MAX ? WINDOW_MAX : ahead;
 		ahead = ahead < size ? size : ahead;
 		window->offset = offset;
 		window->size = ahead < left ? ahead : left;
@@ -108,12 +108,12 @@ static int scan_compressed(struct scan *scan, uint32_t type, struct cursor body,
 		return damaged_compression(scan, "one is longer than its record");
 	if (!scan->zstd)
 		scan->zstd = ZSTD_createDCtx();
-	if (!scan->zstd || !vec_reserve(&scan->inflated, WINDOW_MOST))
+	if (!scan->zstd || !vec_reserve(&scan->inflated, WINDOW_MAX))
 		return error_nomem(scan->error);
 	do {
 		size_t result;
 
-		out = (ZSTD_outBuffer){ scan->inflated.items, WINDOW_MOST, scan->inflated.count };
+		out = (ZSTD_outBuffer){ scan->inflated.items, WINDOW_MAX, scan->inflated.count };
 		result = ZSTD_decompressStream(scan->zstd, &out, &in);
 		if (ZSTD_isError(result))
 			return damaged_compression(scan, ZSTD_getErrorName(result));

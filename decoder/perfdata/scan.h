@@ -2,8 +2,8 @@
  * order; the recording is built from that afterwards. Functions that return int give 0 or -1. */
 #pragma once
 
+#include "decoder/model/tasks.h"
 #include "decoder/perfdata/format.h"
-#include "decoder/tasks.h"
 #include "support/cursor.h"
 #include "support/error.h"
 
@@ -28,7 +28,7 @@ struct mapped_file {
 	struct build_id build_id;
 };
 
-#define MOST_PADDING 7
+#define PADDING_MAX 7
 
 /* The payload of one AUXTRACE record, with the zeros that pad it to 8 bytes. */
 struct aux_piece {

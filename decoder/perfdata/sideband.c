@@ -1,5 +1,5 @@
 /* The kernel's records of threads and mappings. */
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "decoder/perfdata/scan.h"
 #include "support/sorted.h"
 
@@ -39,10 +39,10 @@ static int keep(struct scan *scan, const struct sideband *record, const struct c
 static void take_file_identity(struct build_id *id, uint16_t misc, struct cursor *body)
 {
 	uint8_t size = (uint8_t)cursor_u32(body);
-	const void *bytes = cursor_take(body, BUILD_ID_MOST);
+	const void *bytes = cursor_take(body, BUILD_ID_MAX);
 
 	cursor_take(body, sizeof(uint64_t)); /* protection and flags */
-	if (bytes && misc & PERF_RECORD_MISC_MMAP_BUILD_ID && size <= BUILD_ID_MOST) {
+	if (bytes && misc & PERF_RECORD_MISC_MMAP_BUILD_ID && size <= BUILD_ID_MAX) {
 		id->size = size;
 		memcpy(id->bytes, bytes, size);
 	}
@@ -95,11 +95,11 @@ static int scan_stop(struct scan *scan, const struct trailer *trailer, struct cu
 
 static int check_count(struct scan *scan)
 {
-	if (scan->sideband.count + scan->stops.count < MOST_SIDEBAND_RECORDS)
+	if (scan->sideband.count + scan->stops.count < SIDEBAND_RECORDS_MAX)
 		return 0;
 	return error_set(scan->error, PTTRACE_ELIMIT,
 			 "%s is past the limit of %d thread, switch and mapping records",
-			 scan->recording->path, MOST_SIDEBAND_RECORDS);
+			 scan->recording->path, SIDEBAND_RECORDS_MAX);
 }
 
 int scan_uneven(struct scan *scan, struct cursor payload)

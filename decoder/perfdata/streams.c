@@ -1,5 +1,5 @@
 /* Joins each buffer's pieces into one stream, and marks where trace was lost. */
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "decoder/perfdata/scan.h"
 #include "support/sorted.h"
 
@@ -89,7 +89,7 @@ static const char *loss_reason(const struct aux_stop *stop)
 static bool is_near_end(const struct aux_piece *piece, uint64_t offset)
 {
 	return offset > piece->offset && offset - piece->offset <= piece->size &&
-	       piece->size - (offset - piece->offset) <= MOST_PADDING;
+	       piece->size - (offset - piece->offset) <= PADDING_MAX;
 }
 
 /* Appends the piece, split at each loss. @is_exact says that it has no padding left. */
@@ -188,10 +188,10 @@ static int add_stream(struct scan *scan, const struct aux_piece *pieces, size_t 
 	struct aux_stream *stream;
 	int result;
 
-	if (recording->streams.count == MOST_STREAMS)
+	if (recording->streams.count == STREAMS_MAX)
 		return error_set(scan->error, PTTRACE_ELIMIT,
 				 "%s has more than the limit of %d trace buffers", recording->path,
-				 MOST_STREAMS);
+				 STREAMS_MAX);
 	if (!vec_push(&recording->streams, new_stream(recording, pieces)))
 		return error_nomem(scan->error);
 	stream = &recording->streams.items[recording->streams.count - 1];

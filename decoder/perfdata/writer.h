@@ -43,7 +43,7 @@ struct perf_mmap2 {
 			uint64_t inode, generation;
 		} file;
 		struct {
-			uint8_t size, reserved[3], bytes[BUILD_ID_MOST];
+			uint8_t size, reserved[3], bytes[BUILD_ID_MAX];
 		} id; /* with PERF_RECORD_MISC_MMAP_BUILD_ID */
 	};
 	uint32_t protection, flags;
@@ -120,7 +120,7 @@ uint64_t perf_writer_aux(struct perf_writer *writer, const struct perf_aux *aux)
 void perf_writer_lost_trace(struct perf_writer *writer, uint64_t position,
 			    const struct perf_trailer *who);
 
-/* @size is at most NOTE_PAYLOAD_MOST. */
+/* @size is at most NOTE_PAYLOAD_MAX. */
 void perf_writer_note(struct perf_writer *writer, enum note_kind kind, uint32_t id,
 		      const void *payload, size_t size);
 void perf_writer_fact(struct perf_writer *writer, const char *key, const char *format, ...)

@@ -144,7 +144,7 @@ void header_list_file(struct blob *build_ids, const char *path, const struct bui
 	struct {
 		struct perf_event_header header;
 		int32_t pid;
-		uint8_t bytes[BUILD_ID_MOST], size, reserved[3];
+		uint8_t bytes[BUILD_ID_MAX], size, reserved[3];
 	} entry = { .header = { 0, PERF_RECORD_MISC_USER | MISC_BUILD_ID_SIZE,
 				sizeof(entry) + padded },
 		    .pid = -1,

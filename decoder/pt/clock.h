@@ -3,7 +3,7 @@
  * same values as libipt's, which the tests compare. */
 #pragma once
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 
 #define CLOCK_RATE_SHIFT 8
 

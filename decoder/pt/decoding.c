@@ -102,7 +102,8 @@ bool decoding_find(struct decoding *decoding, const struct space_view *view, uin
 	return target->link && target->place;
 }
 
-uint64_t abroad_address(const struct abroad *abroad, const struct space_view *view)
+uint64_t cross_module_target(const struct cross_module_branch *abroad,
+			     const struct space_view *view)
 {
 	const struct mapping *mapping;
 	uint64_t offset;

@@ -1,8 +1,8 @@
 /* What all threads share while they decode one recording's PT trace. */
 #pragma once
 
+#include "decoder/model/recording.h"
 #include "decoder/pt/graph.h"
-#include "decoder/recording.h"
 
 #include <intel-pt.h>
 #include <pthread.h>
@@ -39,7 +39,8 @@ bool decoding_find(struct decoding *decoding, const struct space_view *view, uin
 		   enum x86_mode mode, struct target *target);
 
 /* The run-time address that a direct branch out of its module goes to; 0 where not known. */
-uint64_t abroad_address(const struct abroad *abroad, const struct space_view *view);
+uint64_t cross_module_target(const struct cross_module_branch *abroad,
+			     const struct space_view *view);
 
 /* A libipt packet decoder at the start of these bytes; NULL if memory ran out. */
 struct pt_packet_decoder *decoding_packets(const struct decoding *decoding, const uint8_t *begin,

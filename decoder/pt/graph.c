@@ -13,11 +13,11 @@ enum {
 
 /* More jumps in a row than this, with no other branch, are taken for an endless loop. */
 enum {
-	JUMP_CHAIN_MOST = 1024
+	JUMP_CHAIN_MAX = 1024
 };
 
 /* One module's code, read in one mode. */
-struct image {
+struct module_graph {
 	struct module *module;
 	enum x86_mode mode;
 	struct code code; /* the segment last read */
@@ -35,7 +35,7 @@ enum key_kind {
 /* What is needed to read the code after a node; kept apart, since the walk has no use for it. */
 struct unread {
 	struct node *node;
-	struct image *image;
+	struct module_graph *image;
 	const struct extent *extent; /* that holds the instruction */
 	uint64_t after;
 	int32_t displacement;
@@ -54,13 +54,13 @@ struct graph {
 	struct x86_decoder *x86;
 	struct arena arena;
 	struct slab hot, cold;
-	VEC(struct image *) images; /* by module id and mode */
+	VEC(struct module_graph *) images; /* by module id and mode */
 };
 
 /* A position while reading code, and the instruction that led to it. */
 struct reader {
 	struct graph *graph;
-	struct image *image;
+	struct module_graph *image;
 	const struct extent *extent;
 	uint64_t address;
 	uint64_t after; /* the end of that instruction */
@@ -173,7 +173,7 @@ static link_t stuck(const struct reader *reader, uint64_t address, const char *p
 	return node->to ? keep(reader, key, node, LINK_STUCK) : 0;
 }
 
-static bool has_code(struct image *image, uint64_t address)
+static bool has_code(struct module_graph *image, uint64_t address)
 {
 	struct code code;
 
@@ -190,10 +190,10 @@ static link_t transfer(const struct reader *reader, uint64_t key, uint64_t targe
 {
 	struct module *module = reader->image->module;
 	bool at_home = has_code(reader->image, target);
-	struct node *node =
-		node_after(reader, at_home ? sizeof(struct node) : sizeof(struct abroad),
-			   (int64_t)(target - reader->after));
-	struct abroad *abroad = (struct abroad *)node;
+	struct node *node = node_after(
+		reader, at_home ? sizeof(struct node) : sizeof(struct cross_module_branch),
+		(int64_t)(target - reader->after));
+	struct cross_module_branch *abroad = (struct cross_module_branch *)node;
 
 	if (!node)
 		return 0;
@@ -205,7 +205,7 @@ static link_t transfer(const struct reader *reader, uint64_t key, uint64_t targe
 	abroad->address = reader->after - reader->size;
 	abroad->target = target;
 	abroad->is_call = is_call;
-	return keep(reader, key, node, LINK_ABROAD);
+	return keep(reader, key, node, LINK_CROSS_MODULE);
 }
 
 static enum link_kind indirect_kind(const struct reader *reader, const struct x86_instruction *insn)
@@ -286,11 +286,11 @@ static link_t leave_function(const struct reader *reader)
  */
 static link_t read_on(struct reader *reader)
 {
-	struct image *image = reader->image;
+	struct module_graph *image = reader->image;
 	uint64_t loop_start = UINT64_MAX;
 	struct x86_instruction insn;
 
-	for (unsigned jumps = 0; jumps < JUMP_CHAIN_MOST;) {
+	for (unsigned jumps = 0; jumps < JUMP_CHAIN_MAX;) {
 		const struct extent *left = reader->extent;
 		uint64_t address = reader->address;
 
@@ -311,9 +311,10 @@ static link_t read_on(struct reader *reader)
 		if (insn.flow == X86_JUMP) {
 			reader->address += insn.displacement;
 			/* By the second half the loop has been entered, from wherever. */
-			if (++jumps > JUMP_CHAIN_MOST / 2 && reader->address < loop_start)
+			if (++jumps > JUMP_CHAIN_MAX / 2 && reader->address < loop_start)
 				loop_start = reader->address;
-		} else if (insn.flow != X86_PLAIN && (insn.flow != X86_CALL || insn.displacement)) {
+		} else if (insn.flow != X86_NO_BRANCH &&
+			   (insn.flow != X86_CALL || insn.displacement)) {
 			/* A call to the next instruction only reads its own address. */
 			return branch_node(reader, &insn);
 		}
@@ -321,16 +322,16 @@ static link_t read_on(struct reader *reader)
 	return stuck(reader, loop_start, "trace goes on past an endless loop");
 }
 
-static struct image *image_of(struct graph *graph, struct module *module, enum x86_mode mode)
+static struct module_graph *image_of(struct graph *graph, struct module *module, enum x86_mode mode)
 {
 	size_t index = (size_t)module->id * X86_MODE_COUNT + mode;
-	struct image **image;
+	struct module_graph **image;
 
 	if (!vec_extend(&graph->images, index + 1))
 		return NULL;
 	image = &graph->images.items[index];
 	if (!*image && (*image = arena_alloc(&graph->arena, sizeof(**image))))
-		**image = (struct image){ .module = module, .mode = mode };
+		**image = (struct module_graph){ .module = module, .mode = mode };
 	return *image;
 }
 

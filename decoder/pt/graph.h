@@ -3,9 +3,9 @@
  * forgotten. Nodes belong to a module, not to a process, so mappings never invalidate them. */
 #pragma once
 
-#include "decoder/branch.h"
+#include "decoder/model/branch.h"
 #include "support/vec.h"
-#include "symbolize/x86.h"
+#include "symbolize/x86/x86.h"
 
 /* A pointer with the kind of what it points to in its low bits, so that the walk can decide what
  * to do before the node has been loaded. 0 says that memory ran out. */
@@ -22,10 +22,11 @@ enum link_kind {
 	LINK_JUMP_IMPORT,
 	LINK_SYSCALL,
 	LINK_FAR,
-	LINK_ABROAD,      /* a direct branch out of the module's code; see struct abroad */
-	LINK_STUCK,       /* no way on; @to is the reason */
-	LINK_NOWHERE,     /* no node: the walk has no position */
-	LINK_UNREAD = 14, /* and 15: graph_read() turns these into one of the above */
+	LINK_CROSS_MODULE, /* a direct branch out of the module's code; see struct
+			      cross_module_branch */
+	LINK_STUCK,        /* no way on; @to is the reason */
+	LINK_NOWHERE,      /* no node: the walk has no position */
+	LINK_UNREAD = 14,  /* and 15: graph_read() turns these into one of the above */
 	LINK_MASK = 15,
 };
 
@@ -39,7 +40,7 @@ struct node {
 	};
 };
 
-struct abroad {
+struct cross_module_branch {
 	struct node node;
 	struct module *module;
 	uint64_t address, target; /* of the branch, and of its target, counted in that module */

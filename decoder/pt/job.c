@@ -1,7 +1,7 @@
 /* Reads a job's bytes, finds its PSBs, and walks the segments between them. */
 #include "decoder/pt/job.h"
 
-#include "decoder/input/psb.h"
+#include "decoder/model/psb.h"
 #include "decoder/pt/walk.h"
 #include "support/error.h"
 
@@ -9,7 +9,7 @@
 
 /* Room for a whole PSB+ with the padding and timing packets that can come inside it. */
 enum {
-	HEADER_MOST = 512,
+	HEADER_MAX = 512,
 	READ_STEP = 20 << 10
 };
 
@@ -91,10 +91,10 @@ static int read_to_psb(struct job *job, struct worker *worker, size_t from, size
 		if (fill(job, worker, from + ahead < most ? from + ahead : most) ||
 		    find_psb(job, worker, from, found))
 			return -1;
-		if (*found + HEADER_MOST <= worker->bytes.count || has_all(job, worker))
+		if (*found + HEADER_MAX <= worker->bytes.count || has_all(job, worker))
 			return 0;
 		if (*found < worker->bytes.count)
-			most = *found + HEADER_MOST > most ? *found + HEADER_MOST : most;
+			most = *found + HEADER_MAX > most ? *found + HEADER_MAX : most;
 		else if (worker->bytes.count >= most)
 			return 0;
 	}
@@ -157,7 +157,7 @@ static int find_start(struct job *job, struct worker *worker, size_t *first)
 	worker->bytes.count = job->branches.count = job->runs.count = 0;
 	job->calls = job->returns = 0;
 	job->begins_on = job->ends_on = false;
-	if (read_to_psb(job, worker, 0, size + HEADER_MOST, first))
+	if (read_to_psb(job, worker, 0, size + HEADER_MAX, first))
 		return -1;
 	job->has_trace = *first < size;
 	return 0;
@@ -173,7 +173,7 @@ static int decode(struct job *job, struct worker *worker)
 		return -1;
 	if (!job->has_trace)
 		return 0;
-	if (read_to_psb(job, worker, size, size + SEGMENT_MOST, &last) ||
+	if (read_to_psb(job, worker, size, size + SEGMENT_MAX, &last) ||
 	    start_walk(&walk, job, worker))
 		return -1;
 	result = walk_segments(&walk, worker, first, last);

@@ -5,7 +5,7 @@
 #include "decoder/pt/decoding.h"
 
 /* More trace than this between two PSBs becomes a gap. */
-#define SEGMENT_MOST (16 << 20)
+#define SEGMENT_MAX (16 << 20)
 
 /* Branches of one thread. They end where the next run begins. */
 struct run {

@@ -1,5 +1,5 @@
 /* Reads packets with libipt, and hands each to the code that acts on it. */
-#include "decoder/input/psb.h"
+#include "decoder/model/psb.h"
 #include "decoder/pt/walk.h"
 
 #include <string.h>

@@ -4,8 +4,8 @@
 
 /* One reader cannot keep more threads busy, and each job ahead of it costs memory. */
 enum {
-	THREADS_MOST = 16,
-	WINDOW_MOST = 24,
+	THREADS_MAX = 16,
+	WINDOW_MAX = 24,
 	JOBS_PER_THREAD = 3
 };
 
@@ -13,7 +13,7 @@ struct pool {
 	struct decoding *decoding;
 	struct worker *own;
 	unsigned wanted, started; /* threads beside the reader */
-	pthread_t threads[THREADS_MOST];
+	pthread_t threads[THREADS_MAX];
 	unsigned ahead;    /* submitted and not yet finished */
 	struct job *spare; /* idle jobs */
 
@@ -30,7 +30,7 @@ struct pool *pool_new(struct decoding *decoding, unsigned threads)
 	if (!pool)
 		return NULL;
 	pool->decoding = decoding;
-	pool->wanted = (threads < THREADS_MOST ? threads : THREADS_MOST) - 1;
+	pool->wanted = (threads < THREADS_MAX ? threads : THREADS_MAX) - 1;
 	pthread_mutex_init(&pool->lock, NULL);
 	pthread_cond_init(&pool->queued, NULL);
 	pthread_cond_init(&pool->done, NULL);
@@ -131,12 +131,12 @@ unsigned pool_window(const struct pool *pool)
 {
 	unsigned window = pool->wanted ? (pool->wanted + 1) * JOBS_PER_THREAD : 0;
 
-	return window < WINDOW_MOST ? window : WINDOW_MOST;
+	return window < WINDOW_MAX ? window : WINDOW_MAX;
 }
 
 bool pool_has_room(const struct pool *pool)
 {
-	return pool->wanted && pool->ahead < WINDOW_MOST;
+	return pool->wanted && pool->ahead < WINDOW_MAX;
 }
 
 void pool_submit(struct pool *pool, struct job *job)

@@ -193,8 +193,8 @@ static void take_branch(struct walk *walk, link_t link, const place_t *to, unsig
 	enum link_kind kind = link_kind(link);
 	bool traced = detail != STOP_FILTERED;
 
-	if (kind == LINK_ABROAD)
-		kind = ((const struct abroad *)node)->is_call ? LINK_CALL : LINK_JUMP;
+	if (kind == LINK_CROSS_MODULE)
+		kind = ((const struct cross_module_branch *)node)->is_call ? LINK_CALL : LINK_JUMP;
 	switch (kind) {
 	case LINK_RETURN:
 		emit(walk, BRANCH_RETURN, NULL, to, detail);
@@ -226,7 +226,8 @@ static bool needs_trace(link_t link)
 {
 	enum link_kind kind = link_kind(link);
 
-	return kind != LINK_CALL && kind != LINK_JUMP && kind != LINK_ABROAD && kind < LINK_UNREAD;
+	return kind != LINK_CALL && kind != LINK_JUMP && kind != LINK_CROSS_MODULE &&
+	       kind < LINK_UNREAD;
 }
 
 static void step_direct(struct walk *walk)
@@ -240,10 +241,11 @@ static void step_direct(struct walk *walk)
 		walk->link = graph_read(walk->decoding->graph, walk->link);
 		if (!walk->link)
 			fail(walk);
-	} else if (link_kind(walk->link) == LINK_ABROAD) {
+	} else if (link_kind(walk->link) == LINK_CROSS_MODULE) {
 		link_t link = walk->link;
 
-		target = find(walk, abroad_address((const struct abroad *)node, &walk->view));
+		target = find(walk, cross_module_target((const struct cross_module_branch *)node,
+							&walk->view));
 		take_branch(walk, link, target.place, 0);
 		settle(walk, &target);
 	} else {
@@ -410,15 +412,16 @@ static bool leaves_range(struct walk *walk, uint64_t ip, const place_t *goal)
 
 	if (link_kind(link) >= LINK_UNREAD)
 		return false;
-	if (ip != NO_IP && link_kind(link) == LINK_ABROAD)
-		return abroad_address((const struct abroad *)node, &walk->view) == ip;
+	if (ip != NO_IP && link_kind(link) == LINK_CROSS_MODULE)
+		return cross_module_target((const struct cross_module_branch *)node, &walk->view) ==
+		       ip;
 	if (ip != NO_IP)
 		return node->to == goal;
 	/* Erratum SKL014: such a branch may lack its address. Only a far transfer may do that too.
 	 */
 	if (!walk->decoding->recording->pt.filtered || !walk->decoding->config.errata.skl014)
 		return false;
-	return link_kind(link) == LINK_ABROAD ||
+	return link_kind(link) == LINK_CROSS_MODULE ||
 	       !module_offset(node->to->function->module, node->to->address, &offset) ||
 	       !recording_traces(walk->decoding->recording, node->to->function->module, offset);
 }

@@ -10,18 +10,18 @@
 
 /* A job's branches should fit the cache, and every stream holds one job at a time. */
 enum {
-	JOB_SIZE_MOST = 32 << 10,
-	JOB_SIZE_LEAST = 4 << 10,
+	JOB_SIZE_MAX = 32 << 10,
+	JOB_SIZE_MIN = 4 << 10,
 	ALL_JOBS_SIZE = 1 << 20
 };
 
 enum {
-	AHEAD_MOST = 32
+	AHEAD_MAX = 32
 };
 
 /* Skipped trace can hide callers, so a little is decoded rather than skipped. */
 enum {
-	SKIP_LEAST = 8 << 20
+	SKIP_MIN = 8 << 20
 };
 
 struct pt_reader {
@@ -39,7 +39,7 @@ struct pt_source {
 
 	uint64_t planned; /* where the next job to start begins */
 	bool is_busy;
-	struct job *ahead[AHEAD_MOST]; /* a ring */
+	struct job *ahead[AHEAD_MAX]; /* a ring */
 	size_t first_ahead, ahead_count;
 
 	struct job *job;
@@ -70,9 +70,9 @@ struct pt_reader *pt_reader_new(const struct recording *recording, struct places
 	if (!reader)
 		return NULL;
 	for (size_t i = 0; i < recording->streams.count; i++)
-		large += recording->streams.items[i].size > JOB_SIZE_LEAST;
-	reader->job_size = JOB_SIZE_MOST;
-	while (reader->job_size > JOB_SIZE_LEAST && reader->job_size * large > ALL_JOBS_SIZE)
+		large += recording->streams.items[i].size > JOB_SIZE_MIN;
+	reader->job_size = JOB_SIZE_MAX;
+	while (reader->job_size > JOB_SIZE_MIN && reader->job_size * large > ALL_JOBS_SIZE)
 		reader->job_size /= 2;
 	reader->decoding = decoding_new(recording, places);
 	if (reader->decoding)
@@ -151,10 +151,10 @@ static void plan_ahead(struct pt_source *source)
 
 		if (!job)
 			return;
-		source->ahead[(source->first_ahead + source->ahead_count++) % AHEAD_MOST] = job;
+		source->ahead[(source->first_ahead + source->ahead_count++) % AHEAD_MAX] = job;
 		pool_submit(reader->pool, job);
 		/* Leave the other streams their share. */
-		if (source->ahead_count * reader->busy_sources >= AHEAD_MOST / 2)
+		if (source->ahead_count * reader->busy_sources >= AHEAD_MAX / 2)
 			return;
 	}
 }
@@ -164,7 +164,7 @@ static struct job *take_ahead(struct pt_source *source)
 	if (!source->ahead_count)
 		return NULL;
 	source->ahead_count--;
-	return source->ahead[source->first_ahead++ % AHEAD_MOST];
+	return source->ahead[source->first_ahead++ % AHEAD_MAX];
 }
 
 /* Makes a job's start continue the one before. */
@@ -328,7 +328,7 @@ static int seek(struct pt_source *source, uint64_t time, struct pttrace_error *e
 			return -1;
 		*(found && found < time ? &low : &high) = middle;
 	}
-	if (low * reader->job_size < SKIP_LEAST)
+	if (low * reader->job_size < SKIP_MIN)
 		return 0;
 	source->position = source->planned = low * reader->job_size;
 	source->next_break = vec_count_up_to(&source->stream->breaks, source->position);

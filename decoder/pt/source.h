@@ -1,7 +1,7 @@
 /* Intel PT trace as sources of branches, one for each stream. */
 #pragma once
 
-#include "decoder/source.h"
+#include "decoder/model/source.h"
 
 /* The graph and the threads, which last over any number of passes. */
 struct pt_reader;

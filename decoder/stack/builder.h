@@ -1,11 +1,11 @@
 /* The stack builder: turns each thread's branches into enter, leave, gap and marker events. */
 #pragma once
 
-#include "decoder/merge.h"
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
+#include "decoder/stack/merge.h"
 
 /* A deeper stack is cut off with a gap. */
-#define DEPTH_MOST (1 << 20)
+#define DEPTH_MAX (1 << 20)
 
 struct builder_totals {
 	uint64_t threads, gaps, gap_time, end_time;

@@ -6,7 +6,7 @@
 
 /* A call to a function that switches stacks stays this close to its caller's frame. */
 enum {
-	SWITCHER_FRAME_MOST = 512
+	SWITCHER_FRAME_MAX = 512
 };
 
 struct alias {
@@ -141,8 +141,7 @@ static void check_stack(struct thread *thread)
 {
 	const struct frame *top = top_of(thread);
 
-	if (top->flags & FRAME_SWITCHER && top->sp &&
-	    top->sp - thread->sp - 1 > SWITCHER_FRAME_MOST)
+	if (top->flags & FRAME_SWITCHER && top->sp && top->sp - thread->sp - 1 > SWITCHER_FRAME_MAX)
 		land(thread, NULL, false);
 	else
 		unwind_below(thread, thread->sp + 1);

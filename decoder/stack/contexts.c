@@ -4,8 +4,8 @@
 
 /* Abandoned coroutines would otherwise add up without end. */
 enum {
-	FRAMES_MOST = 1 << 20,
-	SHAPES_MOST = 1024
+	FRAMES_MAX = 1 << 20,
+	SHAPES_MAX = 1024
 };
 
 void contexts_free(struct contexts *contexts)
@@ -96,7 +96,7 @@ static bool add_copies(struct contexts **store, const struct context *like,
 		}
 		last = context;
 	}
-	if (contexts->frames + count > FRAMES_MOST)
+	if (contexts->frames + count > FRAMES_MAX)
 		return true;
 	context = malloc(sizeof(*context) + count * sizeof(*frames));
 	if (!context || (!last && !map_put(&contexts->by_key, key, context))) {
@@ -109,7 +109,7 @@ static bool add_copies(struct contexts **store, const struct context *like,
 	if (last)
 		last->next = context;
 	contexts->frames += count;
-	if (shapes >= SHAPES_MOST)
+	if (shapes >= SHAPES_MAX)
 		remove_context(contexts, contexts_find(contexts, key));
 	return true;
 }

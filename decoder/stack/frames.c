@@ -28,8 +28,7 @@ struct frame frame_at(struct thread *thread, const place_t *place)
 static void cut_off(struct thread *thread, struct frame *frame)
 {
 	struct branch gap = { .to = place_printf(thread->builder->places,
-						 "the stack is deeper than %d frames",
-						 DEPTH_MOST) };
+						 "the stack is deeper than %d frames", DEPTH_MAX) };
 
 	if (!gap.to) {
 		thread->builder->failed = true;
@@ -44,7 +43,7 @@ static void cut_off(struct thread *thread, struct frame *frame)
 
 void open_frame(struct thread *thread, struct frame frame)
 {
-	if (thread->frames.count > DEPTH_MOST)
+	if (thread->frames.count > DEPTH_MAX)
 		cut_off(thread, &frame);
 	if (top_of(thread)->flags & FRAME_HIDES && !(frame.flags & (FRAME_SIGNAL | FRAME_NAMED)))
 		frame.flags |= FRAME_HIDES | FRAME_SILENT;

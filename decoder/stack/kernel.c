@@ -6,7 +6,7 @@
 
 /* A transaction seldom outlives more callers than this. */
 enum {
-	TRANSACTION_FRAMES_MOST = 32
+	TRANSACTION_FRAMES_MAX = 32
 };
 
 void on_stop(struct thread *thread, const struct branch *branch)
@@ -41,10 +41,10 @@ static void resume_from_untraced(struct thread *thread, const place_t *to)
 static bool is_near(const place_t *stopped_at, const place_t *to)
 {
 	enum {
-		INSTRUCTION_MOST = 2
+		INSTRUCTION_MAX = 2
 	};
 
-	return to->address - stopped_at->address + INSTRUCTION_MOST <= 2 * INSTRUCTION_MOST;
+	return to->address - stopped_at->address + INSTRUCTION_MAX <= 2 * INSTRUCTION_MAX;
 }
 
 static bool goes_on(const place_t *stopped_at, const place_t *to)
@@ -123,7 +123,7 @@ void on_resume(struct thread *thread, const place_t *to)
 void on_transaction(struct thread *thread)
 {
 	size_t count = thread->frames.count;
-	size_t kept = count < TRANSACTION_FRAMES_MOST ? count : TRANSACTION_FRAMES_MOST;
+	size_t kept = count < TRANSACTION_FRAMES_MAX ? count : TRANSACTION_FRAMES_MAX;
 
 	if (!vec_reserve(&thread->transaction, kept)) {
 		thread->builder->failed = true;

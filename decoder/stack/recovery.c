@@ -1,10 +1,10 @@
 /* After a gap or at the start of a trace, the returns that follow name the callers. Frames from
  * before the gap stay open as far as they agree with those. */
-#include "decoder/stack/scout.h"
+#include "decoder/stack/lookahead.h"
 
 /* So many frames of one function are tried as the place where old and new stack meet. */
 enum {
-	ANCHORS_MOST = 64
+	ANCHORS_MAX = 64
 };
 
 void on_gap(struct thread *thread, const struct branch *branch)
@@ -16,9 +16,9 @@ void on_gap(struct thread *thread, const struct branch *branch)
 	for (struct frame *frame = top_of(thread);
 	     !(frame->flags & FRAME_BOTTOM) && !(frame->notes & PTTRACE_SPANS_GAP); frame--)
 		frame->notes |= PTTRACE_SPANS_GAP;
-	while (top_of(thread)->flags & FRAME_STUB && branch->detail != GAP_ASIDE)
+	while (top_of(thread)->flags & FRAME_STUB && branch->detail != GAP_EVENTS_LOST)
 		thread->frames.count--;
-	if (branch->detail == GAP_ASIDE) {
+	if (branch->detail == GAP_EVENTS_LOST) {
 		show_gap(thread);
 		return;
 	}
@@ -50,21 +50,21 @@ static void trace_chain(struct thread *thread, struct outer_return first,
 			const struct branch *at_hand)
 {
 	struct builder *builder = thread->builder;
-	struct scout scout = scout_start(thread);
+	struct lookahead lookahead = lookahead_start(thread);
 	struct outer_return found = first;
 	bool kept;
 
 	builder->chain.count = 0;
 	kept = vec_push(&builder->chain, first);
 	if (at_hand && at_hand->kind == BRANCH_RETURN) {
-		found = (struct outer_return){ at_hand->to, scout.returned_sp = thread->sp };
+		found = (struct outer_return){ at_hand->to, lookahead.returned_sp = thread->sp };
 		kept = kept && vec_push(&builder->chain, found);
 	} else if (at_hand) {
 		kept = kept &&
 		       vec_push(&builder->inner,
 				(struct inner_call){ at_hand->from, at_hand->to, thread->sp });
 	}
-	while (kept && found.to && !thread->is_new && scout_next(&scout, &found))
+	while (kept && found.to && !thread->is_new && lookahead_next(&lookahead, &found))
 		kept = vec_push(&builder->chain, found);
 	builder->failed |= !kept;
 }
@@ -110,7 +110,7 @@ static struct agreement anchor_at(const struct thread *thread, size_t link, bool
 	size_t i = is_outermost ? thread->frames.count - 1
 				: thread->frames.count > 1 && !frames[1].ret;
 
-	for (; i && tried < ANCHORS_MOST; i--) {
+	for (; i && tried < ANCHORS_MAX; i--) {
 		struct agreement found;
 
 		if (frames[i].function != function)

@@ -5,7 +5,7 @@
  * thread's origins: at its next switch, each becomes a context that may be waiting. So the contexts
  * kept always include the true ones, and a later return can still tell them apart. */
 #include "decoder/stack/contexts.h"
-#include "decoder/stack/scout.h"
+#include "decoder/stack/lookahead.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -90,7 +90,7 @@ static const struct candidate *choose_context(struct thread *thread,
 			if (distance(thread, &builder->candidates.items[i]) <
 			    distance(thread, choice))
 				choice = &builder->candidates.items[i];
-	} else if (scout_choose(thread, &choice) == VERDICT_NONE_FITS) {
+	} else if (lookahead_choose(thread, &choice) == VERDICT_NONE_FITS) {
 		return NULL;
 	}
 	return choice->context ? choice : NULL;

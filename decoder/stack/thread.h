@@ -75,7 +75,7 @@ struct thread {
 	struct contexts *origins; /* the callers that a resumed stack may have; see switching.c */
 };
 
-/* A call that the scout has seen begin. */
+/* A call that the lookahead has seen begin. */
 struct inner_call {
 	const place_t *ret, *to;
 	uint64_t sp;
@@ -87,10 +87,10 @@ struct candidate {
 	const struct frame *frames;
 	size_t count; /* up to and with the frame that it landed in */
 	struct context *context;
-	size_t left, matches; /* for scout_choose() */
+	size_t left, matches; /* for lookahead_choose() */
 };
 
-/* A return out of a frame that was open when the scout set out. */
+/* A return out of a frame that was open when the lookahead set out. */
 struct outer_return {
 	const place_t *to;
 	uint64_t sp;

@@ -1,5 +1,5 @@
 /* pttrace archive */
-#include "src/record/archive.h"
+#include "src/record/files/archive.h"
 
 #include "src/cli/cli.h"
 #include "src/cli/output.h"

@@ -2,10 +2,10 @@
 #include "src/cli/doctor.h"
 
 #include "src/cli/cli.h"
-#include "src/record/engines.h"
-#include "src/record/machine.h"
-#include "src/record/proc.h"
-#include "src/record/units.h"
+#include "src/record/host/machine.h"
+#include "src/record/host/proc.h"
+#include "src/record/host/units.h"
+#include "src/record/session/engines.h"
 
 #include <string.h>
 #include <sys/resource.h>

@@ -1,7 +1,7 @@
 #include "src/cli/record.h"
 
 #include "src/cli/cli.h"
-#include "src/record/units.h"
+#include "src/record/host/units.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-#define RING_SIZE_LEAST (UINT64_C(8) << 10)
-#define RING_SIZE_MOST (UINT64_C(4) << 30)
-#define MAX_SIZE_LEAST (UINT64_C(64) << 10)
+#define RING_SIZE_MIN (UINT64_C(8) << 10)
+#define RING_SIZE_MAX (UINT64_C(4) << 30)
+#define MAX_SIZE_MIN (UINT64_C(64) << 10)
 
 enum {
 	OPTION_ENGINE = 0x7200,
@@ -64,9 +64,9 @@ static void set_ring_size(struct argp_state *state, const char *option, const ch
 	uint64_t size = cli_size(state, option, text + (*text == '='));
 
 	/* perf counts pages here, so a bare small number is a likely mistake. */
-	if (size < RING_SIZE_LEAST || size > RING_SIZE_MOST)
+	if (size < RING_SIZE_MIN || size > RING_SIZE_MAX)
 		argp_error(state, "%s takes a size from 8K to 4G, such as 64M", option);
-	for (options->ring_size = RING_SIZE_LEAST; options->ring_size < size;)
+	for (options->ring_size = RING_SIZE_MIN; options->ring_size < size;)
 		options->ring_size *= 2;
 }
 
@@ -178,7 +178,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case OPTION_MAX_SIZE:
 		options->max_size = cli_size(state, "--max-size", arg);
-		if (options->max_size < MAX_SIZE_LEAST)
+		if (options->max_size < MAX_SIZE_MIN)
 			argp_error(state, "--max-size takes a size of 64K or more");
 		return 0;
 	case OPTION_USER:

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define MOST_SLOWEST 10000
+#define SLOWEST_MAX 10000
 
 #define SRCLINE_OPTION "srcline", OPTION_SRCLINE, NULL, 0, "Add the file and line of each call site"
 #define OFF_CPU_OPTION "off-cpu", OPTION_OFF_CPU, NULL, 0, "Show when each thread was switched out"
@@ -259,7 +259,7 @@ static error_t parse_slowest(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case 'n':
-		viewing->view.limit = cli_number(state, "-n", arg, 1, MOST_SLOWEST);
+		viewing->view.limit = cli_number(state, "-n", arg, 1, SLOWEST_MAX);
 		return 0;
 	case ARGP_KEY_END:
 		/* As a filter, -F would take away the callers. */

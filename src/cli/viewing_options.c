@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_THREADS 1024
+#define THREADS_MAX 1024
 
 void viewing_append(struct argp_state *state, const char *const **list, const char *text)
 {
@@ -218,7 +218,7 @@ static error_t parse_common(int key, char *arg, struct argp_state *state)
 
 	switch (key) {
 	case 'j':
-		viewing->trace.threads = cli_number(state, "-j", arg, 1, MOST_THREADS);
+		viewing->trace.threads = cli_number(state, "-j", arg, 1, THREADS_MAX);
 		return 0;
 	case OPTION_COLOR:
 		viewing->color = cli_choice(state, "--color", arg, colors);

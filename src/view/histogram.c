@@ -2,7 +2,7 @@
 #include "src/view/report.h"
 #include "src/view/text.h"
 
-#define MOST_BINS 32
+#define BINS_MAX 32
 #define LONGEST_BAR 40
 
 enum column {
@@ -36,7 +36,7 @@ static void add_bins(struct table *table, const struct latencies *whole)
 	unsigned least = bucket_of(whole->min), most = bucket_of(whole->max), step = 1;
 	uint64_t tallest = 1;
 
-	while (most / step - least / step >= MOST_BINS)
+	while (most / step - least / step >= BINS_MAX)
 		step *= 2;
 	least -= least % step;
 	for (unsigned bucket = least; bucket <= most; bucket += step)

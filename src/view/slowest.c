@@ -7,7 +7,7 @@
 #define DEFAULT_LEVELS 32
 #define WHOLE_EVENTS 60 /* a call with no more events inside is shown whole */
 #define LONG_SHARE 50   /* inside the others, a call is long if it takes this part of the time */
-#define MOST_CALLERS 40
+#define CALLERS_MAX 40
 
 /* Recursion is one caller with a count. */
 struct caller {
@@ -17,7 +17,7 @@ struct caller {
 struct winner {
 	const struct long_call *call;
 	struct digest digest;
-	struct caller callers[MOST_CALLERS]; /* innermost first */
+	struct caller callers[CALLERS_MAX]; /* innermost first */
 	size_t caller_count;
 	bool has_more_callers;
 	struct winner *next;
@@ -122,7 +122,7 @@ static void finish(const struct slowest_thread *thread, struct winner *winner)
 {
 	size_t depth = thread->stack.count;
 
-	while (depth && winner->caller_count < MOST_CALLERS)
+	while (depth && winner->caller_count < CALLERS_MAX)
 		winner->callers[winner->caller_count++] = thread->stack.items[--depth];
 	winner->has_more_callers = depth;
 	digest_finish(&winner->digest, winner->call->end.time);

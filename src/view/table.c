@@ -26,7 +26,7 @@ void table_open(struct table *table, struct view *view, const struct table_colum
 		size_t size = strcspn(sort, ",");
 		int key = find_word(view, "-s", sort, size, &columns->name, sizeof(*columns));
 
-		if (key < 0 || table->sort_key_count == MOST_COLUMNS)
+		if (key < 0 || table->sort_key_count == COLUMNS_MAX)
 			break;
 		table->sort_keys[table->sort_key_count++] = key;
 		sort += size;
@@ -113,8 +113,8 @@ static const char *color_of(enum cell_type type, union cell cell)
 
 /* Numbers come first, since a name can be of any length. */
 struct layout {
-	int columns[MOST_COLUMNS];
-	size_t widths[MOST_COLUMNS];
+	int columns[COLUMNS_MAX];
+	size_t widths[COLUMNS_MAX];
 	size_t count;
 };
 

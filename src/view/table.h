@@ -3,7 +3,7 @@
 
 #include "src/view/view.h"
 
-#define MOST_COLUMNS 16
+#define COLUMNS_MAX 16
 #define UNKNOWN INT64_MIN
 
 enum cell_type {
@@ -29,14 +29,14 @@ union cell {
 };
 
 struct table_row {
-	union cell cells[MOST_COLUMNS];
+	union cell cells[COLUMNS_MAX];
 	size_t order;
 };
 
 struct table {
 	struct view *view;
-	struct table_column columns[MOST_COLUMNS + 1]; /* ends with a NULL name */
-	int shown[MOST_COLUMNS], sort_keys[MOST_COLUMNS];
+	struct table_column columns[COLUMNS_MAX + 1]; /* ends with a NULL name */
+	int shown[COLUMNS_MAX], sort_keys[COLUMNS_MAX];
 	size_t shown_count, sort_key_count;
 	VEC(struct table_row) rows;
 };

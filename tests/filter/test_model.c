@@ -10,7 +10,7 @@
 enum {
 	ROUNDS = 3000,
 	THREADS = 3,
-	EVENTS_MOST = 160,
+	EVENTS_MAX = 160,
 	OWN_FUNCTIONS = 5,
 	FUNCTIONS = 8,
 };
@@ -30,8 +30,8 @@ static void make_functions(void)
 
 static void random_thread(uint64_t *seed, events *list)
 {
-	struct pttrace_event open[EVENTS_MOST];
-	size_t wanted = 1 + random_below(seed, EVENTS_MOST);
+	struct pttrace_event open[EVENTS_MAX];
+	size_t wanted = 1 + random_below(seed, EVENTS_MAX);
 	uint64_t time = RIG_START_TIME + random_below(seed, 100);
 	uint32_t depth = 0;
 
@@ -110,7 +110,7 @@ typedef bool rule(const struct pttrace_options *options, const events *list, lon
 /* Removes each event that @keeps refuses; a leave event goes with its enter event. */
 static void sift(const struct pttrace_options *options, events *list, rule *keeps)
 {
-	bool kept[2 * EVENTS_MOST + 2] = { 0 };
+	bool kept[2 * EVENTS_MAX + 2] = { 0 };
 	size_t count = 0;
 
 	for (size_t i = 0; i < list->count; i++) {

@@ -1,8 +1,8 @@
 #include "tests/fuzz/targets.h"
 
 #include "decoder/perfdata/note.h"
+#include "symbolize/elf/unwind.h"
 #include "symbolize/inventory.h"
-#include "symbolize/unwind.h"
 
 #include <linux/perf_event.h>
 #include <stdio.h>
@@ -155,7 +155,7 @@ static size_t run_log(const uint8_t *bytes, size_t size)
 					    (uint16_t)(sizeof(header) + sizeof(note) + size) };
 	FILE *head, *file;
 
-	if (size > NOTE_PAYLOAD_MOST)
+	if (size > NOTE_PAYLOAD_MAX)
 		return 0;
 	head = fopen("process.data", "r");
 	file = create(INPUT);

@@ -2,7 +2,7 @@
  * liberties that versions of perf take. */
 #pragma once
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 
 #include <linux/perf_event.h>
 

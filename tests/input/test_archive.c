@@ -1,5 +1,5 @@
 /* Archives and compressed recordings, as tar and the compressors make them. */
-#include "decoder/input/psb.h"
+#include "decoder/model/psb.h"
 #include "tests/input/opened.h"
 
 static const struct who me = { 10, 10, 100 };

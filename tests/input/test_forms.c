@@ -1,5 +1,5 @@
 /* The forms that perf.data comes in, and the reasons for refusing one. */
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "decoder/perfdata/note.h"
 #include "tests/input/opened.h"
 

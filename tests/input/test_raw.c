@@ -1,5 +1,5 @@
 /* Raw AUX dumps, and the options that say where their code was. */
-#include "decoder/input/psb.h"
+#include "decoder/model/psb.h"
 #include "tests/input/opened.h"
 
 #include <inttypes.h>

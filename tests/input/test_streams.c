@@ -1,5 +1,5 @@
 /* From AUXTRACE records to streams: padding, losses and snapshots. */
-#include "decoder/input/psb.h"
+#include "decoder/model/psb.h"
 #include "tests/input/opened.h"
 
 #define ON_CPU(cpu, time) ((struct who){ 10, 10, time, cpu })

@@ -1,5 +1,5 @@
 /* From the kernel's records to what ran where, and with which mappings. */
-#include "decoder/limits.h"
+#include "decoder/model/limits.h"
 #include "tests/input/opened.h"
 
 #include <inttypes.h>
@@ -208,7 +208,7 @@ static void a_cpu_past_the_limit_is_refused(void **state)
 	struct perf_file file = { .per_cpu = true };
 
 	(void)state;
-	add_switch(&file, 0, WHO(10, 10, 100, MOST_CPUS));
+	add_switch(&file, 0, WHO(10, 10, 100, CPUS_MAX));
 	add_trace_text(&file, 0, "trace", WHO(10, 10, 1));
 	save_perf_file(&file, "cpus.data");
 	assert_contains(refusal("cpus.data", NULL, PTTRACE_ELIMIT), "limit is 65536 CPUs");

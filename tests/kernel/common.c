@@ -1,6 +1,6 @@
 #include "tests/kernel/common.h"
 
-#include "src/record/tracefs.h"
+#include "src/record/host/tracefs.h"
 
 #include <stdio.h>
 #include <stdlib.h>

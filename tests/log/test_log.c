@@ -1,6 +1,6 @@
 #include "decoder/log/source.h"
 #include "decoder/log/writer.h"
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 #include "tests/lib/harness.h"
 
 #include <string.h>
@@ -292,7 +292,7 @@ static void long_names_are_cut(void **state)
 	struct branch_batch batch = next_batch(rig, read_back(rig));
 
 	require(batch.count == 1);
-	assert_int_equal(strlen(name_at(rig, batch.branches->to)), LOG_TEXT_MOST);
+	assert_int_equal(strlen(name_at(rig, batch.branches->to)), LOG_TEXT_MAX);
 }
 
 /* False if the log was refused. */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TREE_MOST (1 << 20)
+#define TREE_MAX (1 << 20)
 
 int prepare_flow(void **state)
 {
@@ -31,7 +31,7 @@ struct builder {
 	struct calls calls;
 	uint64_t time;
 	size_t letter_counts[WORKERS + 1], tree_sizes[WORKERS + 1];
-	char letters[WORKERS + 1][TREE_MOST], trees[WORKERS + 1][TREE_MOST];
+	char letters[WORKERS + 1][TREE_MAX], trees[WORKERS + 1][TREE_MAX];
 };
 
 static void add(struct builder *builder, int32_t tid, char letter)
@@ -40,7 +40,7 @@ static void add(struct builder *builder, int32_t tid, char letter)
 
 	while (i < builder->calls.count && builder->calls.threads[i].tid != tid)
 		i++;
-	require(i <= WORKERS && builder->tree_sizes[i] < TREE_MOST - 1);
+	require(i <= WORKERS && builder->tree_sizes[i] < TREE_MAX - 1);
 	builder->calls.count += i == builder->calls.count;
 	builder->calls.threads[i].tid = tid;
 	builder->trees[i][builder->tree_sizes[i]++] = letter;

@@ -1,8 +1,8 @@
 #include "tests/pmu/flow.h"
 
-#include "decoder/recording.h"
+#include "decoder/model/recording.h"
 #include "support/sorted.h"
-#include "symbolize/elf_file.h"
+#include "symbolize/elf/elf_file.h"
 #include "tests/lib/harness.h"
 
 #include <intel-pt.h>
@@ -83,7 +83,7 @@ static void add_thread(FILE *file, struct flow *flow, const struct recording *re
 	uint8_t *trace = malloc(stream->size);
 	struct pttrace_error error;
 
-	require(trace && flow->thread_count < FLOW_THREADS_MOST);
+	require(trace && flow->thread_count < FLOW_THREADS_MAX);
 	require(!recording_read_aux(recording, stream, 0, trace, stream->size, &error));
 	flow->step_counts[flow->thread_count++] = write_steps(file, flow, trace, stream->size);
 	free(trace);

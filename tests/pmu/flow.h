@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define FLOW_THREADS_MOST 16
+#define FLOW_THREADS_MAX 16
 
 /* Thread N, if it stands for no real one, gets this id plus N. */
 #define FLOW_NEW_TIDS 5000000
@@ -30,7 +30,7 @@ struct flow {
 	uint64_t start, size, offset; /* of its code */
 	uint64_t join_address;        /* the main thread waits here for the others */
 	uint32_t thread_count;        /* the main thread is the first */
-	uint32_t step_counts[FLOW_THREADS_MOST];
+	uint32_t step_counts[FLOW_THREADS_MAX];
 };
 
 /* Runs "@program @arguments" in the emulator, and has libipt list its instructions. */

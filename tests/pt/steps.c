@@ -1,7 +1,7 @@
 #include "tests/pt/steps.h"
 
+#include "decoder/model/recording.h"
 #include "decoder/pt/source.h"
-#include "decoder/recording.h"
 #include "tests/lib/harness.h"
 
 #include <inttypes.h>

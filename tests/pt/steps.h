@@ -1,7 +1,7 @@
 /* A trace's branches as plain numbers, from pttrace's decoder. */
 #pragma once
 
-#include "decoder/branch.h"
+#include "decoder/model/branch.h"
 #include "tests/pt/packets.h"
 
 struct step {

@@ -1,5 +1,5 @@
 /* Runs on the system's python3, or on the interpreter that $PTTRACE_TEST_PYTHON names. */
-#include "src/record/python/hint.h"
+#include "src/record/engines/python/hint.h"
 #include "support/vec.h"
 #include "tests/lib/harness.h"
 

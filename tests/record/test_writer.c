@@ -1,9 +1,9 @@
 /* Rings drained into a file, against what the reader and perf get out of it. */
 #include "tests/record/common.h"
 
-#include "decoder/recording.h"
-#include "src/record/drain.h"
-#include "src/record/history.h"
+#include "decoder/model/recording.h"
+#include "src/record/buffers/drain.h"
+#include "src/record/buffers/history.h"
 
 #include <errno.h>
 #include <fcntl.h>

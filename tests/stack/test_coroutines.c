@@ -35,14 +35,14 @@ SHAPE(a_jump_to_a_caller_that_is_not_shown_unwinds,
 
 enum {
 	COROUTINES = 4,
-	LEVELS_MOST = 5,
+	LEVELS_MAX = 5,
 	STEPS = 300,
 };
 
 /* A function is a letter. A coroutine's first one is a capital, and each calls from two sites. */
 struct coroutine {
-	char functions[LEVELS_MOST + 1];
-	int sites[LEVELS_MOST];
+	char functions[LEVELS_MAX + 1];
+	int sites[LEVELS_MAX];
 	int top;
 	bool has_begun;
 };
@@ -74,7 +74,7 @@ static void run_at_random(FILE *script, FILE *truth, uint64_t seed)
 		if (action == 0 && other != now) {
 			write_switch(script, now, other);
 			now = other;
-		} else if (action == 1 && now->top + 1 < LEVELS_MOST) {
+		} else if (action == 1 && now->top + 1 < LEVELS_MAX) {
 			now->sites[now->top] = 1 + (int)random_below(&seed, 2);
 			now->functions[now->top + 1] = (char)('f' + random_below(&seed, 2));
 			fprintf(script, "call %c+%d %c;", function, now->sites[now->top],
@@ -97,7 +97,7 @@ struct score {
 
 static void check_callers(const char *tree, char *truth, struct score *score)
 {
-	char shown[LEVELS_MOST + 3];
+	char shown[LEVELS_MAX + 3];
 	bool lacks_callers = false;
 	size_t depth = 0;
 

@@ -108,11 +108,11 @@ static void a_stack_past_the_limit_is_cut_off_with_a_gap(void **state)
 	list = rig_source(&rig, 1, SIZE_MAX);
 	call = (struct branch){ 1, { rig_place(&rig, "r+1") }, rig_place(&rig, "r"), BRANCH_CALL };
 	rig_add(list, (struct branch){ .kind = BRANCH_EXEC }, 0);
-	for (int i = 0; i < DEPTH_MOST + 2; i++)
+	for (int i = 0; i < DEPTH_MAX + 2; i++)
 		rig_add(list, call, 0);
 	tree = rig_render(&rig, false);
 	assert_int_equal(count_of(tree, "GAP"), 1);
-	assert_int_equal(count_of(tree, "[lost]"), DEPTH_MOST);
+	assert_int_equal(count_of(tree, "[lost]"), DEPTH_MAX);
 	assert_int_equal(count_of(tree, "[open]"), 2);
 	rig_close(&rig);
 }

@@ -1,6 +1,6 @@
 #include "tests/symbolize/common.h"
 
-#include "symbolize/x86.h"
+#include "symbolize/x86/x86.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "symbolize/demangle.h"
+#include "symbolize/elf/demangle.h"
 #include "tests/symbolize/common.h"
 
 #include <string.h>

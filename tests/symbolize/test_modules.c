@@ -1,5 +1,5 @@
 /* Where a module's code and debug files come from, and where they never do. */
-#include "symbolize/build_id.h"
+#include "symbolize/elf/build_id.h"
 #include "tests/symbolize/common.h"
 
 #include <string.h>
@@ -85,13 +85,13 @@ static void short_ids_may_be_padded(void **state)
 
 	(void)state;
 	assert_int_equal(id.size, 16);
-	padded.size = BUILD_ID_MOST;
+	padded.size = BUILD_ID_MAX;
 	module = find(absolute("prog"), &padded, NULL);
 	assert_null(module_problem(module));
 	assert_ptr_equal(symbolizer_module(symbolizer, absolute("prog"), &id), module);
 	put("prog", cached(".debug", build_id_of("prog"), "/elf"));
 	assert_string_equal(problem("/gone", &padded, NULL), "none");
-	padded.bytes[BUILD_ID_MOST - 1] = 1;
+	padded.bytes[BUILD_ID_MAX - 1] = 1;
 	assert_string_equal(problem(absolute("prog"), &padded, NULL), MISMATCH);
 }
 

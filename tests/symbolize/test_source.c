@@ -1,14 +1,14 @@
 /* Names, lines and inline chains of call sites, against llvm-symbolizer.
  * With arguments, compares up to 10,000 sites in each of those files instead. */
-#include "symbolize/demangle.h"
+#include "symbolize/elf/demangle.h"
 #include "tests/symbolize/common.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#define SITES_MOST 10000
-#define CHAIN_MOST 256
+#define SITES_MAX 10000
+#define CHAIN_MAX 256
 
 struct tally {
 	size_t sites, with_lines, inlined, differing;
@@ -19,13 +19,13 @@ static address_list sample_sites(struct module *module)
 	address_list sites = call_sites_of(module);
 	uint64_t seed = 1;
 
-	for (size_t i = SITES_MOST; i < sites.count; i++) {
+	for (size_t i = SITES_MAX; i < sites.count; i++) {
 		uint64_t place = random_below(&seed, i + 1);
 
-		if (place < SITES_MOST)
+		if (place < SITES_MAX)
 			sites.items[place] = sites.items[i];
 	}
-	sites.count = sites.count < SITES_MOST ? sites.count : SITES_MOST;
+	sites.count = sites.count < SITES_MAX ? sites.count : SITES_MAX;
 	return sites;
 }
 
@@ -81,14 +81,14 @@ static bool is_place(const char *theirs, const struct source_frame *frame)
 static void compare_site(struct module *module, uint64_t address, char **answers,
 			 struct tally *tally)
 {
-	struct source_frame frames[CHAIN_MOST] = { 0 }, line;
-	size_t count = module_source(module, address, frames, CHAIN_MOST), depth = 0;
+	struct source_frame frames[CHAIN_MAX] = { 0 }, line;
+	size_t count = module_source(module, address, frames, CHAIN_MAX), depth = 0;
 	bool agrees = true;
 	const char *name;
 
 	assert_int_equal(module_line(module, address, &line), frames[0].file != NULL);
 	assert_int_equal(line.line, frames[0].line);
-	for (; (name = next_line(answers)) && *name && depth < CHAIN_MOST; depth++) {
+	for (; (name = next_line(answers)) && *name && depth < CHAIN_MAX; depth++) {
 		const struct source_frame *frame = &frames[depth];
 		const char *place = next_line(answers);
 

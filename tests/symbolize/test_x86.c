@@ -1,5 +1,5 @@
 /* Instruction lengths and kinds against objdump, on libraries with hand-written vector code. */
-#include "symbolize/x86.h"
+#include "symbolize/x86/x86.h"
 #include "tests/symbolize/common.h"
 
 #include <fnmatch.h>
@@ -42,7 +42,7 @@ static enum x86_flow flow_of(const char *assembly)
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
 		if (*assembly == *kinds[i].glob && fnmatch(kinds[i].glob, assembly, 0) == 0)
 			return kinds[i].flow;
-	return X86_PLAIN;
+	return X86_NO_BRANCH;
 }
 
 static bool is_data(const char *assembly)

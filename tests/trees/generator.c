@@ -10,7 +10,7 @@
 enum {
 	STEPS = 24,
 	REACH = 6, /* how far ahead a step calls */
-	STATEMENTS_MOST = 5,
+	STATEMENTS_MAX = 5,
 };
 
 /* Each @ stands for a later step, and # for the number of one. */
@@ -61,7 +61,7 @@ static void write_statement(FILE *out, const char *pattern, unsigned step, uint6
 static void write_step(FILE *out, unsigned step, uint64_t *dice)
 {
 	fprintf(out, "\nFUNCTION void t_step%u(int depth)\n{\n\tBEGIN_STEP();\n", step);
-	for (uint64_t left = 1 + random_below(dice, STATEMENTS_MOST); left; left--)
+	for (uint64_t left = 1 + random_below(dice, STATEMENTS_MAX); left; left--)
 		write_statement(out, statements[random_below(dice, COUNT_OF(statements))], step,
 				dice);
 	write_statement(out, endings[random_below(dice, COUNT_OF(endings))], step, dice);

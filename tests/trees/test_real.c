@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-	OPEN_AT_EXIT_MOST = 16, /* from _start through exit() or execve(), with tail calls */
+	OPEN_AT_EXIT_MAX = 16, /* from _start through exit() or execve(), with tail calls */
 };
 
 static void expect_steady_tree(const char *command, unsigned deepest)
@@ -22,7 +22,7 @@ static void expect_steady_tree(const char *command, unsigned deepest)
 		give_up("%s: %s", command, fault);
 	assert_int_equal(count_of(tree, "entered earlier"), 0);
 	assert_int_equal(count_of(tree, "unwound"), 0);
-	assert_in_range(count_of(tree, "never returned"), 1, 2 * threads * OPEN_AT_EXIT_MOST);
+	assert_in_range(count_of(tree, "never returned"), 1, 2 * threads * OPEN_AT_EXIT_MAX);
 }
 
 static void python(void **state)

@@ -1,11 +1,11 @@
 /* The add-on that records markers, the kernel's path and sections beside any engine. */
 #include "src/record/engine.h"
 
+#include "src/record/host/proc.h"
 #include "src/record/kernel/buffers.h"
 #include "src/record/kernel/mounts.h"
 #include "src/record/kernel/tracer.h"
 #include "src/record/kernel/translator.h"
-#include "src/record/proc.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* An address further than this from a symbol is in code that has none, such as a trampoline. */
-#define FUNCTION_SIZE_MOST (256 << 10)
+#define FUNCTION_SIZE_MAX (256 << 10)
 
 /* Takes note of a symbol that marks a part of the kernel, and returns whether it is one. Such a
  * symbol shares its address with a function, whose name is the better. */
@@ -99,7 +99,7 @@ const struct kernel_symbol *kallsyms_at(const struct kallsyms *kallsyms, uint64_
 	size_t count = vec_count_up_to(&kallsyms->symbols, address);
 	const struct kernel_symbol *symbol = count ? &kallsyms->symbols.items[count - 1] : NULL;
 
-	return symbol && address - symbol->address < FUNCTION_SIZE_MOST ? symbol : NULL;
+	return symbol && address - symbol->address < FUNCTION_SIZE_MAX ? symbol : NULL;
 }
 
 const struct kernel_symbol *kallsyms_named(const struct kallsyms *kallsyms, const char *name)

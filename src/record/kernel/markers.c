@@ -1,4 +1,4 @@
-#include "decoder/ftrace/atrace.h"
+#include "decoder/text/atrace.h"
 #include "src/record/kernel/translator.h"
 
 static void end_span(struct translator *translator, struct kernel_thread *thread, uint64_t time)

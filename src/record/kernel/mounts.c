@@ -1,6 +1,6 @@
 #include "src/record/kernel/mounts.h"
 
-#include "src/record/user.h"
+#include "src/record/host/user.h"
 #include "support/vec.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Stretches with preemption or interrupts off, and waits for locks. They overlap each other and
  * do not nest with calls, so each is one marker, at its end, with its duration. */
-#include "decoder/ftrace/kernel.h"
+#include "decoder/text/kernel.h"
 #include "src/record/kernel/translator.h"
 #include "support/text.h"
 
@@ -8,8 +8,8 @@
 #include <libiberty/hashtab.h>
 #include <stdio.h>
 
-#define STACK_MOST 64
-#define PLACE_MOST 192
+#define STACK_MAX 64
+#define PLACE_MAX 192
 
 /* Stands for the place where a section began or ended, if that was in a thread not traced. */
 #define AT_SWITCH 0
@@ -23,7 +23,7 @@ enum {
 /* All that a section's name is made from. Only @depth addresses of the stack count. */
 struct section {
 	uint64_t kind, lock_kind, began, ended, depth;
-	uint64_t stack[STACK_MOST];
+	uint64_t stack[STACK_MAX];
 };
 
 struct section_name {
@@ -43,16 +43,16 @@ static const struct kernel_symbol *caller_at(const struct kallsyms *kallsyms, ui
 }
 
 static const char *place_text(const struct kallsyms *kallsyms, uint64_t address,
-			      char text[PLACE_MOST])
+			      char text[PLACE_MAX])
 {
 	const struct kernel_symbol *symbol = caller_at(kallsyms, address);
 
 	if (address == AT_SWITCH)
 		return "(context switch)";
 	if (symbol)
-		snprintf(text, PLACE_MOST, "%s+%#" PRIx64, symbol->name, address - symbol->address);
+		snprintf(text, PLACE_MAX, "%s+%#" PRIx64, symbol->name, address - symbol->address);
 	else
-		snprintf(text, PLACE_MOST, "%#" PRIx64, address);
+		snprintf(text, PLACE_MAX, "%#" PRIx64, address);
 	return text;
 }
 
@@ -97,8 +97,8 @@ static const char *lock_text(uint64_t flags)
 static uint64_t define_name(struct translator *translator, const struct section *section)
 {
 	const struct kallsyms *kallsyms = translator->kallsyms;
-	char name[3 * PLACE_MOST], stack[STACK_MOST * PLACE_MOST] = "", one[PLACE_MOST],
-						      other[PLACE_MOST];
+	char name[3 * PLACE_MAX], stack[STACK_MAX * PLACE_MAX] = "", one[PLACE_MAX],
+						    other[PLACE_MAX];
 	uint64_t waiter = 0;
 	size_t size = 0;
 
@@ -146,8 +146,8 @@ static bool emit(struct translator *translator, struct kernel_thread *thread,
 	const struct section_name *name;
 
 	section->depth = event->size / sizeof(*section->stack);
-	if (section->depth > STACK_MOST)
-		section->depth = STACK_MOST;
+	if (section->depth > STACK_MAX)
+		section->depth = STACK_MAX;
 	if (section->depth)
 		memcpy(section->stack, event->data, section->depth * sizeof(*section->stack));
 	name = name_of(translator, section);

@@ -1,7 +1,7 @@
 /* Files of a tracefs instance, with errors that name them. Each returns 0, or -1 with errno set. */
 #pragma once
 
-#include "src/record/tracefs.h"
+#include "src/record/host/tracefs.h"
 
 #include <tracefs.h>
 

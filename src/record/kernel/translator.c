@@ -1,9 +1,9 @@
 /* Keeps track of threads, and hands each event to the part that knows it. */
 #include "src/record/kernel/translator.h"
 
-#include "decoder/ftrace/kernel.h"
 #include "decoder/log/file.h"
-#include "src/record/proc.h"
+#include "decoder/text/kernel.h"
+#include "src/record/host/proc.h"
 
 #include <libiberty/hashtab.h>
 #include <sched.h>
@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 /* Past this many, a name is defined anew at each use: markers can all differ. */
-#define NAMES_KEPT_MOST (1 << 16)
-#define TEXT_MOST 4096
+#define NAMES_KEPT_MAX (1 << 16)
+#define TEXT_MAX 4096
 
 struct kept_name {
 	uint64_t place;
@@ -76,7 +76,7 @@ uint64_t translator_name(struct translator *translator, const char *text, size_t
 {
 	uint32_t hash = iterative_hash(text, size, 0);
 	struct kept_name *kept = map_get(&translator->names, hash);
-	char copy[TEXT_MOST + 1];
+	char copy[TEXT_MAX + 1];
 	uint64_t place;
 
 	if (kept && kept->size == size && !memcmp(kept->text, text, size) &&
@@ -84,7 +84,7 @@ uint64_t translator_name(struct translator *translator, const char *text, size_t
 		return kept->place;
 	snprintf(copy, sizeof(copy), "%.*s", (int)size, text);
 	place = log_name(&translator->log, copy, module, NULL, 0);
-	if (kept || translator->names.count == NAMES_KEPT_MOST)
+	if (kept || translator->names.count == NAMES_KEPT_MAX)
 		return place;
 	kept = arena_alloc(&translator->arena, sizeof(*kept) + size);
 	if (kept) {
@@ -204,7 +204,7 @@ static void take_loss(struct translator *translator, const struct kernel_event *
 	struct log_branch gap = {
 		.time = event->time ? event->time : event->first,
 		.kind = BRANCH_GAP,
-		.detail = GAP_ASIDE,
+		.detail = GAP_EVENTS_LOST,
 		.to = translator_name(translator, KERNEL_GAP_REASON, strlen(KERNEL_GAP_REASON), ""),
 	};
 	size_t position = 0;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define MLOCK_KB 516
-#define CONTIGUOUS_MOST (4 << 20)
+#define CONTIGUOUS_MAX (4 << 20)
 
 #define TIME_SHIFT 31
 #define TIME_ZERO (-UINT64_C(17000000000)) /* as on real machines, where the TSC starts earlier */
@@ -71,7 +71,7 @@ static int check_aux(const struct event *event, size_t size, uint64_t offset, bo
 		return EINVAL;
 	if (event->attr.type != PT_TYPE)
 		return EOPNOTSUPP;
-	if (overwrites && !model()->is_modern && size > CONTIGUOUS_MOST)
+	if (overwrites && !model()->is_modern && size > CONTIGUOUS_MAX)
 		return ENOMEM;
 	return setting("SIM_AUX_ERRNO", 0) ? setting("SIM_AUX_ERRNO", 0) : lock_pages(size / PAGE);
 }
@@ -114,7 +114,7 @@ void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd,
 
 static void free_buffer(struct buffer *buffer)
 {
-	for (struct event *event = sim.events; event < sim.events + EVENTS_MOST; event++) {
+	for (struct event *event = sim.events; event < sim.events + EVENTS_MAX; event++) {
 		if (event->buffer == buffer) {
 			event->buffer = NULL;
 			event->is_mapped = false;
@@ -127,7 +127,7 @@ static void free_buffer(struct buffer *buffer)
 int __wrap_munmap(void *address, size_t size);
 int __wrap_munmap(void *address, size_t size)
 {
-	for (struct event *event = sim.events; event < sim.events + EVENTS_MOST; event++) {
+	for (struct event *event = sim.events; event < sim.events + EVENTS_MAX; event++) {
 		struct buffer *buffer = event->buffer;
 
 		if (buffer && buffer->user_aux == address) {
@@ -143,7 +143,7 @@ int __wrap_munmap(void *address, size_t size)
 
 void buffer_wake(const struct buffer *buffer)
 {
-	for (struct event *event = sim.events; event < sim.events + EVENTS_MOST; event++)
+	for (struct event *event = sim.events; event < sim.events + EVENTS_MAX; event++)
 		if (event->buffer == buffer && write(event->wake_fd, "", 1) == 1)
 			sim.woke = true;
 }

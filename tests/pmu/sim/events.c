@@ -27,7 +27,7 @@ static int failure(int cause)
 
 struct event *event_of(int fd)
 {
-	for (struct event *event = sim.events; fd > 0 && event < sim.events + EVENTS_MOST; event++)
+	for (struct event *event = sim.events; fd > 0 && event < sim.events + EVENTS_MAX; event++)
 		if (event->fd == fd)
 			return event;
 	return NULL;
@@ -36,7 +36,7 @@ struct event *event_of(int fd)
 struct event *event_running(struct event *previous, uint32_t type, int thread, int cpu)
 {
 	for (struct event *event = previous ? previous + 1 : sim.events;
-	     event < sim.events + EVENTS_MOST; event++)
+	     event < sim.events + EVENTS_MAX; event++)
 		if (event->fd && event->attr.type == type && event->copies[thread].enabled &&
 		    (event->cpu == cpu || event->cpu < 0))
 			return event;
@@ -73,7 +73,7 @@ static unsigned count_rivals(uint32_t type, int thread, int cpu)
 {
 	unsigned count = 0;
 
-	for (struct event *event = sim.events; event < sim.events + EVENTS_MOST; event++)
+	for (struct event *event = sim.events; event < sim.events + EVENTS_MAX; event++)
 		count += event->fd && event->attr.type == type &&
 			 (thread < 0 ? event->thread < 0 : event->copies[thread].exists) &&
 			 (event->cpu == cpu || event->cpu < 0 || cpu < 0);
@@ -131,7 +131,7 @@ static int open_event(const struct perf_event_attr *attr, pid_t tid, int cpu, in
 		return -1;
 	if (tid < 0 || group >= 0 || flags != PERF_FLAG_FD_CLOEXEC)
 		sim_panic("an event that is system-wide, grouped or open across exec");
-	while (event < sim.events + EVENTS_MOST - 1 && event->fd)
+	while (event < sim.events + EVENTS_MAX - 1 && event->fd)
 		event++;
 	if (event->fd || pipe2(ends, O_CLOEXEC | O_NONBLOCK))
 		return failure(EMFILE);
@@ -159,7 +159,7 @@ long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 
 static int switch_event(struct event *event, bool enabled)
 {
-	for (struct copy *copy = event->copies; copy < event->copies + FLOW_THREADS_MOST; copy++)
+	for (struct copy *copy = event->copies; copy < event->copies + FLOW_THREADS_MAX; copy++)
 		copy->enabled = copy->exists && enabled;
 	machine_reschedule();
 	return 0;

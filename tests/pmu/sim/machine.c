@@ -15,7 +15,7 @@
 #define FIRST_TSC UINT64_C(900000000000000)
 #define STEP_TICKS 4
 #define KERNEL_TICKS 2000
-#define SLICE_STEPS_MOST 6000
+#define SLICE_STEPS_MAX 6000
 #define STEPS_BEFORE_ATTACH 5000
 
 static uint64_t random_below(uint64_t bound)
@@ -74,7 +74,7 @@ int machine_thread_of(pid_t tid)
 {
 	if (!sim.pid)
 		adopt_process(tid);
-	for (int i = 0; i < FLOW_THREADS_MOST; i++)
+	for (int i = 0; i < FLOW_THREADS_MAX; i++)
 		if (sim.threads[i].tid == tid && sim.threads[i].state != THREAD_UNBORN)
 			return i;
 	return -1;
@@ -141,7 +141,7 @@ static void start_threads(const struct cpu *cpu)
 		thread->state = THREAD_READY;
 		thread->ready_since = sim.tsc + KERNEL_TICKS;
 		thread->is_clone = true;
-		for (struct event *event = sim.events; event < sim.events + EVENTS_MOST; event++) {
+		for (struct event *event = sim.events; event < sim.events + EVENTS_MAX; event++) {
 			if (!event->copies[0].exists)
 				continue;
 			if (event->attr.inherit)
@@ -183,10 +183,10 @@ void machine_reschedule(void)
 
 static int pick_thread(void)
 {
-	int first = random_below(FLOW_THREADS_MOST);
+	int first = random_below(FLOW_THREADS_MAX);
 
-	for (int i = 0; i < FLOW_THREADS_MOST; i++) {
-		const struct thread *thread = &sim.threads[(first + i) % FLOW_THREADS_MOST];
+	for (int i = 0; i < FLOW_THREADS_MAX; i++) {
+		const struct thread *thread = &sim.threads[(first + i) % FLOW_THREADS_MAX];
 
 		if (thread->state == THREAD_READY && thread->ready_since <= sim.tsc)
 			return thread - sim.threads;
@@ -202,7 +202,7 @@ static void place(struct cpu *cpu, int index)
 	thread->last_cpu = cpu->number;
 	thread->state = THREAD_RUNNING;
 	cpu->thread = index;
-	cpu->slice = 1 + random_below(SLICE_STEPS_MOST);
+	cpu->slice = 1 + random_below(SLICE_STEPS_MAX);
 	cpu->tracer.return_count = 0;
 	cpu->in_kernel = true;
 	cpu->must_switch = false;
@@ -325,7 +325,7 @@ static void step_cpu(struct cpu *cpu)
 static void start_machine(void)
 {
 	sim.started = true;
-	for (struct event *event = sim.events; !sim.attached && event < sim.events + EVENTS_MOST;
+	for (struct event *event = sim.events; !sim.attached && event < sim.events + EVENTS_MAX;
 	     event++)
 		event->copies[0].enabled |= event->copies[0].exists && event->attr.enable_on_exec;
 	if (sim.attached) {
@@ -360,8 +360,8 @@ static void finish_machine(void)
 /* True if there were any; the recorder is woken again. */
 static bool apply_late_disables(void)
 {
-	for (struct event *event = sim.events; event < sim.events + EVENTS_MOST; event++) {
-		for (struct copy *copy = event->copies; copy < event->copies + FLOW_THREADS_MOST;
+	for (struct event *event = sim.events; event < sim.events + EVENTS_MAX; event++) {
+		for (struct copy *copy = event->copies; copy < event->copies + FLOW_THREADS_MAX;
 		     copy++) {
 			if (!copy->disable_pending)
 				continue;

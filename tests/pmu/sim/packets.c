@@ -4,8 +4,8 @@
 #include <intel-pt.h>
 #include <string.h>
 
-#define TNT_BITS_MOST 6
-#define RETURNS_MOST 64
+#define TNT_BITS_MAX 6
+#define RETURNS_MAX 64
 
 static uint64_t config_of(const struct tracer *tracer)
 {
@@ -186,13 +186,13 @@ static void add_bit(struct tracer *tracer, bool taken)
 	if (!tracer->bit_count)
 		tracer->first_bit_time = sim.tsc;
 	tracer->taken_bits = tracer->taken_bits << 1 | taken;
-	if (++tracer->bit_count == TNT_BITS_MOST)
+	if (++tracer->bit_count == TNT_BITS_MAX)
 		flush_bits(tracer);
 }
 
 static void push_return(struct tracer *tracer, uint32_t address)
 {
-	if (tracer->return_count == RETURNS_MOST)
+	if (tracer->return_count == RETURNS_MAX)
 		memmove(tracer->returns, tracer->returns + 1,
 			--tracer->return_count * sizeof(address));
 	tracer->returns[tracer->return_count++] = address;

@@ -17,7 +17,7 @@
 
 #define CPUS 2
 #define PAGE 4096
-#define EVENTS_MOST 40
+#define EVENTS_MAX 40
 #define PT_TYPE 11
 
 enum config_bit {
@@ -69,7 +69,7 @@ struct event {
 	bool is_mapped;
 	struct range ranges[4];
 	unsigned range_count;
-	struct copy copies[FLOW_THREADS_MOST];
+	struct copy copies[FLOW_THREADS_MAX];
 };
 
 /* The PT hardware of one CPU. */
@@ -109,11 +109,11 @@ struct cpu {
 
 struct sim {
 	const struct model *model;
-	struct event events[EVENTS_MOST];
+	struct event events[EVENTS_MAX];
 	uint64_t locked_pages;
 
 	const struct flow *flow;
-	struct thread threads[FLOW_THREADS_MOST];
+	struct thread threads[FLOW_THREADS_MAX];
 	struct cpu cpus[CPUS];
 	pid_t pid;
 	bool has_breakpoints, attached, started, finished, woke;

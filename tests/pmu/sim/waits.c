@@ -11,7 +11,7 @@ pid_t __real_waitpid(pid_t pid, int *status, int options);
 
 static bool is_tracing(void)
 {
-	for (const struct event *event = sim.events; event < sim.events + EVENTS_MOST; event++)
+	for (const struct event *event = sim.events; event < sim.events + EVENTS_MAX; event++)
 		if (event->fd && event->attr.type == PT_TYPE)
 			return !sim.finished;
 	return false;

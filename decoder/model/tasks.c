@@ -1,0 +1,309 @@
+#include "decoder/model/tasks.h"
+
+#include "decoder/model/limits.h"
+#include "decoder/text/source.h"
+#include "support/error.h"
+#include "support/sorted.h"
+
+struct task {
+	struct thread_life life;
+	const char *name;
+	uint64_t left_cpu; /* 0 while it runs */
+	int32_t last_cpu;
+	bool ended;
+	struct task *sibling; /* a list of the process's threads, from its first one */
+};
+
+struct birth {
+	uint64_t time;
+	struct task *thread;
+};
+
+/* The threads that had one id, oldest first. */
+typedef VEC(struct birth) thread_list;
+
+struct turn {
+	uint64_t from, arrived;
+	int32_t pid, tid;
+};
+
+struct cpu {
+	VEC(struct turn) turns; /* the first is from 0 */
+	uint64_t last_record;
+	bool is_shared;
+	uint64_t vacated; /* when the last turn's thread left; 0 while it runs */
+};
+
+struct tasks {
+	struct map threads; /* a thread_list for each id */
+	size_t thread_count;
+	VEC(struct cpu) cpus;
+	uint64_t last_loss, uneven_until;
+};
+
+static thread_list *lives_of(const struct tasks *tasks, int32_t tid)
+{
+	return tasks ? map_get(&tasks->threads, (uint32_t)tid) : NULL;
+}
+
+/* The latest with this id. */
+static struct task *find_thread(const struct tasks *tasks, int32_t tid)
+{
+	const thread_list *lives = lives_of(tasks, tid);
+
+	return lives ? lives->items[lives->count - 1].thread : NULL;
+}
+
+static struct task *add_thread(struct recording *recording, struct thread_life life)
+{
+	struct tasks *tasks = recording->tasks;
+	struct task *thread = arena_alloc(&recording->arena, sizeof(*thread));
+	struct task *first = life.pid == life.tid ? NULL : find_thread(tasks, life.pid);
+	thread_list *lives = lives_of(tasks, life.tid);
+
+	if (!lives)
+		lives = arena_alloc(&recording->arena, sizeof(*lives));
+	if (!thread || !lives || !map_put(&tasks->threads, (uint32_t)life.tid, lives) ||
+	    !vec_push(lives, (struct birth){ life.born, thread }))
+		return NULL;
+	*thread = (struct task){ life, "" };
+	if (first) {
+		thread->sibling = first->sibling;
+		first->sibling = thread;
+	}
+	tasks->thread_count++;
+	return thread;
+}
+
+static struct task *thread_of(struct recording *recording, const struct sideband *record)
+{
+	struct task *thread = find_thread(recording->tasks, record->tid);
+	struct thread_life life = { record->pid, record->tid, 0 };
+
+	if (record->kind == SIDEBAND_FORK)
+		life.born = record->time;
+	else if (thread)
+		return thread;
+	return add_thread(recording, life);
+}
+
+static bool add_event(struct recording *recording, const struct task *thread, uint64_t time,
+		      enum task_change change, int64_t value)
+{
+	struct task_event event = { time, value, thread->life.pid, thread->life.tid, change };
+
+	/* Without timing, nothing says where in the trace it belongs. */
+	return !recording->timed || !time || vec_push(&recording->task_events, event);
+}
+
+static bool replay_fork(struct recording *recording, struct task *thread,
+			const struct sideband *record)
+{
+	const struct task *known = find_thread(recording->tasks, record->parent.tid);
+	struct task parent = { .life = { record->parent.pid, record->parent.tid } };
+
+	if (known)
+		thread->name = known->name;
+	if (record->pid == record->parent.pid)
+		return record->tid == record->pid ||
+		       add_event(recording, thread, record->time, TASK_START, 0);
+	return spaces_fork(recording->spaces, record->parent.pid, record->pid, record->time) &&
+	       add_event(recording, &parent, record->time, TASK_FORK, record->pid);
+}
+
+/* Whichever thread calls exec takes over the process's id, and its own ends without a record. */
+static bool replay_exec(struct recording *recording, struct task *thread, uint64_t time)
+{
+	struct space_view before = spaces_view(recording->spaces, thread->life.pid, time);
+	/* Where tracing begins at this exec, its first timestamp is earlier than the record's. */
+	bool is_first = time && !thread->sibling && !space_mapping(&before, 0);
+	uint64_t start = is_first ? thread->life.born + 1 : time;
+
+	for (struct task *other = thread->sibling; other; other = other->sibling) {
+		if (!other->ended && !add_event(recording, other, time, TASK_EXEC, 0))
+			return false;
+		other->ended = true;
+	}
+	thread->sibling = NULL;
+	thread->ended = false;
+	thread->left_cpu = 0;
+	return spaces_exec(recording->spaces, thread->life.pid, time) &&
+	       add_event(recording, thread, start, TASK_EXEC, 0);
+}
+
+static bool replay_switch_in(struct recording *recording, struct task *thread,
+			     const struct sideband *record)
+{
+	uint64_t since = thread->left_cpu, time = record->time;
+
+	thread->left_cpu = 0;
+	/* One of the two CPUs may not have been traced. Halfway is clear of the trace of both. */
+	if (time < recording->tasks->uneven_until && since && record->cpu != thread->last_cpu &&
+	    !add_event(recording, thread, since + (time - since) / 2, TASK_UNTRACED, 0))
+		return false;
+	/* The thread may have run among the lost records. Id 0 is every CPU's idle task. */
+	if (since <= recording->tasks->last_loss || thread->life.tid <= 0 || thread->ended)
+		return true;
+	recording->has_switches = recording->timed;
+	return add_event(recording, thread, time, TASK_OFF_CPU, (int64_t)(time - since));
+}
+
+static bool replay_on_thread(struct recording *recording, const struct sideband *record)
+{
+	struct task *thread = thread_of(recording, record);
+
+	if (!thread)
+		return false;
+	switch (record->kind) {
+	case SIDEBAND_MAP:
+		return spaces_map(recording->spaces, record->pid, record->time, record->mapping);
+	case SIDEBAND_NAME:
+		thread->name = record->name;
+		return true;
+	case SIDEBAND_EXEC:
+		thread->name = record->name;
+		return replay_exec(recording, thread, record->time);
+	case SIDEBAND_FORK:
+		return replay_fork(recording, thread, record);
+	case SIDEBAND_EXIT:
+		thread->ended = true;
+		return add_event(recording, thread, record->time, TASK_EXIT, 0);
+	case SIDEBAND_SWITCH_IN:
+		return replay_switch_in(recording, thread, record);
+	case SIDEBAND_SWITCH_OUT:
+		thread->left_cpu = record->time;
+		thread->last_cpu = record->cpu;
+		recording->has_switches = recording->timed;
+		return true;
+	default:
+		return true;
+	}
+}
+
+static bool begin_turn(struct cpu *cpu, struct turn turn)
+{
+	const struct turn *last = cpu->turns.count ? &cpu->turns.items[cpu->turns.count - 1] : NULL;
+	bool is_same = last && last->pid == turn.pid && last->tid == turn.tid;
+
+	/* A thread that left and came back may have run elsewhere meanwhile. */
+	if (is_same && !cpu->vacated)
+		return true;
+	cpu->vacated = 0;
+	cpu->is_shared |= last && !is_same;
+	turn.from = last ? turn.from : 0;
+	return vec_push(&cpu->turns, turn);
+}
+
+static bool replay_on_cpu(struct cpu *cpu, const struct sideband *record)
+{
+	struct turn turn = { record->time, record->time, record->pid, record->tid };
+	uint64_t before = cpu->last_record;
+
+	cpu->last_record = record->time;
+	switch (record->kind) {
+	case SIDEBAND_LOST:
+		return begin_turn(cpu, (struct turn){ before, before, -1, -1 }) &&
+		       begin_turn(cpu, turn);
+	case SIDEBAND_EXEC:
+	case SIDEBAND_TRACE_START:
+	case SIDEBAND_SWITCH_IN:
+		/* The kernel restarts tracing, which stamps the trace, before it writes these. */
+		turn.from = cpu->vacated ? cpu->vacated : turn.from;
+		return begin_turn(cpu, turn);
+	case SIDEBAND_EXIT:
+	case SIDEBAND_SWITCH_OUT:
+		/* A thread that was running when recording began has no switch-in record. */
+		if (!cpu->turns.count &&
+		    !begin_turn(cpu, (struct turn){ 0, 0, record->pid, record->tid }))
+			return false;
+		cpu->vacated = record->time;
+		return true;
+	default:
+		return true;
+	}
+}
+
+int tasks_replay(struct recording *recording, const struct sideband *record,
+		 struct pttrace_error *error)
+{
+	struct tasks *tasks = recording->tasks;
+
+	if (!tasks)
+		tasks = recording->tasks = calloc(1, sizeof(*tasks));
+	if (!tasks)
+		return error_nomem(error);
+	if (record->cpu >= CPUS_MAX)
+		return error_set(error, PTTRACE_ELIMIT, "%s names CPU %d; the limit is %d CPUs",
+				 recording->path, record->cpu, CPUS_MAX);
+	if (record->kind == SIDEBAND_LOST)
+		tasks->last_loss = record->time;
+	else if (record->kind == SIDEBAND_UNEVEN)
+		tasks->uneven_until = record->until;
+	else if (!replay_on_thread(recording, record))
+		return error_nomem(error);
+	if (tasks->thread_count > THREADS_MAX)
+		return error_set(error, PTTRACE_ELIMIT, "%s has more than the limit of %d threads",
+				 recording->path, THREADS_MAX);
+	if (record->cpu >= 0 && !(vec_extend(&tasks->cpus, (size_t)record->cpu + 1) &&
+				  replay_on_cpu(&tasks->cpus.items[record->cpu], record)))
+		return error_nomem(error);
+	return 0;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+	size_t position = 0;
+	thread_list *lives;
+
+	if (!tasks)
+		return;
+	for (size_t i = 0; i < tasks->cpus.count; i++)
+		vec_free(&tasks->cpus.items[i].turns);
+	vec_free(&tasks->cpus);
+	while ((lives = map_next(&tasks->threads, &position)))
+		vec_free(lives);
+	map_free(&tasks->threads);
+	free(tasks);
+}
+
+size_t tasks_cpu_count(const struct tasks *tasks)
+{
+	return tasks ? tasks->cpus.count : 0;
+}
+
+const struct thread_life *tasks_life(const struct tasks *tasks, int32_t tid, uint64_t time)
+{
+	const thread_list *lives = lives_of(tasks, tid);
+	size_t born = lives ? vec_count_up_to(lives, time) : 0;
+
+	return lives ? &lives->items[born ? born - 1 : 0].thread->life : NULL;
+}
+
+const char *recording_thread_name(const struct recording *recording, int32_t tid)
+{
+	const struct task *thread = find_thread(recording->tasks, tid);
+
+	if (recording->is_text)
+		return text_trace_thread_name(recording, tid);
+	return thread ? thread->name : "";
+}
+
+struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cpu, uint64_t time)
+{
+	const struct tasks *tasks = recording->tasks;
+	const struct cpu *known =
+		(size_t)cpu < tasks_cpu_count(tasks) ? &tasks->cpus.items[cpu] : NULL;
+	const struct turn *turn;
+	size_t index;
+
+	if (!known || !known->turns.count || (known->is_shared && !recording->timed))
+		return (struct cpu_turn){ -1, -1, 0, UINT64_MAX };
+	turn = known->turns.items;
+	if (!recording->timed)
+		return (struct cpu_turn){ turn->pid, turn->tid, 0, UINT64_MAX };
+	index = vec_count_up_to(&known->turns, time) - 1;
+	turn += index;
+	return (struct cpu_turn){ turn->pid, turn->tid, turn->from,
+				  index + 1 < known->turns.count ? turn[1].from : UINT64_MAX,
+				  turn->arrived };
+}

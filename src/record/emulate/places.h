@@ -1,9 +1,0 @@
-/* Turns --only and --trigger into places that the plugin can look for. */
-#pragma once
-
-#include "src/record/emulate/shared.h"
-#include "src/record/engine.h"
-
-/* Also sets *@filter, for the file's header. Returns 0 or -1. */
-int places_choose(struct recorder *recorder, struct shared_settings *settings, const char **filter,
-		  struct pttrace_error *error);

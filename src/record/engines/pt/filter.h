@@ -1,0 +1,12 @@
+/* --only, on the hardware's address filters. */
+#pragma once
+
+#include "src/record/buffers/events.h"
+#include "src/record/session/targets.h"
+
+/* Finds the code, and fits it into @most ranges. The caller frees @ranges. */
+int pt_filter_plan(struct recorder *recorder, uint32_t most, target_list *ranges,
+		   struct pttrace_error *error);
+
+int pt_filter_apply(struct recorder *recorder, const target_list *ranges,
+		    const struct event_set *events, struct pttrace_error *error);

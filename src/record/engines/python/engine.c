@@ -1,0 +1,109 @@
+/* The python engine: preloads a hook that logs the calls of each CPython process. */
+#include "src/record/engines/python/receiver.h"
+
+#define HOOK_FILE "pttrace-python.so"
+
+extern const struct engine python_engine;
+
+static int python_probe(struct pttrace_error *error)
+{
+	char *hook = record_find_plugin(HOOK_FILE, error);
+	int status = hook ? 0 : -1;
+
+	free(hook);
+	return status;
+}
+
+/* Adds to a list with colons between its items, in the program's environment. */
+static int append(struct recorder *recorder, const char *name, const char *item,
+		  struct pttrace_error *error)
+{
+	const char *old = getenv(name);
+	const char *value = old && *old ? arena_printf(&recorder->arena, "%s:%s", old, item) : item;
+
+	return value ? recorder_setenv(recorder, name, value, error) : error_nomem(error);
+}
+
+static int preload(struct recorder *recorder, char *hook, struct pttrace_error *error)
+{
+	if (strchr(hook, ':'))
+		return error_set(
+			error, PTTRACE_EUNAVAILABLE,
+			"the loader cannot preload %s; install pttrace under a path with no colon",
+			hook);
+	if (!strchr(hook, ' '))
+		return append(recorder, "LD_PRELOAD", hook, error);
+	/* Spaces separate the items of LD_PRELOAD, but not those of the search path. */
+	*strrchr(hook, '/') = 0;
+	if (append(recorder, "LD_LIBRARY_PATH", hook, error) < 0)
+		return -1;
+	return append(recorder, "LD_PRELOAD", HOOK_FILE, error);
+}
+
+static int set_environment(struct receiver *receiver, struct pttrace_error *error)
+{
+	struct recorder *recorder = receiver->recorder;
+	char *hook = record_find_plugin(HOOK_FILE, error);
+	int status = hook ? preload(recorder, hook, error) : -1;
+
+	free(hook);
+	/* A child built with AddressSanitizer would refuse to start after a preloaded library. */
+	if (status < 0 || append(recorder, "ASAN_OPTIONS", "verify_asan_link_order=0", error) < 0)
+		return -1;
+	return recorder_setenv(recorder, CHANNEL_VARIABLE, receiver->channel, error);
+}
+
+static void python_close(void *self)
+{
+	receiver_close(self);
+}
+
+static void *python_open(struct recorder *recorder, struct pttrace_error *error)
+{
+	struct receiver *receiver = arena_alloc(&recorder->arena, sizeof(*receiver));
+
+	if (!receiver) {
+		error_nomem(error);
+		return NULL;
+	}
+	if (receiver_open(receiver, recorder, error) < 0 || set_environment(receiver, error) < 0) {
+		receiver_close(receiver);
+		return NULL;
+	}
+	perf_writer_fact(recorder->writer, "slowed", "a hook runs at each call and return");
+	return receiver;
+}
+
+static int python_drain(void *self, struct pttrace_error *error)
+{
+	(void)error;
+	receiver_drain(self);
+	return 0;
+}
+
+static int python_stop(void *self, struct pttrace_error *error)
+{
+	return receiver_stop(self, error);
+}
+
+static int python_finish(void *self, struct pttrace_error *error)
+{
+	struct receiver *receiver = self;
+
+	(void)error;
+	if (!receiver->ring_count)
+		recorder_say(receiver->recorder, MESSAGE_WARNING,
+			     "no Python code was recorded: this engine needs a dynamically linked "
+			     "CPython 3.9 or later, started with LD_PRELOAD left as it is");
+	return 0;
+}
+
+const struct engine python_engine = {
+	.name = "python",
+	.probe = python_probe,
+	.open = python_open,
+	.drain = python_drain,
+	.stop = python_stop,
+	.finish = python_finish,
+	.close = python_close,
+};

@@ -1,0 +1,166 @@
+/* The ftrace engine: uprobes on the entries and exits of the program's functions. */
+#include "src/record/engines/uprobe/follow.h"
+#include "src/record/session/engines.h"
+#include "support/suggest.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* The rings must be drained even when the program keeps every core busy. */
+#define RECORDER_PRIORITY (-10)
+
+struct ftrace {
+	struct uprobes uprobes;
+	struct probed_files images;
+	struct tracees tracees;
+	struct follower follower;
+
+	int priority; /* as it was */
+};
+
+static struct tracefs *open_tracefs(struct pttrace_error *error)
+{
+	struct tracefs *tracefs;
+
+	if (geteuid()) {
+		error_set(error, PTTRACE_EUNAVAILABLE, "probes need root; use sudo");
+		return NULL;
+	}
+	tracefs = tracefs_open(error);
+	if (!tracefs || !faccessat(tracefs->root, "uprobe_events", W_OK, AT_EACCESS))
+		return tracefs;
+	error_set(error, PTTRACE_EUNAVAILABLE,
+		  "this kernel has no uprobes; use one built with CONFIG_UPROBE_EVENTS");
+	tracefs_close(tracefs);
+	return NULL;
+}
+
+static int ftrace_probe(struct pttrace_error *error)
+{
+	struct tracefs *tracefs = open_tracefs(error);
+	int result = tracefs ? 0 : -1;
+
+	tracefs_close(tracefs);
+	return result;
+}
+
+static void ftrace_close(void *self)
+{
+	struct ftrace *ftrace = self;
+
+	drain_thread_stop(&ftrace->uprobes.drain_thread);
+	setpriority(PRIO_PROCESS, 0, ftrace->priority);
+	tracees_free(&ftrace->tracees);
+	images_free(&ftrace->images);
+	vec_free(&ftrace->uprobes.sites);
+	tracefs_close(ftrace->uprobes.tracefs);
+	free(ftrace);
+}
+
+static void *ftrace_open(struct recorder *recorder, struct pttrace_error *error)
+{
+	const struct record_options *options = recorder->options;
+	struct ftrace *ftrace = calloc(1, sizeof(*ftrace));
+
+	if (!ftrace) {
+		error_nomem(error);
+		return NULL;
+	}
+	ftrace->priority = getpriority(PRIO_PROCESS, 0);
+	ftrace->uprobes = (struct uprobes){ recorder, open_tracefs(error) };
+	ftrace->images =
+		(struct probed_files){ &ftrace->uprobes, { options->only, options->skip } };
+	ftrace->tracees.images = &ftrace->images;
+	ftrace->follower.tracees = &ftrace->tracees;
+	if (ftrace->uprobes.tracefs &&
+	    (!recorder->command.path ||
+	     !images_check(&ftrace->images, recorder->command.path, error)))
+		return ftrace;
+	ftrace_close(ftrace);
+	return NULL;
+}
+
+static int ftrace_attach(void *self, struct pttrace_error *error)
+{
+	struct ftrace *ftrace = self;
+	struct recorder *recorder = ftrace->uprobes.recorder;
+	struct pttrace_error ignored;
+
+	if (recorder->options->pid ? follow_running(&ftrace->follower, recorder->pid, error)
+				   : follow_launched(&ftrace->follower, recorder->pid, error)) {
+		if (recorder->options->pid)
+			follow_no_more(&ftrace->follower, &ignored);
+		return -1;
+	}
+	setpriority(PRIO_PROCESS, 0, RECORDER_PRIORITY);
+	return drain_thread_start(&ftrace->uprobes.drain_thread, recorder, error);
+}
+
+static int ftrace_on_wait(void *self, pid_t pid, int status, struct pttrace_error *error)
+{
+	struct ftrace *ftrace = self;
+
+	return follow_status(&ftrace->follower, pid, status, error);
+}
+
+static int ftrace_stop(void *self, struct pttrace_error *error)
+{
+	struct ftrace *ftrace = self;
+
+	drain_thread_stop(&ftrace->uprobes.drain_thread);
+	setpriority(PRIO_PROCESS, 0, ftrace->priority);
+	return follow_no_more(&ftrace->follower, error);
+}
+
+static void offer_names(struct suggestions *suggestions, const struct probed_file *image)
+{
+	extent_list extents = { 0 };
+
+	if (image->state == IMAGE_PROBED && !image_has_changed(image))
+		module_extents(image->binary.module, &extents);
+	for (size_t i = 0; i < extents.count; i++)
+		suggest_offer(suggestions, binary_name(&image->binary, extents.items[i].function));
+	vec_free(&extents);
+}
+
+/* Not an error at the start, since a library or a program that comes later may match. */
+static void report_no_match(const struct ftrace *ftrace)
+{
+	struct suggestions suggestions = { ftrace->images.selection.only[0] };
+
+	for (size_t i = 0; i < ftrace->images.all.count; i++)
+		offer_names(&suggestions, ftrace->images.all.items[i]);
+	recorder_say(ftrace->uprobes.recorder, MESSAGE_WARNING,
+		     "--only matches no function of the program%s", suggest_text(&suggestions));
+}
+
+static int ftrace_finish(void *self, struct pttrace_error *error)
+{
+	struct ftrace *ftrace = self;
+	struct recorder *recorder = ftrace->uprobes.recorder;
+
+	(void)error;
+	if (ftrace->tracees.hits_lost)
+		recorder_say(recorder, MESSAGE_WARNING,
+			     "the kernel dropped %" PRIu64
+			     " probe hits, which show as gaps; a larger -m gives them more room",
+			     ftrace->tracees.hits_lost);
+	if (ftrace->images.selection.only && !ftrace->uprobes.sites.count)
+		report_no_match(ftrace);
+	costs_report(&ftrace->tracees.costs, &ftrace->images);
+	return 0;
+}
+
+const struct engine ftrace_engine = {
+	.name = "ftrace",
+	.abilities = ENGINE_ATTACH | ENGINE_ONLY | ENGINE_SKIP,
+	.probe = ftrace_probe,
+	.open = ftrace_open,
+	.attach = ftrace_attach,
+	.on_wait = ftrace_on_wait,
+	.stop = ftrace_stop,
+	.finish = ftrace_finish,
+	.close = ftrace_close,
+};

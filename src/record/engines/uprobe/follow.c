@@ -1,0 +1,437 @@
+#include "src/record/engines/uprobe/follow.h"
+
+#include "src/record/buffers/ring.h"
+#include "src/record/engines/uprobe/loader.h"
+#include "src/record/engines/uprobe/stops.h"
+#include "src/record/host/proc.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* What glibc's pthread_cancel() sends. */
+#define SIGNAL_CANCEL 32
+
+static struct recorder *recorder_of(const struct follower *follower)
+{
+	return follower->tracees->images->uprobes->recorder;
+}
+
+static bool maps(const use_list *uses, const struct probed_file *image)
+{
+	for (size_t i = 0; i < uses->count; i++)
+		if (uses->items[i].image == image)
+			return true;
+	return false;
+}
+
+/* The probes of a file that was overwritten in place would land amid its new instructions. */
+static void retire_if_overwritten(struct tracees *tracees, struct probed_file *image)
+{
+	size_t position = 0;
+	struct tracee *tracee;
+
+	if (!image_has_changed(image))
+		return;
+	while ((tracee = map_next(&tracees->by_tid, &position)))
+		if (tracee->process && maps(&tracee->process->uses, image))
+			return;
+	for (position = 0; (tracee = map_next(&tracees->by_tid, &position));)
+		tracee_disarm(tracee, image);
+	drain_thread_begin(&tracees->images->uprobes->drain_thread);
+	image_retire(image);
+	drain_thread_end(&tracees->images->uprobes->drain_thread);
+}
+
+static void retire_overwritten(struct tracees *tracees)
+{
+	for (size_t i = 0; i < tracees->images->all.count; i++)
+		retire_if_overwritten(tracees, tracees->images->all.items[i]);
+}
+
+/* A library may be overwritten and loaded again with no stop in between. */
+static void disarm_unloaded(const struct traced_process *process)
+{
+	for (size_t i = 0; i < process->threads.count; i++) {
+		struct tracee *tracee = process->threads.items[i];
+
+		for (size_t k = tracee->armed.count; k--;)
+			if (k < tracee->armed.count &&
+			    !maps(&process->uses, tracee->armed.items[k].image))
+				tracee_disarm(tracee, tracee->armed.items[k].image);
+	}
+}
+
+static int scan(struct tracees *tracees, pid_t tid, use_list *uses, struct pttrace_error *error)
+{
+	retire_overwritten(tracees);
+	return images_scan(tracees->images, tid, uses, error)
+		       ? -1
+		       : images_hook(tracees->images, uses, error);
+}
+
+static bool is_program_refused(const use_list *uses)
+{
+	for (size_t i = 0; i < uses->count; i++)
+		if (uses->items[i].is_executable && uses->items[i].image->state == IMAGE_REFUSED)
+			return true;
+	return false;
+}
+
+static int probe_loaded(struct follower *follower, struct tracee *tracee,
+			struct pttrace_error *error)
+{
+	struct traced_process *process = tracee->process;
+	bool is_first = !process->loaded, strict = process->pid == follower->starting;
+
+	if (strict)
+		follower->starting = 0;
+	if (images_probe(follower->tracees->images, &process->uses, strict, error)) {
+		/* Nothing of it has run yet, and the user did not ask for an untraced run. */
+		if (strict)
+			kill(process->pid, SIGKILL);
+		return -1;
+	}
+	if (!is_first)
+		disarm_unloaded(process);
+	process->loaded = true;
+	if (traced_process_arm(process, error))
+		return -1;
+	return is_first && is_program_refused(&process->uses)
+		       ? tracee_gap(tracee, "program not probed", error)
+		       : 0;
+}
+
+static int on_loader(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
+{
+	use_list *uses = &tracee->process->uses;
+
+	if (!loader_has_settled(tracee->tid, uses))
+		return 0;
+	if (scan(follower->tracees, tracee->tid, uses, error))
+		return -1;
+	loader_has_settled(tracee->tid, uses);
+	return probe_loaded(follower, tracee, error);
+}
+
+static int give_up(struct follower *follower, struct traced_process *process, const char *reason,
+		   struct pttrace_error *error)
+{
+	int result = 0;
+
+	recorder_say(recorder_of(follower), MESSAGE_WARNING, "process %d goes on untraced: %s",
+		     process->pid, reason);
+	for (size_t i = 0; i < process->threads.count; i++) {
+		tracee_silence(process->threads.items[i]);
+		result |= tracee_gap(process->threads.items[i], reason, error);
+	}
+	return stop_release(follower->tracees, process, error) | result;
+}
+
+/* A process can have only one tracer, so the program's own goes first. */
+static int on_ptrace(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
+{
+	struct user_regs_struct registers;
+	const struct tracee *wanted = tracee;
+
+	if (!stop_registers(tracee, &registers))
+		return 0;
+	if ((int)registers.rdi == PTRACE_ATTACH || (int)registers.rdi == PTRACE_SEIZE)
+		wanted = map_get(&follower->tracees->by_tid, (pid_t)registers.rsi);
+	else if ((int)registers.rdi != PTRACE_TRACEME)
+		return 0;
+	return wanted && wanted->process
+		       ? give_up(follower, wanted->process, "a debugger took it over", error)
+		       : 0;
+}
+
+/* The checker then attaches to all threads, without the C library. */
+static int on_leak_check(struct follower *follower, struct tracee *tracee,
+			 struct pttrace_error *error)
+{
+	return give_up(follower, tracee->process, "LeakSanitizer took it over", error);
+}
+
+static int on_hook(struct follower *follower, struct tracee *tracee, int fd,
+		   struct pttrace_error *error)
+{
+	for (size_t i = 0; i < tracee->armed.count; i++) {
+		enum role role = tracee->armed.items[i].role;
+
+		if (tracee->armed.items[i].fd != fd)
+			continue;
+		if (role == ROLE_LOADER)
+			return on_loader(follower, tracee, error);
+		return role == ROLE_PTRACE ? on_ptrace(follower, tracee, error)
+					   : on_leak_check(follower, tracee, error);
+	}
+	return 0;
+}
+
+static int on_signal(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
+{
+	int number = WSTOPSIG(tracee->status), hook = stop_hook(tracee);
+	struct user_regs_struct registers;
+
+	if (hook >= 0)
+		return on_hook(follower, tracee, hook, error);
+	if (number != SIGSEGV && number != SIGBUS && number != SIGFPE && number != SIGNAL_CANCEL)
+		return 0;
+	if (tracee_drain(tracee, error))
+		return -1;
+	if (number == SIGNAL_CANCEL)
+		tracee->thread_log.may_be_ending = true;
+	else if (stop_registers(tracee, &registers))
+		thread_log_fault(&tracee->thread_log, registers.rip, registers.rsp);
+	return 0;
+}
+
+static int on_birth(struct tracee *parent, struct pttrace_error *error)
+{
+	pid_t tid = stop_event_tid(parent);
+	struct tracee *child;
+	int result;
+
+	if (!tid)
+		return 0;
+	child = tracee_get(parent->tracees, tid);
+	if (!child)
+		return error_nomem(error);
+	if (tgkill(parent->process->pid, tid, 0))
+		result = tracee_fork(child, parent, error);
+	else
+		result = tracee_begin(child, parent->process, error)
+				 ? -1
+				 : tracee_arm(child, false, error);
+	if (child->held)
+		stop_resume(child);
+	return result;
+}
+
+/* The thread that made the exec has taken the process's id, and the leader has gone silently. */
+static int replace_leader(struct tracee **leader, struct pttrace_error *error)
+{
+	struct tracee *old = *leader;
+	struct tracees *tracees = old->tracees;
+	struct tracee *heir = map_get(&tracees->by_tid, stop_event_tid(old));
+	pid_t pid = old->tid;
+	int result;
+
+	if (!heir || heir == old)
+		return 0;
+	heir->held = true;
+	heir->status = old->status;
+	result = tracee_drain(heir, error) | tracee_end(old, error);
+	map_remove(&tracees->by_tid, heir->tid);
+	heir->tid = pid;
+	*leader = heir;
+	return map_put(&tracees->by_tid, pid, heir) ? result : error_nomem(error);
+}
+
+static bool has_lost_events(const struct tracee *tracee)
+{
+	struct pollfd ring = { tracee->ring ? tracee->ring->fd : -1 };
+
+	return poll(&ring, 1, 0) > 0 && ring.revents & POLLHUP;
+}
+
+/* The old program's events stay open: closing them on a live process is slow. */
+static int on_exec(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
+{
+	struct traced_process *process;
+
+	if (replace_leader(&tracee, error) || tracee_drain(tracee, error))
+		return -1;
+	process = tracee->process;
+	thread_log_reset(&tracee->thread_log);
+	process->uses.count = process->placements.count = 0;
+	process->loaded = false;
+	if (has_lost_events(tracee))
+		return give_up(follower, process, "it runs a program with other privileges", error);
+	if (scan(follower->tracees, tracee->tid, &process->uses, error))
+		return -1;
+	return loader_is_hooked(&process->uses) ? tracee_arm(tracee, false, error)
+						: probe_loaded(follower, tracee, error);
+}
+
+static int on_exiting(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
+{
+	struct user_regs_struct registers;
+
+	tracee->exiting = true;
+	if (!stop_registers(tracee, &registers) ||
+	    (registers.orig_rax != SYS_exit && registers.orig_rax != SYS_exit_group))
+		return 0;
+	if (tracee_drain(tracee, error))
+		return -1;
+	thread_log_end(&tracee->thread_log, recorder_now(recorder_of(follower)));
+	log_flush(&tracee->thread_log.log);
+	return 0;
+}
+
+static int on_stop(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
+{
+	switch (stop_event(tracee)) {
+	case 0:
+		return on_signal(follower, tracee, error);
+	case PTRACE_EVENT_FORK:
+	case PTRACE_EVENT_VFORK:
+	case PTRACE_EVENT_CLONE:
+		return on_birth(tracee, error);
+	case PTRACE_EVENT_EXEC:
+		return on_exec(follower, tracee, error);
+	case PTRACE_EVENT_EXIT:
+		return on_exiting(follower, tracee, error);
+	default:
+		return 0;
+	}
+}
+
+static int on_death(struct tracees *tracees, pid_t tid, struct pttrace_error *error)
+{
+	struct tracee *tracee = map_get(&tracees->by_tid, tid);
+	bool was_process = tracee && tracee->process && tracee->process->threads.count == 1;
+	int result = tracee ? tracee_end(tracee, error) : 0;
+
+	if (was_process)
+		retire_overwritten(tracees);
+	return result;
+}
+
+int follow_status(struct follower *follower, pid_t tid, int status, struct pttrace_error *error)
+{
+	struct tracees *tracees = follower->tracees;
+	struct tracee *tracee = map_get(&tracees->by_tid, tid);
+	bool is_group_stop;
+	int result;
+
+	if (!WIFSTOPPED(status))
+		return on_death(tracees, tid, error);
+	if (!tracee && !stop_is_ours(tid))
+		return 0;
+	tracee = tracee_get(tracees, tid);
+	if (!tracee)
+		return error_nomem(error);
+	tracee->held = true;
+	tracee->status = status;
+	is_group_stop = stop_is_group_stop(tracee);
+	/* A new thread can stop before its maker does, and then waits for that. */
+	if (!tracee->process && !follower->stopped && stop_event(tracee) == PTRACE_EVENT_STOP)
+		return 1;
+	if (!tracee->process)
+		return stop_detach(tracee, error) ? -1 : 1;
+	result = on_stop(follower, tracee, error);
+	tracee = map_get(&tracees->by_tid, tid);
+	if (tracee && tracee->held)
+		stop_resume(tracee);
+	return result ? -1 : !is_group_stop;
+}
+
+static int cannot_seize(pid_t tid, struct pttrace_error *error)
+{
+	long tracer = proc_status(tid, "TracerPid");
+
+	if (tracer > 0)
+		return error_set(error, PTTRACE_EUNAVAILABLE,
+				 "process %ld is tracing the program already; detach that debugger",
+				 tracer);
+	return error_set(
+		error, PTTRACE_EUNAVAILABLE,
+		"ptrace is not permitted; check kernel.yama.ptrace_scope, or in Docker add `--cap-add SYS_PTRACE`");
+}
+
+int follow_launched(struct follower *follower, pid_t pid, struct pttrace_error *error)
+{
+	struct tracee *tracee = tracee_get(follower->tracees, pid);
+
+	if (!tracee)
+		return error_nomem(error);
+	follower->starting = pid;
+	if (recorder_follow(recorder_of(follower), error) || tracee_begin(tracee, NULL, error))
+		return -1;
+	return stop_seize(pid) ? 0 : cannot_seize(pid, error);
+}
+
+/* Returns 1 if the thread is new to us, 0 if not, or -1. */
+static int seize_thread(struct tracees *tracees, pid_t pid, pid_t tid,
+			struct traced_process **process, struct pttrace_error *error)
+{
+	struct tracee *tracee;
+
+	if (map_get(&tracees->by_tid, tid))
+		return 0;
+	if (!stop_seize(tid)) {
+		long tracer = proc_status(tid, "TracerPid");
+
+		/* It has ended, or a thread that we have made it. */
+		return tracer == getpid() || (tracer <= 0 && (*process || tid == pid))
+			       ? 0
+			       : cannot_seize(tid, error);
+	}
+	tracee = tracee_get(tracees, tid);
+	if (!tracee)
+		return error_nomem(error);
+	if (tracee_begin(tracee, *process, error))
+		return -1;
+	*process = tracee->process;
+	(*process)->pid = pid;
+	return 1;
+}
+
+static struct traced_process *seize_process(struct tracees *tracees, pid_t pid,
+					    struct pttrace_error *error)
+{
+	struct traced_process *process = NULL;
+	id_list tids = { 0 };
+	int found = 1;
+
+	while (found > 0) {
+		found = proc_threads(pid, &tids, error);
+		for (size_t i = 0; found >= 0 && i < tids.count; i++)
+			found |= seize_thread(tracees, pid, tids.items[i], &process, error);
+	}
+	vec_free(&tids);
+	if (!found && !process)
+		cannot_seize(pid, error);
+	return found ? NULL : process;
+}
+
+static int probe_running(struct tracees *tracees, pid_t tid, use_list *uses,
+			 struct pttrace_error *error)
+{
+	if (scan(tracees, tid, uses, error))
+		return -1;
+	loader_has_settled(tid, uses);
+	return images_probe(tracees->images, uses, true, error);
+}
+
+/* The slow part comes before the threads are seized, since each then waits for us at a signal. */
+int follow_running(struct follower *follower, pid_t pid, struct pttrace_error *error)
+{
+	struct tracees *tracees = follower->tracees;
+	struct traced_process *process = NULL;
+	use_list uses = { 0 };
+
+	if (!probe_running(tracees, pid, &uses, error) &&
+	    !recorder_follow(recorder_of(follower), error))
+		process = seize_process(tracees, pid, error);
+	if (!process) {
+		vec_free(&uses);
+		return -1;
+	}
+	process->uses = uses;
+	process->loaded = true;
+	return probe_running(tracees, process->threads.items[0]->tid, &process->uses, error)
+		       ? -1
+		       : traced_process_arm(process, error);
+}
+
+int follow_no_more(struct follower *follower, struct pttrace_error *error)
+{
+	follower->stopped = true;
+	return stop_release(follower->tracees, NULL, error);
+}

@@ -1,0 +1,24 @@
+/* Puts each probe where it costs least. A hit costs a third as much on an instruction that the
+ * kernel emulates, and two reports that share a site cost one hit. */
+#pragma once
+
+#include "src/record/engines/uprobe/flow.h"
+#include "src/record/engines/uprobe/probe.h"
+
+/* Set the first two members, and zero the rest. */
+struct placing {
+	const struct flow *flow;
+	struct arena *arena;
+	struct map sites; /* by address; those with neither arrival nor departure are not needed */
+	size_t count;     /* of the others */
+	bool out_of_memory;
+};
+
+/* For each function, place the departures, then the arrivals, and then move the returns.
+ * The first two give NULL where the kernel cannot probe. */
+struct probe *place_departure(struct placing *placing, const struct routine *routine,
+			      const struct transfer *transfer, enum departure departure);
+struct probe *place_arrival(struct placing *placing, const struct routine *routine,
+			    uint64_t address, uint8_t arrival);
+void move_return(struct placing *placing, const struct routine *routine,
+		 const struct transfer *ret);

@@ -1,0 +1,275 @@
+#include "src/record/engines/uprobe/plan.h"
+
+#include "src/record/engines/uprobe/imports.h"
+#include "src/record/engines/uprobe/placing.h"
+#include "support/glob.h"
+#include "support/sorted.h"
+
+struct planner {
+	struct plan *plan;
+	const struct flow *flow;
+	const struct plan_request *request;
+	struct placing placing;
+	struct map imports; /* callees, by the address of their name */
+};
+
+struct import {
+	struct callee callee;
+	bool asked_for; /* by --only, so that its calls are shown wherever they come from */
+};
+
+static const struct import *new_import(struct planner *planner, const char *name)
+{
+	const struct plan_request *request = planner->request;
+	const struct binary *binary = planner->flow->binary;
+	struct import *import = arena_alloc(&planner->plan->arena, sizeof(*import));
+	const struct function *named =
+		symbolizer_named(binary->symbolizer, name, binary->label->path, NULL, 0);
+	struct provider provider = { "" };
+	const char *shown;
+
+	if (!import || !named)
+		return NULL;
+	if (request->resolve)
+		provider = request->resolve(request->context, name);
+	if (provider.callee && provider.callee->kind != CALLEE_LEAF) {
+		import->callee = *provider.callee;
+		return import;
+	}
+	shown = binary_name(binary, named);
+	name = arena_printf(&planner->plan->arena, "%s", name); /* the file may be overwritten */
+	if (!name)
+		return NULL;
+	import->asked_for = glob_matches_any(request->selection->only, shown);
+	import->callee = (struct callee){
+		.kind = glob_matches_any(request->selection->skip, shown) ? CALLEE_HIDDEN
+									  : CALLEE_LEAF,
+		.name = name,
+		.shown_name = shown,
+		.library = provider.library,
+		.never_returns = import_never_returns(name),
+		.returns_twice = import_returns_twice(name),
+		.ends_thread = import_ends_thread(name),
+		.calls_back = import_calls_back(name, provider.library),
+	};
+	return import;
+}
+
+static const struct import *import_of(struct planner *planner, const char *name)
+{
+	static const struct import failed = { { CALLEE_HIDDEN } };
+	const struct import *import = map_get(&planner->imports, (uintptr_t)name);
+
+	if (import)
+		return import;
+	import = new_import(planner, name);
+	if (import && map_put(&planner->imports, (uintptr_t)name, (void *)import))
+		return import;
+	planner->placing.out_of_memory = true;
+	return &failed;
+}
+
+/* NULL for an indirect target. */
+static const struct callee *callee_of(struct planner *planner, const struct branch_target *target)
+{
+	static const struct callee chosen = { CALLEE_PROBED }, nameless = { CALLEE_HIDDEN };
+	const struct callee *callee = survey_callee(planner->flow, target);
+
+	switch (target->kind) {
+	case TARGET_DIRECT:
+		return callee ? callee : &nameless;
+	case TARGET_IMPORT:
+		return &import_of(planner, target->import)->callee;
+	case TARGET_IFUNC:
+		return &chosen;
+	default:
+		return NULL;
+	}
+}
+
+/* Whether a call needs probes of its own, where the callee's do not show it. */
+static bool is_seen_from_outside(struct planner *planner, const struct routine *routine,
+				 const struct branch_target *target)
+{
+	const struct callee *callee = callee_of(planner, target);
+
+	if (callee && callee->kind != CALLEE_LEAF)
+		return false;
+	if (routine->probed || !callee)
+		return routine->probed;
+	return target->kind != TARGET_IMPORT || import_of(planner, target->import)->asked_for;
+}
+
+static enum departure departure_of(struct planner *planner, const struct routine *routine,
+				   const struct transfer *transfer)
+{
+	const struct branch_target *target = &transfer->target;
+
+	if (transfer->kind == TRANSFER_CALL &&
+	    (target->kind != TARGET_INDIRECT || target->operand.kind != OPERAND_UNKNOWN))
+		return is_seen_from_outside(planner, routine, target) ? DEPARTURE_CALL
+								      : DEPARTURE_NONE;
+	if (transfer->kind == TRANSFER_RETURN && routine->probed)
+		return DEPARTURE_RETURN;
+	if (transfer->kind != TRANSFER_JUMP || !routine->probed)
+		return DEPARTURE_NONE;
+	return target->kind == TARGET_DIRECT && target->address == routine->function->entry
+		       ? DEPARTURE_LOOP
+		       : DEPARTURE_JUMP;
+}
+
+static void plan_departure(struct planner *planner, const struct routine *routine,
+			   const struct transfer *transfer)
+{
+	enum departure departure = departure_of(planner, routine, transfer);
+	struct probe *site =
+		departure ? place_departure(&planner->placing, routine, transfer, departure) : NULL;
+
+	if (!site || departure == DEPARTURE_RETURN)
+		return;
+	site->callee = callee_of(planner, &transfer->target);
+	site->import = site->callee ? site->callee->shown_name : NULL;
+	/* A hit has room for the flags or for the target. */
+	if (!site->callee && site->condition == CONDITION_ALWAYS)
+		site->operand = transfer->target.operand;
+}
+
+/* What the place after a call has to report. */
+static uint8_t arrival_after(struct planner *planner, const struct routine *routine,
+			     const struct transfer *call)
+{
+	const struct callee *callee = callee_of(planner, &call->target);
+	bool only_way =
+		!routine->has_table && !(flow_marks(planner->flow, call->insn.end) & MARK_JOIN);
+
+	if (callee && callee->never_returns)
+		return 0;
+	if (callee && callee->returns_twice && routine->probed)
+		return ARRIVAL_RETURN | ARRIVAL_ONLY_RETURN;
+	if (is_seen_from_outside(planner, routine, &call->target))
+		return ARRIVAL_RETURN |
+		       (callee && only_way && routine->probed ? ARRIVAL_ONLY_RETURN : 0);
+	return callee && callee->kind == CALLEE_PROBED && callee->ends_unseen ? ARRIVAL_RETURN : 0;
+}
+
+static void plan_after_call(struct planner *planner, const struct routine *routine,
+			    const struct transfer *call)
+{
+	const struct callee *callee = callee_of(planner, &call->target);
+	uint8_t arrival = arrival_after(planner, routine, call);
+	uint64_t address = call->insn.end;
+	struct probe *site;
+
+	if (!arrival || flow_routine_at(planner->flow, address) != routine)
+		return;
+	site = place_arrival(&planner->placing, routine, address, arrival);
+	if (!site)
+		return;
+	if (callee && callee->kind == CALLEE_LEAF && callee->name) {
+		site->returning = callee;
+		site->import = site->departure ? site->import : callee->shown_name;
+	}
+	planner->placing.out_of_memory |= !map_put(&planner->plan->watched, address, site);
+}
+
+static void plan_entry(struct planner *planner, const struct routine *routine)
+{
+	uint64_t entry = routine->function->entry;
+
+	place_arrival(&planner->placing, routine, entry,
+		      ARRIVAL_ENTRY |
+			      (entry == planner->flow->binary->file->entry ? ARRIVAL_START : 0) |
+			      (routine->falls_through ? ARRIVAL_FALLS : 0));
+}
+
+static void plan_pads(struct planner *planner, const struct routine *routine)
+{
+	for (size_t i = 0; i < routine->extents.count; i++) {
+		const struct extent *extent = &routine->extents.items[i];
+
+		for (uint64_t at = extent->start; at < extent->end; at++)
+			if (flow_marks(planner->flow, at) & MARK_PAD)
+				place_arrival(&planner->placing, routine, at, ARRIVAL_PAD);
+	}
+}
+
+static void plan_routine(struct planner *planner, const struct routine *routine)
+{
+	const struct transfer *transfers = routine->transfers.items;
+	size_t count = routine->transfers.count;
+
+	for (size_t i = 0; i < count; i++)
+		plan_departure(planner, routine, &transfers[i]);
+	if (routine->callee->kind == CALLEE_PROBED)
+		plan_entry(planner, routine);
+	if (routine->probed)
+		plan_pads(planner, routine);
+	for (size_t i = 0; i < count; i++)
+		if (transfers[i].kind == TRANSFER_CALL)
+			plan_after_call(planner, routine, &transfers[i]);
+	for (size_t i = 0; i < count; i++)
+		if (transfers[i].kind == TRANSFER_RETURN)
+			move_return(&planner->placing, routine, &transfers[i]);
+}
+
+/* In a program at a fixed address, a pointer to a library's function points at its stub. */
+static void list_stubs(struct planner *planner)
+{
+	struct branch_target target;
+
+	for (size_t i = 0; i < planner->flow->extents.count; i++) {
+		struct extent extent = planner->flow->extents.items[i];
+
+		if (!(extent.function->flags & FUNCTION_PLT))
+			continue;
+		for (uint64_t at = extent.start; at < extent.end; at += 8)
+			if (flow_stub(planner->flow, at, &target) &&
+			    !map_put(&planner->plan->callees, at,
+				     (void *)callee_of(planner, &target)))
+				planner->placing.out_of_memory = true;
+	}
+}
+
+static int by_address(const void *left, const void *right)
+{
+	const struct probe *const *a = left, *const *b = right;
+
+	return COMPARE((*a)->address, (*b)->address);
+}
+
+static bool collect_sites(struct plan *plan, const struct placing *placing)
+{
+	size_t position = 0;
+
+	for (struct probe *site; (site = map_next(&placing->sites, &position));)
+		if ((site->arrival || site->departure) && !vec_push(&plan->sites, site))
+			return false;
+	if (plan->sites.count)
+		qsort(plan->sites.items, plan->sites.count, sizeof(*plan->sites.items), by_address);
+	return true;
+}
+
+bool plan_sites(struct plan *plan, const struct flow *flow, const struct plan_request *request)
+{
+	struct planner planner = { plan, flow, request, { flow, &plan->arena } };
+	bool fine;
+
+	plan->sites.count = 0;
+	map_free(&plan->watched);
+	for (size_t i = 0; i < flow->routines.count && planner.placing.count <= request->most; i++)
+		if (!flow->routines.items[i]->problem)
+			plan_routine(&planner, flow->routines.items[i]);
+	list_stubs(&planner);
+	fine = !planner.placing.out_of_memory && collect_sites(plan, &planner.placing);
+	map_free(&planner.placing.sites);
+	map_free(&planner.imports);
+	return fine;
+}
+
+void plan_free(struct plan *plan)
+{
+	vec_free(&plan->sites);
+	map_free(&plan->callees);
+	map_free(&plan->watched);
+	arena_free(&plan->arena);
+}

@@ -1,0 +1,22 @@
+/* Chooses the probe sites of a surveyed file. */
+#pragma once
+
+#include "src/record/engines/uprobe/survey.h"
+
+/* The file that defines an import. */
+struct provider {
+	const char *library;         /* its path; "" if there is none */
+	const struct callee *callee; /* NULL unless it is one of the program's own libraries */
+};
+
+struct plan_request {
+	const struct selection *selection;
+	struct provider (*resolve)(void *context, const char *import); /* may be NULL */
+	void *context;
+	size_t most; /* planning stops once there are more sites than this */
+};
+
+/* Fills in the sites, replacing any earlier ones. False if memory ran out. */
+bool plan_sites(struct plan *plan, const struct flow *flow, const struct plan_request *request);
+
+void plan_free(struct plan *plan);

@@ -1,0 +1,239 @@
+#include "src/record/engines/uprobe/survey.h"
+
+#include "src/record/engines/uprobe/imports.h"
+#include "support/glob.h"
+
+/* How far before its jump a switch adds the table's address to the entry. */
+#define TABLE_ADD_DISTANCE 4
+
+/* As in GLOB@FILE, where FILE is a path or a file's name. */
+static bool is_file(const struct binary *binary, const char *file)
+{
+	struct stat identity;
+
+	return !strcmp(file, binary->label->name) ||
+	       (!stat(file, &identity) && is_same_file(&identity, &binary->identity));
+}
+
+bool selection_name_file(const struct selection *selection, const struct binary *binary)
+{
+	for (const char *const *glob = selection->only; glob && *glob; glob++) {
+		const char *at = strchr(*glob, '@');
+
+		if (at ? is_file(binary, at + 1)
+		       : strstr(*glob, ".so") && glob_matches(*glob, binary->label->name))
+			return true;
+	}
+	return false;
+}
+
+/* Sets .probed of the functions that @pattern names. False if memory ran out. */
+static bool mark_matching(struct flow *flow, const char *pattern, bool probed)
+{
+	const struct binary *binary = flow->binary;
+	const char *at = strchr(pattern, '@');
+	char *glob = strndup(pattern, at ? (size_t)(at - pattern) : strlen(pattern));
+	extent_list extents = { 0 };
+	bool fine = glob;
+
+	if (fine && probed && !at && glob_matches(glob, binary->label->name))
+		fine = module_extents(binary->module, &extents);
+	else if (fine && (!at || is_file(binary, at + 1)))
+		fine = module_extents_matching(binary->module, glob, &extents);
+	for (size_t i = 0; i < extents.count; i++) {
+		struct routine *routine = flow_routine_at(flow, extents.items[i].start);
+
+		if (routine)
+			routine->probed = probed;
+	}
+	vec_free(&extents);
+	free(glob);
+	return fine;
+}
+
+static bool mark_wanted(struct flow *flow, const struct selection *selection)
+{
+	bool fine = true;
+
+	for (size_t i = 0; i < flow->routines.count; i++)
+		flow->routines.items[i]->probed = !selection->only;
+	for (const char *const *glob = selection->only; glob && *glob; glob++)
+		fine &= mark_matching(flow, *glob, true);
+	for (const char *const *glob = selection->skip; glob && *glob; glob++)
+		fine &= mark_matching(flow, *glob, false);
+	return fine;
+}
+
+long survey_select(struct flow *flow, const struct selection *selection, struct plan *plan)
+{
+	long count = 0;
+
+	if (!mark_wanted(flow, selection))
+		return -1;
+	for (size_t i = 0; i < flow->routines.count; i++) {
+		struct routine *routine = flow->routines.items[i];
+		const struct function *function = routine->function;
+		struct callee *callee = arena_alloc(&plan->arena, sizeof(*callee));
+		bool is_fragment = function->flags & FUNCTION_FRAGMENT;
+
+		if (!callee || (!is_fragment && !map_put(&plan->callees, function->entry, callee)))
+			return -1;
+		routine->callee = callee;
+		*callee = (struct callee){
+			.kind = routine->probed && !is_fragment ? CALLEE_PROBED : CALLEE_HIDDEN,
+			.address = function->entry,
+			.calls_back = true,
+			.returns_twice =
+				function->flags & (FUNCTION_SETJMP | FUNCTION_SWITCHES_STACK),
+		};
+		count += callee->kind == CALLEE_PROBED;
+	}
+	return count;
+}
+
+const struct callee *survey_callee(const struct flow *flow, const struct branch_target *target)
+{
+	const struct routine *routine =
+		target->kind == TARGET_DIRECT ? flow_routine_at(flow, target->address) : NULL;
+
+	return routine && routine->function->entry == target->address ? routine->callee : NULL;
+}
+
+static bool follows_table_add(const struct flow *flow, const struct transfer *jump)
+{
+	const struct operand *operand = &jump->target.operand;
+	struct insn insn = jump->insn;
+
+	if (operand->kind != OPERAND_REGISTER)
+		return false;
+	for (int i = 0; i < TABLE_ADD_DISTANCE && flow_read_before(flow, insn.address, &insn); i++)
+		if (insn.end - insn.address == 3 && insn.bytes[1] == 0x01 &&
+		    (insn.bytes[0] & 0xfb) == (0x48 | operand->reg >> 3) &&
+		    (insn.bytes[2] & 0xc7) == (0xc0 | (operand->reg & 7)))
+			return true;
+	return false;
+}
+
+/* A switch can run very often, and is no call. */
+static void set_switches_aside(const struct flow *flow, struct routine *routine)
+{
+	for (size_t i = 0; routine->has_table && i < routine->transfers.count; i++) {
+		struct transfer *jump = &routine->transfers.items[i];
+
+		if (jump->kind == TRANSFER_JUMP && jump->target.kind == TARGET_INDIRECT &&
+		    (insn_handling(&jump->insn) == HANDLING_UNSAFE ||
+		     follows_table_add(flow, jump) ||
+		     (jump->insn.flow != X86_CALL &&
+		      binary_has_frame(flow->binary, jump->insn.address))))
+			jump->kind = TRANSFER_INNER;
+	}
+}
+
+/* The entry probe can move past what the kernel refuses, but not to where a branch leads. */
+static bool can_probe_entry(const struct flow *flow, uint64_t entry)
+{
+	struct insn insn;
+
+	for (uint64_t at = entry; flow_read(flow, at, &insn); at = insn.end) {
+		if (at != entry && flow_marks(flow, at) & MARK_JOIN)
+			return false;
+		if (insn_handling(&insn) != HANDLING_UNSAFE)
+			return flow_marks(flow, at) & MARK_START;
+		if (!insn_can_be_passed(&insn))
+			return false;
+	}
+	return false;
+}
+
+static void check_sites(const struct flow *flow, struct routine *routine)
+{
+	if (routine->callee->kind == CALLEE_PROBED &&
+	    !can_probe_entry(flow, routine->function->entry))
+		routine->problem = "the kernel cannot probe its entry";
+	for (size_t i = 0; i < routine->transfers.count; i++) {
+		const struct transfer *exit = &routine->transfers.items[i];
+
+		if ((exit->kind == TRANSFER_RETURN || exit->kind == TRANSFER_JUMP) &&
+		    insn_handling(&exit->insn) == HANDLING_UNSAFE)
+			routine->problem = "the kernel cannot probe its exit";
+	}
+}
+
+static bool raise_flag(bool *flag, bool value)
+{
+	bool changes = value && !*flag;
+
+	*flag |= value;
+	return changes;
+}
+
+/* Code that a function jumps into is a part of it. Returns whether anything changed. */
+static bool share_fate(const struct flow *flow, struct routine *routine,
+		       const struct transfer *jump)
+{
+	struct routine *other = jump->kind == TRANSFER_INNER && jump->target.kind == TARGET_DIRECT
+					? flow_routine_at(flow, jump->target.address)
+					: NULL;
+
+	if (!other || other == routine || routine->problem)
+		return false;
+	routine->problem = other->problem;
+	return other->problem || raise_flag(&other->probed, routine->probed) ||
+	       raise_flag(&routine->callee->ends_unseen, other->callee->ends_unseen);
+}
+
+/* A function ends as the one does that it jumps to. Returns whether anything changed. */
+static bool share_ending(const struct flow *flow, struct routine *routine,
+			 const struct transfer *jump)
+{
+	const struct callee *next;
+	bool unseen;
+
+	if (jump->kind != TRANSFER_JUMP)
+		return share_fate(flow, routine, jump);
+	next = survey_callee(flow, &jump->target);
+	if (next)
+		unseen = next->kind != CALLEE_PROBED || next->ends_unseen;
+	else if (jump->target.kind == TARGET_IMPORT)
+		unseen = !import_never_returns(jump->target.import);
+	else
+		unseen = jump->target.kind != TARGET_IFUNC;
+	return raise_flag(&routine->callee->ends_unseen, unseen) ||
+	       raise_flag(&routine->callee->returns_twice, next && next->returns_twice);
+}
+
+static bool settle_routine(const struct flow *flow, struct routine *routine)
+{
+	bool changed = false;
+
+	if (routine->problem) {
+		changed = routine->callee->kind == CALLEE_PROBED;
+		if (changed)
+			routine->callee->kind = CALLEE_LEAF;
+		routine->probed = false;
+		return changed;
+	}
+	for (size_t i = 0; routine->probed && i < routine->transfers.count; i++)
+		changed |= share_ending(flow, routine, &routine->transfers.items[i]);
+	return changed;
+}
+
+void survey_settle(struct flow *flow)
+{
+	for (size_t i = 0; i < flow->routines.count; i++) {
+		struct routine *routine = flow->routines.items[i];
+
+		if (routine->invisible) {
+			routine->probed = false;
+			routine->callee->kind = CALLEE_HIDDEN;
+		} else if (routine->probed && !routine->problem) {
+			set_switches_aside(flow, routine);
+			check_sites(flow, routine);
+		}
+	}
+	for (bool changed = true; changed;) {
+		changed = false;
+		for (size_t i = 0; i < flow->routines.count; i++)
+			changed |= settle_routine(flow, flow->routines.items[i]);
+	}
+}

@@ -1,0 +1,87 @@
+/* Compilers move a function's unlikely code elsewhere, under a name such as parse.cold. */
+#include "symbolize/elf/flags.h"
+#include "symbolize/elf/layout.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+static bool ends_with(const char *name, size_t length, const char *suffix)
+{
+	size_t size = strlen(suffix);
+
+	return length > size && memcmp(name + length - size, suffix, size) == 0;
+}
+
+/* The length of the function's name in that of its part; 0 if @name is no part's. */
+static size_t owner_length(const char *name)
+{
+	static const char *const numbered[] = { ".cold.", ".__part." };
+	size_t length = strlen(name);
+
+	if (ends_with(name, length, ".cold"))
+		return length - strlen(".cold");
+	while (length && isdigit((unsigned char)name[length - 1]))
+		length--;
+	for (size_t i = 0; i < COUNT_OF(numbered); i++)
+		if (ends_with(name, length, numbered[i]))
+			return length - strlen(numbered[i]);
+	return 0;
+}
+
+static bool jumps_into(const struct elf_file *file, const struct symbol *from,
+		       const struct stretch *part)
+{
+	struct region code = elf_file_region_at(file, from->start);
+
+	code.size = MIN(code.size, from->size);
+	return may_jump_into(code, part->start, part->end);
+}
+
+enum evidence {
+	SAME_NAME = 1 << 0,
+	IN_SCOPE = 1 << 1,
+	SAME_SOURCE = 1 << 2,
+	JUMPS_THERE = 1 << 3,
+};
+
+/* Static functions can share a name. Returns the enum evidence for the likeliest, or 0. */
+static int find_owner(struct layout *layout, const struct elf_file *file,
+		      const struct stretch *part, const struct symbol *name, uint64_t *owner)
+{
+	const struct namesake *entry =
+		layout_namesakes(layout, name->name, owner_length(name->name));
+	int best = 0;
+
+	for (; entry; entry = entry->next) {
+		const struct symbol *symbol = entry->symbol;
+		int evidence;
+
+		evidence = SAME_NAME | (symbol->source ? 0 : IN_SCOPE) |
+			   (symbol->source == name->source ? SAME_SOURCE : 0) |
+			   (jumps_into(file, symbol, part) ? JUMPS_THERE : 0);
+		if (evidence > best) {
+			best = evidence;
+			*owner = symbol->start;
+		}
+	}
+	return best;
+}
+
+enum part_kind layout_part_kind(struct layout *layout, const struct elf_file *file,
+				const struct stretch *stretch, uint64_t *owner)
+{
+	const struct symbol *name =
+		aliases_best(symbols_at(&layout->symbols, stretch->entry), false);
+	int evidence;
+
+	if (!name || !owner_length(name->name))
+		return PART_WHOLE;
+	evidence = find_owner(layout, file, stretch, name, owner);
+	/* LLVM's parse.cold.1 is called like any function, and so is Go's main.cold. */
+	if ((layout->is_go || !ends_with(name->name, strlen(name->name), ".cold")) &&
+	    !(evidence & JUMPS_THERE) &&
+	    layout_start_state(layout, stretch->entry) == UNWIND_CALLED)
+		return PART_WHOLE;
+	return evidence ? PART_COLD : PART_ORPHAN;
+}

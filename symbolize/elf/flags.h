@@ -1,0 +1,16 @@
+/* Recognizes the functions that the stack builder treats in a way of their own. */
+#pragma once
+
+#include "symbolize/elf/symbols.h"
+
+/* The enum function_flag bits that the first @length bytes of @name imply. */
+uint32_t flags_of_name(const char *name, size_t length);
+
+/* Those of a function with these names, which may be none, and this code. */
+uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_bit);
+
+/* The first retpoline or return thunk in @code; no bytes if there is none. */
+struct region find_thunk(struct region code);
+
+/* Whether @code has the bytes of a long jump to an address in start <= address < end. */
+bool may_jump_into(struct region code, uint64_t start, uint64_t end);
