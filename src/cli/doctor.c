@@ -2,10 +2,10 @@
 #include "src/cli/doctor.h"
 
 #include "src/cli/cli.h"
+#include "src/record/engines/list.h"
 #include "src/record/host/machine.h"
 #include "src/record/host/proc.h"
 #include "src/record/host/units.h"
-#include "src/record/session/engines.h"
 
 #include <string.h>
 #include <sys/resource.h>
@@ -90,7 +90,7 @@ int doctor_command(int argc, char **argv)
 	for (const struct engine *const *engine = record_engines; *engine; engine++) {
 		if (!(*engine)->probe || !print_verdict(*engine))
 			continue;
-		if (!automatic && engine_is_automatic(*engine))
+		if (!automatic && (*engine)->abilities & ENGINE_NATIVE_CALLS)
 			automatic = (*engine)->name;
 		if (self_test)
 			failures += doctor_self_test(*engine);

@@ -173,7 +173,7 @@ static int record_trial(const struct engine *engine, const struct trial *trial, 
 
 	snprintf(user, sizeof(user), "%u", geteuid());
 	if (trial->needs != ENGINE_ATTACH)
-		options.argv = strcmp(engine->name, "python") ? native : python;
+		options.argv = engine->abilities & ENGINE_NATIVE_CALLS ? native : python;
 	else if ((options.pid = start_server(program)))
 		options.duration = ATTACH_TIME;
 	else

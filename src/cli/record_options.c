@@ -1,6 +1,7 @@
 /* The options of `pttrace record` and of `pttrace -- PROG`. */
 #include "src/cli/cli.h"
 #include "src/cli/record.h"
+#include "src/record/engines/list.h"
 
 #include <string.h>
 
@@ -26,8 +27,7 @@ enum {
 
 static const struct argp_option option_list[] = {
 	{ NULL, 0, NULL, 0, "Recording:", 1 },
-	{ "engine", OPTION_ENGINE, "NAME", 0,
-	  "auto (the default), pt, ftrace, emulate, python or none" },
+	{ "engine", OPTION_ENGINE, "NAME", 0, "auto (the default)" },
 	{ "output", 'o', "FILE", 0,
 	  "Record to FILE, not " DEFAULT_RECORDING "; an existing one becomes FILE.old" },
 	{ "attach", 'p', "PID", 0, "Trace a running process, until Ctrl-C" },
@@ -86,6 +86,23 @@ static uint32_t parse_sections(struct argp_state *state, const char *list)
 	return sections;
 }
 
+/* Returns NULL for auto. */
+static const char *parse_engine(struct argp_state *state, const char *name)
+{
+	const char *names[ENGINES_MAX + 2] = { "auto" };
+
+	for (size_t i = 0; record_engines[i]; i++)
+		names[i + 1] = record_engines[i]->name;
+	return cli_choice(state, "--engine", name, names) ? name : NULL;
+}
+
+static bool records_calls(const char *name)
+{
+	const struct engine *engine = name ? engine_named(record_engines, name) : NULL;
+
+	return !engine || engine->abilities & (ENGINE_NATIVE_CALLS | ENGINE_PYTHON_CALLS);
+}
+
 static void check(struct argp_state *state, const struct record_options *options)
 {
 	bool has_kernel_events = options->kernel || options->sections;
@@ -96,9 +113,9 @@ static void check(struct argp_state *state, const struct record_options *options
 		argp_error(state, "-a needs --kernel or --sections");
 	if (!options->argv && !options->pid && !options->all_tasks)
 		argp_error(state, "nothing to record; give -- PROG or -p PID");
-	if (options->engine && !strcmp(options->engine, "none") && !has_kernel_events &&
-	    !options->markers)
-		cli_say("the none engine records no calls; add --markers, --kernel or --sections");
+	if (!records_calls(options->engine) && !has_kernel_events && !options->markers)
+		cli_say("the %s engine records no calls; add --markers, --kernel or --sections",
+			options->engine);
 }
 
 static error_t parse_kernel_option(int key, char *arg, struct argp_state *state)
@@ -133,15 +150,13 @@ static error_t parse_kernel_option(int key, char *arg, struct argp_state *state)
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
-	static const char *const engines[] = { "auto",   "pt",   "ftrace", "emulate",
-					       "python", "none", NULL };
 	static const char *const timings[] = { "coarse", "normal", "fine", NULL };
 	struct record_args *args = state->input;
 	struct record_options *options = &args->options;
 
 	switch (key) {
 	case OPTION_ENGINE:
-		options->engine = cli_choice(state, "--engine", arg, engines) ? arg : NULL;
+		options->engine = parse_engine(state, arg);
 		return 0;
 	case 'o':
 		options->output = arg;
@@ -197,4 +212,19 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	}
 }
 
-const struct argp record_argp = { option_list, parse_option };
+/* Adds the engines' names to the help of --engine. */
+static char *filter_help(int key, const char *text, void *input)
+{
+	char help[256];
+
+	(void)input;
+	if (key != OPTION_ENGINE)
+		return (char *)text;
+	snprintf(help, sizeof(help), "%s", text);
+	for (const struct engine *const *engine = record_engines; *engine; engine++)
+		snprintf(help + strlen(help), sizeof(help) - strlen(help), "%s%s",
+			 engine[1] ? ", " : " or ", (*engine)->name);
+	return strdup(help);
+}
+
+const struct argp record_argp = { option_list, parse_option, .help_filter = filter_help };

@@ -9,26 +9,45 @@
 #pragma once
 
 #include "decoder/perfdata/writer.h"
+#include "src/record/host/command.h"
+#include "src/record/host/plugin.h"
+#include "src/record/host/proc.h"
+#include "src/record/host/user.h"
 #include "src/record/record.h"
 #include "support/arena.h"
 #include "support/error.h"
 
 struct recorder;
 struct ring;
-struct command;
 
-/* Options that not every engine can honour. The recorder refuses the rest. */
 enum engine_ability {
+	/* Options that not every engine can honour. The recorder refuses the rest. */
 	ENGINE_ATTACH = 1 << 0,   /* -p */
 	ENGINE_SNAPSHOT = 1 << 1, /* -S, which needs no more than AUX rings */
 	ENGINE_TRIGGER = 1 << 2,
 	ENGINE_ONLY = 1 << 3,
 	ENGINE_SKIP = 1 << 4,
+	ENGINE_NO_TARGET = 1 << 5, /* -a with neither a program nor -p */
+
+	/* What it records. `--engine auto` chooses among the native ones. */
+	ENGINE_NATIVE_CALLS = 1 << 16,
+	ENGINE_PYTHON_CALLS = 1 << 17,
+
+	/* Code outside --only runs untouched, so auto prefers it for -p with --only. */
+	ENGINE_IN_PLACE = 1 << 18,
+	/* Each call traps into the kernel, so auto does not take it for -p without --only. */
+	ENGINE_TRAPS = 1 << 19,
 };
 
 struct engine {
 	const char *name;
 	uint32_t abilities;
+
+	/* Auto's reason for taking it, where no other engine was passed over. */
+	const char *merit;
+
+	/* A note for the user if it would suit @command better than a native engine, or NULL. */
+	const char *(*advise)(const struct command *command);
 
 	/* Add-ons only: whether the options ask for it. */
 	bool (*wanted)(const struct record_options *options);
@@ -43,8 +62,8 @@ struct engine {
 	/* In the forked child, still with the recorder's privileges. */
 	int (*in_child)(void *self, struct pttrace_error *error);
 
-	/* recorder->pid is now the child, held before exec and already the program's user; or the
-	 * process given with -p; or 0 for -a without a program. */
+	/* recorder->pid is now the child, held before exec and already the program's user. With -p,
+	 * it is for the engine to attach to each of recorder->attached. */
 	int (*attach)(void *self, struct pttrace_error *error);
 
 	/* In the child, in place of execve(), as the program's user. Returns only if it did not run
@@ -75,18 +94,14 @@ struct engine {
 	void (*close)(void *self);
 };
 
-struct command {
-	const char *path; /* found in PATH already; holds a slash */
-	char *const *argv, *const *envp;
-};
+/* Looks in a list that ends with NULL. NULL if it is not there. */
+const struct engine *engine_named(const struct engine *const *engines, const char *name);
 
-/* Who runs the program and owns the files. */
-struct record_user {
-	bool differs; /* from the recorder's own user */
-	uid_t uid;
-	gid_t gid;
-	const char *name, *home; /* NULL where not known */
-};
+/* Runs the engine's probe, if it has one. */
+int engine_probe(const struct engine *engine, struct pttrace_error *error);
+
+/* How much of a probe's message is the cause; the remedy follows after "; ". */
+int engine_cause_length(const char *message);
 
 struct recorder {
 	const struct record_options *options;
@@ -94,7 +109,8 @@ struct recorder {
 	struct arena arena;         /* lasts until after close */
 	struct record_user user;
 	struct command command; /* all NULL without a program */
-	pid_t pid;
+	id_list attached;       /* the processes of -p, from open on; empty for a program */
+	pid_t pid;              /* the child, or the first of those, or 0 for -a alone */
 
 	/* Times are CLOCK_MONOTONIC unless this is set, by the pt engine's open: then they are on
 	 * perf's own clock, which tracefs calls "perf". Add-ons open after the engine. */
@@ -149,7 +165,3 @@ void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *
 
 /* The trigger was reached: the recorder stops, and saves the snapshot. */
 void recorder_trigger(struct recorder *recorder);
-
-/* The path of a file that lies beside the executable, or in the installed plugin folder.
- * The caller frees it. NULL with PTTRACE_EUNAVAILABLE if there is none. */
-char *record_find_plugin(const char *name, struct pttrace_error *error);

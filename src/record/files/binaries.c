@@ -29,19 +29,23 @@ struct known_file {
 };
 
 struct binaries {
-	struct recorder *recorder;
+	struct perf_writer *writer;
+	struct record_user reader;
 	struct cache *cache;
 	void *known; /* a tree of struct known_file */
 	int vdso;    /* a copy of it, or -1 */
 };
 
-struct binaries *binaries_new(struct recorder *recorder)
+struct binaries *binaries_new(struct perf_writer *writer, const struct record_user *user,
+			      bool attached)
 {
+	/* A launched program can name any file, so it gets no help from root in reading it. */
+	struct record_user reader = attached ? (struct record_user){ 0 } : *user;
 	struct binaries *binaries = malloc(sizeof(*binaries));
 
 	if (!binaries)
 		return NULL;
-	*binaries = (struct binaries){ recorder, cache_new(&recorder->user), NULL, -1 };
+	*binaries = (struct binaries){ writer, reader, cache_new(user), NULL, -1 };
 	if (binaries->cache)
 		return binaries;
 	free(binaries);
@@ -112,7 +116,7 @@ static bool take_file(struct binaries *binaries, int fd, struct perf_mapping *ma
 		return false;
 	mapping->build_id = known->build_id;
 	if (known->build_id.size && !known->saved) {
-		perf_writer_list_file(binaries->recorder->writer, mapping->path, &known->build_id);
+		perf_writer_list_file(binaries->writer, mapping->path, &known->build_id);
 		cache_add(binaries->cache, fd, mapping->path, &known->build_id);
 		known->saved = true;
 	}
@@ -121,17 +125,13 @@ static bool take_file(struct binaries *binaries, int fd, struct perf_mapping *ma
 
 static bool take_path(struct binaries *binaries, const char *path, struct perf_mapping *mapping)
 {
-	const struct recorder *recorder = binaries->recorder;
-	/* A launched program can name any file, so it gets no help from root in reading it. */
-	struct record_user reader =
-		recorder->options->pid ? (struct record_user){ 0 } : recorder->user;
 	const char *problem;
 	bool taken;
 	int fd;
 
-	user_borrow_rights(&reader);
+	user_borrow_rights(&binaries->reader);
 	fd = open_regular(path, 0, &problem);
-	user_return_rights(&reader);
+	user_return_rights(&binaries->reader);
 	if (fd < 0)
 		return false;
 	taken = take_file(binaries, fd, mapping);

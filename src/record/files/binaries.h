@@ -1,12 +1,15 @@
 /* The files whose code a recording needs: their build-ids, and their copies in the cache. */
 #pragma once
 
-#include "src/record/engine.h"
+#include "decoder/perfdata/writer.h"
+#include "src/record/host/user.h"
 
 struct binaries;
 
-/* NULL if memory ran out. */
-struct binaries *binaries_new(struct recorder *recorder);
+/* With @attached, files are read with the recorder's rights, and else with @user's.
+ * NULL if memory ran out. */
+struct binaries *binaries_new(struct perf_writer *writer, const struct record_user *user,
+			      bool attached);
 void binaries_free(struct binaries *binaries);
 
 /* Fills in the build-id where it can, and has the file saved if it is new. */

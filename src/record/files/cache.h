@@ -2,7 +2,8 @@
  * rings from being drained. */
 #pragma once
 
-#include "src/record/engine.h"
+#include "src/record/host/user.h"
+#include "symbolize/elf/build_id.h"
 
 struct cache;
 

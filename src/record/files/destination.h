@@ -2,7 +2,7 @@
  * fails leaves an earlier recording where it is. */
 #pragma once
 
-#include "src/record/engine.h"
+#include "src/record/host/user.h"
 
 #include <limits.h>
 

@@ -1,12 +1,10 @@
 #include "src/record/host/libraries.h"
 
 #include "src/record/host/proc.h"
-#include "src/record/host/user.h"
 #include "symbolize/elf/elf_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
-
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,8 +12,12 @@
 #include <unistd.h>
 
 struct listing {
-	struct recorder *recorder;
+	struct arena *arena;
 	path_list *paths;
+
+	/* Only for a program that has yet to start. */
+	const struct command *command;
+	const struct record_user *user;
 };
 
 /* What is not a file, such as the vdso or a deleted library, is left out. */
@@ -29,7 +31,7 @@ static int add_path(const struct listing *listing, const char *path, struct pttr
 	for (size_t i = 0; i < listing->paths->count; i++)
 		if (!strcmp(listing->paths->items[i], real))
 			return 0;
-	copy = arena_printf(&listing->recorder->arena, "%s", real);
+	copy = arena_printf(listing->arena, "%s", real);
 	return copy && vec_push(listing->paths, copy) ? 0 : error_nomem(error);
 }
 
@@ -49,14 +51,14 @@ static void find_loader(const char *program, char loader[PATH_MAX])
 	elf_file_close(&file);
 }
 
-static _Noreturn void run_loader(const struct recorder *recorder, const char *loader,
+static _Noreturn void run_loader(const struct listing *listing, const char *loader,
 				 const char *program, int out)
 {
 	struct pttrace_error error;
 
 	if (dup2(out, STDOUT_FILENO) >= 0 && dup2(out, STDERR_FILENO) >= 0 &&
-	    !user_become(&recorder->user, &error))
-		execle(loader, loader, "--list", program, NULL, recorder->command.envp);
+	    !user_become(listing->user, &error))
+		execle(loader, loader, "--list", program, NULL, listing->command->envp);
 	_exit(1);
 }
 
@@ -93,7 +95,7 @@ static int ask_loader(const struct listing *listing, const char *program,
 		return error_os(error, errno, "cannot run %s", loader);
 	child = fork();
 	if (!child)
-		run_loader(listing->recorder, loader, program, ends[1]);
+		run_loader(listing, loader, program, ends[1]);
 	list = child < 0 ? NULL : fdopen(ends[0], "r");
 	result = list ? 0 : error_os(error, errno, "cannot run %s", loader);
 	close(ends[1]);
@@ -108,16 +110,24 @@ static int ask_loader(const struct listing *listing, const char *program,
 	return result;
 }
 
-int libraries_list(struct recorder *recorder, path_list *paths, struct pttrace_error *error)
+int libraries_of_command(const struct command *command, const struct record_user *user,
+			 struct arena *arena, path_list *paths, struct pttrace_error *error)
 {
-	struct listing listing = { recorder, paths };
-	pid_t pid = recorder->options->pid;
+	struct listing listing = { arena, paths, command, user };
+
+	if (add_path(&listing, command->path, error))
+		return -1;
+	return paths->count ? ask_loader(&listing, paths->items[0], error) : 0;
+}
+
+int libraries_of_process(pid_t pid, struct arena *arena, path_list *paths,
+			 struct pttrace_error *error)
+{
+	struct listing listing = { arena, paths };
 	char link[32];
 
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-	if (add_path(&listing, pid ? link : recorder->command.path, error))
+	if (add_path(&listing, link, error))
 		return -1;
-	if (pid)
-		return proc_mappings(pid, add_mapped, &listing, error);
-	return paths->count ? ask_loader(&listing, paths->items[0], error) : 0;
+	return proc_mappings(pid, add_mapped, &listing, error);
 }

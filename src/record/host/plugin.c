@@ -1,4 +1,5 @@
-#include "src/record/engine.h"
+#include "src/record/host/plugin.h"
+
 #include "support/vec.h"
 
 #include <errno.h>

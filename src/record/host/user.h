@@ -1,7 +1,17 @@
 /* The user who runs the program and owns the files. */
 #pragma once
 
-#include "src/record/engine.h"
+#include "support/arena.h"
+#include "support/error.h"
+
+#include <sys/types.h>
+
+struct record_user {
+	bool differs; /* from the recorder's own user */
+	uid_t uid;
+	gid_t gid;
+	const char *name, *home; /* NULL where not known */
+};
 
 /* @wanted is a name, a number, or NULL for the user who ran sudo or else the current one. */
 int user_choose(struct record_user *user, const char *wanted, struct arena *arena,

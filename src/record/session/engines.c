@@ -1,50 +1,10 @@
 /* Chooses an engine, and gets it ready. */
-#include "src/record/session/engines.h"
-
-#include "src/record/engines/python/hint.h"
 #include "src/record/files/binaries.h"
 #include "src/record/session/session.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-extern const struct engine pt_engine, ftrace_engine, emulate_engine, python_engine, kernel_engine;
-
-static void *none_open(struct recorder *recorder, struct pttrace_error *error)
-{
-	(void)error;
-	return recorder;
-}
-
-/* Names and switches are a help to the add-ons' events, and no more. */
-static int none_attach(void *self, struct pttrace_error *error)
-{
-	struct recorder *recorder = self;
-
-	if (recorder->pid && recorder_follow(recorder, error) &&
-	    error->code != PTTRACE_EUNAVAILABLE)
-		return -1;
-	return 0;
-}
-
-static const struct engine none_engine = {
-	.name = "none",
-	.abilities = ENGINE_ATTACH,
-	.open = none_open,
-	.attach = none_attach,
-};
-
-const struct engine *const record_engines[] = {
-	&pt_engine, &ftrace_engine, &emulate_engine, &python_engine, &none_engine, NULL,
-};
-
-const struct engine *const record_addons[] = { &kernel_engine, NULL };
-
-bool engine_is_automatic(const struct engine *engine)
-{
-	return engine != &none_engine && strcmp(engine->name, "python") != 0;
-}
 
 int engine_probe(const struct engine *engine, struct pttrace_error *error)
 {
@@ -58,13 +18,18 @@ int engine_cause_length(const char *message)
 	return end ? end - message : (int)strlen(message);
 }
 
-static const struct engine *engine_named(const char *name)
+const struct engine *engine_named(const struct engine *const *engines, const char *name)
 {
-	const struct engine *const *engine = record_engines;
+	while (*engines && strcmp((*engines)->name, name) != 0)
+		engines++;
+	return *engines;
+}
 
-	while (*engine && strcmp((*engine)->name, name) != 0)
-		engine++;
-	return *engine;
+static const struct engine *engine_able(const struct engine *const *engines, uint32_t ability)
+{
+	while (*engines && !((*engines)->abilities & ability))
+		engines++;
+	return *engines;
 }
 
 static int check_abilities(const struct engine *engine, const struct record_options *options,
@@ -86,7 +51,7 @@ static int check_abilities(const struct engine *engine, const struct record_opti
 		if (needs[i].asked && !(engine->abilities & needs[i].ability))
 			return error_set(error, PTTRACE_EUNAVAILABLE, "it does not work with %s",
 					 needs[i].option);
-	if (!options->argv && !options->pid && engine != &none_engine)
+	if (!options->argv && !options->pid && !(engine->abilities & ENGINE_NO_TARGET))
 		return error_set(error, PTTRACE_EUNAVAILABLE, "it needs a program or -p");
 	return 0;
 }
@@ -116,7 +81,7 @@ static int try_engine(struct session *session, const struct engine *engine,
 	if (check_abilities(engine, &session->options, error) || session_prepare(session, error) ||
 	    open_part(session, engine, error))
 		return -1;
-	for (const struct engine *const *addon = record_addons; *addon; addon++)
+	for (const struct engine *const *addon = session->addons; *addon; addon++)
 		if ((*addon)->wanted(&session->options) && open_part(session, *addon, error))
 			return not_the_engine(error);
 	if (session->options.argv && launch_hold(session, error))
@@ -159,55 +124,80 @@ static int try_automatic(struct session *session, const struct engine *engine,
 {
 	const struct record_options *options = &session->options;
 
-	if (options->pid && !options->only && !strcmp(engine->name, "ftrace"))
+	if (session->recorder.attached.count && !options->only && engine->abilities & ENGINE_TRAPS)
 		return error_set(
 			error, PTTRACE_EUNAVAILABLE,
-			"probes on every function can cripple a live process, so it needs --only or --engine ftrace");
+			"probes on every function can cripple a live process, so it needs --only or --engine %s",
+			engine->name);
 	return try_engine(session, engine, error);
 }
 
-static int choose(struct session *session, struct pttrace_error *error)
+/* Returns 1 once one has started whose abilities within @mask are @wanted, 0 if none of those is
+ * available, or -1. Adds why each was passed over to @causes. */
+static int choose_among(struct session *session, uint32_t mask, uint32_t wanted,
+			struct pttrace_error *causes, struct pttrace_error *error)
 {
-	char causes[sizeof(error->message)] = "";
+	for (const struct engine *const *next = session->engines; *next; next++) {
+		const struct engine *engine = *next;
+		size_t used = strlen(causes->message);
+		const char *reason = used ? causes->message : engine->merit;
 
-	for (size_t i = 0; engine_is_automatic(record_engines[i]); i++) {
-		const struct engine *engine = record_engines[i];
-		size_t used = strlen(causes);
-
+		if (!(engine->abilities & ENGINE_NATIVE_CALLS) ||
+		    (engine->abilities & mask) != wanted)
+			continue;
 		if (!try_automatic(session, engine, error)) {
 			recorder_say(&session->recorder, MESSAGE_NOTE, "using the %s engine (%s)",
-				     engine->name, used ? causes : "this machine has Intel PT");
-			return 0;
+				     engine->name, reason ? reason : "the first choice");
+			return 1;
 		}
 		if (error->code != PTTRACE_EUNAVAILABLE)
 			return -1;
 		engines_undo(session);
-		snprintf(causes + used, sizeof(causes) - used, "%s%s: %.*s", used ? "; " : "",
-			 engine->name, engine_cause_length(error->message), error->message);
+		snprintf(causes->message + used, sizeof(causes->message) - used, "%s%s: %.*s",
+			 used ? "; " : "", engine->name, engine_cause_length(error->message),
+			 error->message);
 	}
-	return error_set(error, PTTRACE_EUNAVAILABLE,
-			 "no engine can record this (%s); `pttrace doctor` has remedies", causes);
+	return 0;
 }
 
-static void mention_python(struct session *session)
+static int choose(struct session *session, struct pttrace_error *error)
 {
-	const char *engine = session->options.engine, *program = session->command.path;
+	uint32_t preferred =
+		session->recorder.attached.count && session->options.only ? ENGINE_IN_PLACE : 0;
+	struct pttrace_error causes = { 0 };
+	int found = choose_among(session, preferred, preferred, &causes, error);
 
-	if (program && (!engine || engine_is_automatic(engine_named(engine))) &&
-	    is_python_program(program))
-		recorder_say(
-			&session->recorder, MESSAGE_NOTE,
-			"this shows the interpreter's C functions; for Python functions, use --engine python");
+	if (!found && preferred)
+		found = choose_among(session, preferred, 0, &causes, error);
+	if (found)
+		return found < 0 ? -1 : 0;
+	return error_set(error, PTTRACE_EUNAVAILABLE,
+			 "no engine can record this (%s); `pttrace doctor` has remedies",
+			 causes.message);
+}
+
+static void give_advice(struct session *session)
+{
+	for (const struct engine *const *engine = session->engines; *engine; engine++) {
+		const char *advice =
+			(*engine)->advise ? (*engine)->advise(&session->command) : NULL;
+
+		if (advice)
+			recorder_say(&session->recorder, MESSAGE_NOTE, "%s", advice);
+	}
 }
 
 int engines_start(struct session *session, struct pttrace_error *error)
 {
 	const struct record_options *options = &session->options;
-	const struct engine *engine = engine_named(options->engine ? options->engine : "none");
+	const struct engine *engine = options->engine
+					      ? engine_named(session->engines, options->engine)
+					      : engine_able(session->engines, ENGINE_NO_TARGET);
 
 	if (!engine)
 		return error_set(error, PTTRACE_EINVAL, "there is no engine '%s'", options->engine);
-	mention_python(session);
+	if (options->argv && (!options->engine || engine->abilities & ENGINE_NATIVE_CALLS))
+		give_advice(session);
 	if (!options->engine && (options->argv || options->pid))
 		return choose(session, error);
 	if (!try_engine(session, engine, error))

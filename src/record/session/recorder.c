@@ -1,33 +1,14 @@
+/* What engines ask of the recorder: its clock, rings and mappings. */
 #include "src/record/files/binaries.h"
-#include "src/record/host/user.h"
 #include "src/record/session/session.h"
 #include "support/now.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/statvfs.h>
-#include <sys/wait.h>
 
 #define TICK_MS 100
-#define KEEP_FREE_MAX (UINT64_C(256) << 20)
-
-void recorder_say(struct recorder *recorder, enum record_message kind, const char *format, ...)
-{
-	const struct record_options *options = recorder->options;
-	char text[2048];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	if (kind == MESSAGE_WARNING && recorder->writer)
-		perf_writer_fact(recorder->writer, "warning", "%s", text);
-	if (options->on_message)
-		options->on_message(options->context, kind, text);
-}
 
 uint64_t recorder_now(const struct recorder *recorder)
 {
@@ -89,33 +70,6 @@ static void on_mapping(void *recorder, const struct perf_mapping *mapping,
 	recorder_add_mapping(recorder, mapping, who);
 }
 
-void recorder_trigger(struct recorder *recorder)
-{
-	struct session *session = session_of(recorder);
-	const char *reason;
-
-	if (session->triggered)
-		return;
-	session->triggered = true;
-	perf_writer_fact(recorder->writer, "trigger", "%s", session->options.trigger);
-	reason = arena_printf(&recorder->arena, "%s was reached", session->options.trigger);
-	session_stop(session, reason ? reason : "");
-}
-
-void session_stop(struct session *session, const char *reason)
-{
-	if (!session->stop_reason)
-		session->stop_reason = reason;
-}
-
-void session_fail(struct session *session, const struct pttrace_error *error)
-{
-	if (!session->failed)
-		session->failure = *error;
-	session->failed = true;
-	session_stop(session, "");
-}
-
 int session_prepare(struct session *session, struct pttrace_error *error)
 {
 	struct recorder *recorder = &session->recorder;
@@ -137,144 +91,7 @@ int session_prepare(struct session *session, struct pttrace_error *error)
 		setup.snapshot_size =
 			options->ring_size ? options->ring_size : RECORD_DEFAULT_SNAPSHOT;
 	session->drain = drain_new(&setup);
-	session->binaries = binaries_new(recorder);
+	session->binaries =
+		binaries_new(recorder->writer, &recorder->user, recorder->attached.count);
 	return recorder->writer && session->drain && session->binaries ? 0 : error_nomem(error);
-}
-
-/* Enough for the program and the rest of the machine to go on. */
-static uint64_t room_to_keep(int fd)
-{
-	struct statvfs disk;
-	uint64_t tenth = fstatvfs(fd, &disk) ? 0 : disk.f_bavail * disk.f_frsize / 10;
-
-	return tenth < KEEP_FREE_MAX ? tenth : KEEP_FREE_MAX;
-}
-
-static void write_command(struct session *session)
-{
-	char line[1024] = "";
-
-	for (char *const *word = session->options.argv; *word; word++)
-		snprintf(line + strlen(line), sizeof(line) - strlen(line), *line ? " %s" : "%s",
-			 *word);
-	perf_writer_fact(session->recorder.writer, "command line", "%s", line);
-}
-
-static int begin_file(struct session *session, struct pttrace_error *error)
-{
-	const struct recorder *recorder = &session->recorder;
-	struct perf_writer *writer = recorder->writer;
-	/* The emulator's packets have no errata, whatever processor it runs on. */
-	bool emulated = recorder->pt && !recorder->perf_clock;
-	struct perf_layout layout = {
-		.pt = recorder->pt,
-		.snapshot = session->options.snapshot,
-		.has_switches = session->sideband,
-		.cpuid = emulated ? NULL : session->machine.cpuid,
-		.command = session->options.argv,
-		.max_size = session->options.max_size,
-		.keep_free = room_to_keep(session->output.fd),
-	};
-
-	perf_writer_fact(writer, "engine", "%s", session->result->engine);
-	if (layout.cpuid)
-		perf_writer_fact(writer, "cpuid", "%s", layout.cpuid);
-	if (layout.command)
-		write_command(session);
-	perf_writer_begin(writer, &layout);
-	if (perf_writer_problem(writer))
-		return error_os(error, perf_writer_problem(writer), "cannot write %s",
-				session->options.output);
-	return 0;
-}
-
-static int find_process(struct session *session, struct pttrace_error *error)
-{
-	long process = proc_status(session->options.pid, "Tgid");
-
-	if (process <= 0)
-		return error_set(error, PTTRACE_EINVAL, "there is no process %d",
-				 session->options.pid);
-	session->options.pid = process;
-	return 0;
-}
-
-/* Now, since a short run can be over, and its file gone, before its mappings are drained. */
-static void save_program(struct session *session)
-{
-	char path[PATH_MAX];
-
-	if (session->command.path && realpath(session->command.path, path))
-		binaries_identify(session->binaries, &(struct perf_mapping){ .path = path },
-				  session->child);
-}
-
-static int set_up(struct session *session, struct pttrace_error *error)
-{
-	const struct record_options *options = &session->options;
-	struct recorder *recorder = &session->recorder;
-
-	if (process_take_over(&session->process, options->argv, error) ||
-	    user_choose(&recorder->user, options->user, &recorder->arena, error))
-		return -1;
-	if (options->argv ? launch_find_program(session, error)
-			  : options->pid && find_process(session, error))
-		return -1;
-	if (destination_open(&session->output, options->output, &recorder->user, error) ||
-	    engines_start(session, error) || begin_file(session, error))
-		return -1;
-	save_program(session);
-	return job_interruption() ? -1 : 0;
-}
-
-static int record(struct session *session, struct pttrace_error *error)
-{
-	struct record_result *result = session->result;
-
-	if (set_up(session, error)) {
-		result->signal = job_interruption();
-		if (result->signal) {
-			result->status = 128 + result->signal;
-			error_set(error, PTTRACE_EIO, "interrupted before the recording began");
-		}
-		return -1;
-	}
-	loop_run(session);
-	if (session->failed) {
-		*error = session->failure;
-		return -1;
-	}
-	result->signal = WIFSIGNALED(session->exit_status) ? WTERMSIG(session->exit_status) : 0;
-	result->status = result->signal ? 128 + result->signal : WEXITSTATUS(session->exit_status);
-	return 0;
-}
-
-int recorder_run(const struct record_options *options, struct record_result *result,
-		 struct pttrace_error *error)
-{
-	struct session session = {
-		.recorder.options = &session.options,
-		.options = *options,
-		.result = result,
-		.machine = machine_identify(),
-		.output = { .fd = -1, .folder = -1 },
-		.epoll = -1,
-		.gate = -1,
-	};
-	int outcome;
-
-	*result = (struct record_result){ .status = RECORD_FAILED };
-	if (!options->output)
-		session.options.output = DEFAULT_RECORDING;
-	if (!options->max_size)
-		session.options.max_size = RECORD_DEFAULT_MAX_SIZE;
-	if (options->trigger)
-		session.options.snapshot = true;
-
-	outcome = record(&session, error);
-	engines_undo(&session);
-	destination_close(&session.output);
-	process_give_back(&session.process);
-	arena_free(&session.recorder.arena);
-	return outcome;
 }

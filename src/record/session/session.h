@@ -1,13 +1,13 @@
-/* One recording, as the recorder's own files see it. */
+/* One recording, as the files of this folder see it. */
 #pragma once
 
 #include "src/record/buffers/drain.h"
-#include "src/record/buffers/events.h"
 #include "src/record/engine.h"
 #include "src/record/files/destination.h"
 #include "src/record/host/machine.h"
 #include "src/record/host/process.h"
 #include "src/record/host/units.h"
+#include "src/record/session/events.h"
 #include "support/map.h"
 
 #define PARTS_MAX 2
@@ -29,6 +29,7 @@ struct session {
 	struct recorder recorder;
 	struct record_options options; /* with the defaults filled in */
 	struct record_result *result;
+	const struct engine *const *engines, *const *addons;
 	struct machine machine;
 	struct process_state process;
 	struct destination output;
@@ -60,10 +61,23 @@ static inline struct session *session_of(const struct recorder *recorder)
 	return (struct session *)recorder;
 }
 
-/* engines.c: opens the engine and the add-ons, and attaches them to the held child or the process.
- * Undoing it kills a child that is still held. */
-int engines_start(struct session *session, struct pttrace_error *error);
-void engines_undo(struct session *session);
+/* Each of the files below calls only those before it. */
+
+/* status.c */
+void session_stop(struct session *session, const char *reason);
+void session_fail(struct session *session, const struct pttrace_error *error);
+
+/* watch.c: waits for up to @milliseconds, and calls the watches that are ready. */
+void watch_wait(struct session *session, int milliseconds);
+void watch_drop_all(struct session *session);
+
+/* recorder.c: makes what each engine that is tried gets anew. */
+int session_prepare(struct session *session, struct pttrace_error *error);
+
+/* job.c: the session's watch for signals; handles them and the children's changes of state. */
+int job_attend(void *context, int signals, struct pttrace_error *error);
+/* The pending signal that asks the recorder to end, or 0. */
+int job_interruption(void);
 
 /* launch.c */
 int launch_find_program(struct session *session, struct pttrace_error *error);
@@ -73,19 +87,10 @@ int launch_release(struct session *session, struct pttrace_error *error);
 int launch_outcome(struct session *session, struct pttrace_error *error);
 void launch_abandon(struct session *session);
 
-/* job.c: the session's watch for signals; handles them and the children's changes of state. */
-int job_attend(void *context, int signals, struct pttrace_error *error);
-/* The pending signal that asks the recorder to end, or 0. */
-int job_interruption(void);
-
-/* watch.c: waits for up to @milliseconds, and calls the watches that are ready. */
-void watch_wait(struct session *session, int milliseconds);
-void watch_drop_all(struct session *session);
+/* engines.c: opens the engine and the add-ons, and attaches them to the held child or the process.
+ * Undoing it kills a child that is still held. */
+int engines_start(struct session *session, struct pttrace_error *error);
+void engines_undo(struct session *session);
 
 /* loop.c: from the child's release to its end. */
 void loop_run(struct session *session);
-
-/* recorder.c */
-int session_prepare(struct session *session, struct pttrace_error *error);
-void session_stop(struct session *session, const char *reason);
-void session_fail(struct session *session, const struct pttrace_error *error);

@@ -127,6 +127,18 @@ static int find(struct search *search, const char *glob, struct pttrace_error *e
 		glob);
 }
 
+static int list_files(struct recorder *recorder, path_list *files, struct pttrace_error *error)
+{
+	if (recorder->command.path)
+		return libraries_of_command(&recorder->command, &recorder->user, &recorder->arena,
+					    files, error);
+	for (size_t i = 0; i < recorder->attached.count; i++)
+		if (libraries_of_process(recorder->attached.items[i], &recorder->arena, files,
+					 error))
+			return -1;
+	return 0;
+}
+
 static int find_all(struct search *search, const char *const *globs, struct pttrace_error *error)
 {
 	int result;
@@ -134,7 +146,7 @@ static int find_all(struct search *search, const char *const *globs, struct pttr
 	search->symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
 	if (!search->symbolizer)
 		return error_nomem(error);
-	result = libraries_list(search->recorder, &search->files, error);
+	result = list_files(search->recorder, &search->files, error);
 	for (; !result && *globs; globs++)
 		result = find(search, *globs, error);
 	symbolizer_free(search->symbolizer);

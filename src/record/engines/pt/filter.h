@@ -1,7 +1,7 @@
 /* --only, on the hardware's address filters. */
 #pragma once
 
-#include "src/record/buffers/events.h"
+#include "src/record/session/events.h"
 #include "src/record/session/targets.h"
 
 /* Finds the code, and fits it into @most ranges. The caller frees @ranges. */

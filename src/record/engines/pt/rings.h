@@ -1,8 +1,8 @@
 /* Keeps the hardware's rings going, and accounts for the trace that did not fit. */
 #pragma once
 
-#include "src/record/buffers/events.h"
 #include "src/record/buffers/ring.h"
+#include "src/record/session/events.h"
 #include "support/vec.h"
 
 /* One CPU's ring. */

@@ -1,8 +1,8 @@
 #include "src/record/engines/pt/trigger.h"
 
-#include "src/record/buffers/events.h"
 #include "src/record/buffers/ring.h"
 #include "src/record/host/proc.h"
+#include "src/record/session/events.h"
 #include "src/record/session/targets.h"
 
 #include <errno.h>

@@ -1,9 +1,15 @@
 /* The python engine: preloads a hook that logs the calls of each CPython process. */
+#include "src/record/engines/python/hint.h"
 #include "src/record/engines/python/receiver.h"
 
 #define HOOK_FILE "pttrace-python.so"
 
-extern const struct engine python_engine;
+static const char *python_advise(const struct command *command)
+{
+	return is_python_program(command->path)
+		       ? "this shows the interpreter's C functions; for Python functions, use --engine python"
+		       : NULL;
+}
 
 static int python_probe(struct pttrace_error *error)
 {
@@ -100,6 +106,8 @@ static int python_finish(void *self, struct pttrace_error *error)
 
 const struct engine python_engine = {
 	.name = "python",
+	.abilities = ENGINE_PYTHON_CALLS,
+	.advise = python_advise,
 	.probe = python_probe,
 	.open = python_open,
 	.drain = python_drain,

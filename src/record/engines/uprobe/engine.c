@@ -1,6 +1,5 @@
 /* The ftrace engine: uprobes on the entries and exits of the program's functions. */
 #include "src/record/engines/uprobe/follow.h"
-#include "src/record/session/engines.h"
 #include "support/suggest.h"
 
 #include <fcntl.h>
@@ -155,7 +154,8 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 
 const struct engine ftrace_engine = {
 	.name = "ftrace",
-	.abilities = ENGINE_ATTACH | ENGINE_ONLY | ENGINE_SKIP,
+	.abilities = ENGINE_NATIVE_CALLS | ENGINE_IN_PLACE | ENGINE_TRAPS | ENGINE_ATTACH |
+		     ENGINE_ONLY | ENGINE_SKIP,
 	.probe = ftrace_probe,
 	.open = ftrace_open,
 	.attach = ftrace_attach,

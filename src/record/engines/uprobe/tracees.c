@@ -1,8 +1,8 @@
 #include "src/record/engines/uprobe/tracees.h"
 
 #include "decoder/log/file.h"
-#include "src/record/buffers/events.h"
 #include "src/record/buffers/ring.h"
+#include "src/record/session/events.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

@@ -1,7 +1,7 @@
 #include "src/record/engines/uprobe/uprobes.h"
 
-#include "src/record/buffers/events.h"
 #include "src/record/engines/uprobe/memory.h"
+#include "src/record/session/events.h"
 #include "support/cursor.h"
 
 #include <errno.h>

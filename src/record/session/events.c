@@ -1,4 +1,4 @@
-#include "src/record/buffers/events.h"
+#include "src/record/session/events.h"
 
 #include "src/record/buffers/ring.h"
 #include "src/record/host/proc.h"

@@ -1,0 +1,47 @@
+/* Messages, and the reasons for a recording to stop. */
+#include "src/record/session/session.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void recorder_say(struct recorder *recorder, enum record_message kind, const char *format, ...)
+{
+	const struct record_options *options = recorder->options;
+	char text[2048];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	if (kind == MESSAGE_WARNING && recorder->writer)
+		perf_writer_fact(recorder->writer, "warning", "%s", text);
+	if (options->on_message)
+		options->on_message(options->context, kind, text);
+}
+
+void recorder_trigger(struct recorder *recorder)
+{
+	struct session *session = session_of(recorder);
+	const char *reason;
+
+	if (session->triggered)
+		return;
+	session->triggered = true;
+	perf_writer_fact(recorder->writer, "trigger", "%s", session->options.trigger);
+	reason = arena_printf(&recorder->arena, "%s was reached", session->options.trigger);
+	session_stop(session, reason ? reason : "");
+}
+
+void session_stop(struct session *session, const char *reason)
+{
+	if (!session->stop_reason)
+		session->stop_reason = reason;
+}
+
+void session_fail(struct session *session, const struct pttrace_error *error)
+{
+	if (!session->failed)
+		session->failure = *error;
+	session->failed = true;
+	session_stop(session, "");
+}
