@@ -195,14 +195,14 @@ static bool become_gap(struct log *log, struct branch *branch, uint64_t address)
 
 static inline bool is_sound(enum branch_kind kind, uint8_t detail, uint8_t tag)
 {
-	static const uint8_t details_most[LOG_CODE_MASK + 1] = {
+	static const uint8_t details_max[LOG_CODE_MASK + 1] = {
 		[BRANCH_STOP] = STOP_FILTERED,
 		[BRANCH_GAP] = GAP_EVENTS_LOST,
 		[BRANCH_OPEN] = OPEN_KERNEL,
 		[BRANCH_MARKER] = PTTRACE_MARKER_ASYNC_END,
 	};
 
-	return detail <= details_most[kind] && (tag & LOG_HAS_TO || !needs_target(kind));
+	return detail <= details_max[kind] && (tag & LOG_HAS_TO || !needs_target(kind));
 }
 
 /* Returns whether @branch is to be kept. */

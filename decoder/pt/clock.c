@@ -68,10 +68,10 @@ void clock_tma(struct clock *clock, uint16_t crystal, uint16_t fast_count)
 /* Core frequency changes unannounced, so the rate is measured between MTCs. */
 static void measure_rate(struct clock *clock, uint32_t crystal)
 {
-	uint64_t cycles = clock->cycles - clock->gauge_cycles;
+	uint64_t cycles = clock->cycles - clock->calibration_cycles;
 
-	if (clock->gauging) {
-		uint64_t ticks = ticks_between(clock, clock->gauge_crystal, crystal);
+	if (clock->calibrating) {
+		uint64_t ticks = ticks_between(clock, clock->calibration_crystal, crystal);
 
 		if (!cycles)
 			return;
@@ -79,9 +79,9 @@ static void measure_rate(struct clock *clock, uint32_t crystal)
 			clock->rate = (ticks << CLOCK_RATE_SHIFT) / cycles;
 		clock->is_running = false;
 	}
-	clock->gauging = true;
-	clock->gauge_cycles = clock->cycles;
-	clock->gauge_crystal = crystal;
+	clock->calibrating = true;
+	clock->calibration_cycles = clock->cycles;
+	clock->calibration_crystal = crystal;
 }
 
 void clock_mtc(struct clock *clock, uint8_t payload)
@@ -117,7 +117,7 @@ void clock_overflow(struct clock *clock)
 {
 	clock->rate = 0;
 	clock->is_running = false;
-	clock->gauging = false;
+	clock->calibrating = false;
 }
 
 /* For the first CYC after an MTC: how many of its cycles came after that MTC. */

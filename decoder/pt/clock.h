@@ -27,9 +27,9 @@ struct clock {
 	bool has_tsc, has_tma, has_mtc, dropped_cyc;
 
 	/* Where the current measurement of @rate began. */
-	uint64_t gauge_cycles;
-	uint32_t gauge_crystal;
-	bool gauging;
+	uint64_t calibration_cycles;
+	uint32_t calibration_crystal;
+	bool calibrating;
 
 	const struct pt_setup *setup;
 };

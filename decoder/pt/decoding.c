@@ -102,18 +102,18 @@ bool decoding_find(struct decoding *decoding, const struct space_view *view, uin
 	return target->link && target->place;
 }
 
-uint64_t cross_module_target(const struct cross_module_branch *abroad,
+uint64_t cross_module_target(const struct cross_module_branch *branch,
 			     const struct space_view *view)
 {
 	const struct mapping *mapping;
 	uint64_t offset;
 
-	if (!module_offset(abroad->module, abroad->address, &offset))
+	if (!module_offset(branch->module, branch->address, &offset))
 		return 0;
-	mapping = space_find_offset(view, abroad->module, offset);
+	mapping = space_find_offset(view, branch->module, offset);
 	if (!mapping)
 		return 0;
-	return mapping->start + (offset - mapping->offset) + (abroad->target - abroad->address);
+	return mapping->start + (offset - mapping->offset) + (branch->target - branch->address);
 }
 
 struct pt_packet_decoder *decoding_packets(const struct decoding *decoding, const uint8_t *begin,

@@ -39,7 +39,7 @@ bool decoding_find(struct decoding *decoding, const struct space_view *view, uin
 		   enum x86_mode mode, struct target *target);
 
 /* The run-time address that a direct branch out of its module goes to; 0 where not known. */
-uint64_t cross_module_target(const struct cross_module_branch *abroad,
+uint64_t cross_module_target(const struct cross_module_branch *branch,
 			     const struct space_view *view);
 
 /* A libipt packet decoder at the start of these bytes; NULL if memory ran out. */

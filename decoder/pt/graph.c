@@ -35,12 +35,12 @@ enum key_kind {
 /* What is needed to read the code after a node; kept apart, since the walk has no use for it. */
 struct unread {
 	struct node *node;
-	struct module_graph *image;
+	struct module_graph *owner;
 	const struct extent *extent; /* that holds the instruction */
 	uint64_t after;
 	int32_t displacement;
 	uint8_t size;
-	bool leaves; /* the node stands for the change of function, so its target starts afresh */
+	bool leaves; /* the node is a call or tail call, so its target is in another function */
 };
 
 /* Hands out pieces aligned to 16 bytes, side by side in the order that the trace met them. */
@@ -54,13 +54,13 @@ struct graph {
 	struct x86_decoder *x86;
 	struct arena arena;
 	struct slab hot, cold;
-	VEC(struct module_graph *) images; /* by module id and mode */
+	VEC(struct module_graph *) modules; /* by module id and mode */
 };
 
 /* A position while reading code, and the instruction that led to it. */
 struct reader {
 	struct graph *graph;
-	struct module_graph *image;
+	struct module_graph *owner;
 	const struct extent *extent;
 	uint64_t address;
 	uint64_t after; /* the end of that instruction */
@@ -87,10 +87,10 @@ void graph_free(struct graph *graph)
 {
 	if (!graph)
 		return;
-	for (size_t i = 0; i < graph->images.count; i++)
-		if (graph->images.items[i])
-			map_free(&graph->images.items[i]->nodes);
-	vec_free(&graph->images);
+	for (size_t i = 0; i < graph->modules.count; i++)
+		if (graph->modules.items[i])
+			map_free(&graph->modules.items[i]->nodes);
+	vec_free(&graph->modules);
 	arena_free(&graph->arena);
 	x86_decoder_free(graph->x86);
 	pthread_mutex_destroy(&graph->lock);
@@ -119,17 +119,17 @@ static uint64_t key_of(uint64_t address, enum key_kind kind)
 
 static link_t known(const struct reader *reader, uint64_t key)
 {
-	return (link_t)map_get(&reader->image->nodes, key);
+	return (link_t)map_get(&reader->owner->nodes, key);
 }
 
 static link_t keep(const struct reader *reader, uint64_t key, const void *node, enum link_kind kind)
 {
 	link_t link = (link_t)node | kind;
 
-	return map_put(&reader->image->nodes, key, (void *)link) ? link : 0;
+	return map_put(&reader->owner->nodes, key, (void *)link) ? link : 0;
 }
 
-/* Makes both ways on from the instruction just passed unread links. */
+/* Marks both successors of the instruction just passed as not yet disassembled. */
 static bool leave_unread(const struct reader *reader, struct node *node, int64_t displacement,
 			 bool leaves)
 {
@@ -137,7 +137,7 @@ static bool leave_unread(const struct reader *reader, struct node *node, int64_t
 
 	if (!unread)
 		return false;
-	*unread = (struct unread){ node,          reader->image,         reader->extent,
+	*unread = (struct unread){ node,          reader->owner,         reader->extent,
 				   reader->after, (int32_t)displacement, reader->size,
 				   leaves };
 	atomic_init(&node->next[0], (link_t)unread | LINK_UNREAD);
@@ -152,7 +152,7 @@ static struct node *node_after(const struct reader *reader, size_t size, int64_t
 
 	if (!node || !leave_unread(reader, node, displacement, true))
 		return NULL;
-	node->from = place_after(reader->graph->places, reader->image->module,
+	node->from = place_after(reader->graph->places, reader->owner->module,
 				 reader->after - reader->size, reader->size);
 	return node->from ? node : NULL;
 }
@@ -169,49 +169,49 @@ static link_t stuck(const struct reader *reader, uint64_t address, const char *p
 	if (!node)
 		return 0;
 	node->to = place_printf(reader->graph->places, "%s at %s+%#lx", problem,
-				reader->image->module->name, address);
+				reader->owner->module->name, address);
 	return node->to ? keep(reader, key, node, LINK_STUCK) : 0;
 }
 
-static bool has_code(struct module_graph *image, uint64_t address)
+static bool has_code(struct module_graph *owner, uint64_t address)
 {
 	struct code code;
 
-	if (address >= image->code.start && address < image->code.end)
+	if (address >= owner->code.start && address < owner->code.end)
 		return true;
-	if (!module_code(image->module, address, &code))
+	if (!module_code(owner->module, address, &code))
 		return false;
-	image->code = code;
+	owner->code = code;
 	return true;
 }
 
-/* A direct call, or a passage into another function. */
+/* The node for a direct call, or for a jump or fall-through into another function. */
 static link_t transfer(const struct reader *reader, uint64_t key, uint64_t target, bool is_call)
 {
-	struct module *module = reader->image->module;
-	bool at_home = has_code(reader->image, target);
+	struct module *module = reader->owner->module;
+	bool in_module = has_code(reader->owner, target);
 	struct node *node = node_after(
-		reader, at_home ? sizeof(struct node) : sizeof(struct cross_module_branch),
+		reader, in_module ? sizeof(struct node) : sizeof(struct cross_module_branch),
 		(int64_t)(target - reader->after));
-	struct cross_module_branch *abroad = (struct cross_module_branch *)node;
+	struct cross_module_branch *branch = (struct cross_module_branch *)node;
 
 	if (!node)
 		return 0;
-	if (at_home) {
+	if (in_module) {
 		node->to = place_at(reader->graph->places, module, target);
 		return node->to ? keep(reader, key, node, is_call ? LINK_CALL : LINK_JUMP) : 0;
 	}
-	abroad->module = module;
-	abroad->address = reader->after - reader->size;
-	abroad->target = target;
-	abroad->is_call = is_call;
+	branch->module = module;
+	branch->address = reader->after - reader->size;
+	branch->target = target;
+	branch->is_call = is_call;
 	return keep(reader, key, node, LINK_CROSS_MODULE);
 }
 
 static enum link_kind indirect_kind(const struct reader *reader, const struct x86_instruction *insn)
 {
 	bool imports = insn->through_slot &&
-		       module_import(reader->image->module, reader->after + insn->displacement);
+		       module_import(reader->owner->module, reader->after + insn->displacement);
 
 	switch (insn->flow) {
 	case X86_CALL_INDIRECT:
@@ -252,7 +252,7 @@ static link_t branch_node(const struct reader *reader, const struct x86_instruct
 		if (!node)
 			return 0;
 		/* A jump within a PLT shows that binding is lazy. */
-		node->home = function->flags & FUNCTION_PLT ? NULL : function;
+		node->within = function->flags & FUNCTION_PLT ? NULL : function;
 		return keep(reader, key, node, indirect_kind(reader, insn));
 	}
 }
@@ -268,7 +268,7 @@ static bool find_extent(struct reader *reader)
 
 	if (!extent)
 		return false;
-	*extent = module_function_at(reader->image->module, reader->address);
+	*extent = module_function_at(reader->owner->module, reader->address);
 	reader->extent = extent;
 	return extent->function;
 }
@@ -282,11 +282,10 @@ static link_t leave_function(const struct reader *reader)
 	return link ? link : transfer(reader, key, reader->address, false);
 }
 
-/* Reads on to the next node. With no extent yet, the reader starts in whatever function is there.
- */
+/* Disassembles up to the next node. Without an extent, it starts in whatever function is there. */
 static link_t read_on(struct reader *reader)
 {
-	struct module_graph *image = reader->image;
+	struct module_graph *owner = reader->owner;
 	uint64_t loop_start = UINT64_MAX;
 	struct x86_instruction insn;
 
@@ -294,7 +293,7 @@ static link_t read_on(struct reader *reader)
 		const struct extent *left = reader->extent;
 		uint64_t address = reader->address;
 
-		if (!has_code(image, address))
+		if (!has_code(owner, address))
 			return left ? leave_function(reader) : stuck(reader, address, "no code");
 		if (!holds(left, address)) {
 			if (!find_extent(reader))
@@ -302,15 +301,15 @@ static link_t read_on(struct reader *reader)
 			if (left && left->function != reader->extent->function)
 				return leave_function(reader);
 		}
-		if (!x86_decode(reader->graph->x86, image->mode,
-				image->code.bytes + (address - image->code.start),
-				image->code.end - address, &insn))
+		if (!x86_decode(reader->graph->x86, owner->mode,
+				owner->code.bytes + (address - owner->code.start),
+				owner->code.end - address, &insn))
 			return stuck(reader, address, "unknown instruction");
 		reader->size = insn.size;
 		reader->address = reader->after = address + insn.size;
 		if (insn.flow == X86_JUMP) {
 			reader->address += insn.displacement;
-			/* By the second half the loop has been entered, from wherever. */
+			/* Name the loop by its lowest address, wherever it was entered. */
 			if (++jumps > JUMP_CHAIN_MAX / 2 && reader->address < loop_start)
 				loop_start = reader->address;
 		} else if (insn.flow != X86_NO_BRANCH &&
@@ -322,17 +321,18 @@ static link_t read_on(struct reader *reader)
 	return stuck(reader, loop_start, "trace goes on past an endless loop");
 }
 
-static struct module_graph *image_of(struct graph *graph, struct module *module, enum x86_mode mode)
+static struct module_graph *module_graph_of(struct graph *graph, struct module *module,
+					    enum x86_mode mode)
 {
 	size_t index = (size_t)module->id * X86_MODE_COUNT + mode;
-	struct module_graph **image;
+	struct module_graph **owner;
 
-	if (!vec_extend(&graph->images, index + 1))
+	if (!vec_extend(&graph->modules, index + 1))
 		return NULL;
-	image = &graph->images.items[index];
-	if (!*image && (*image = arena_alloc(&graph->arena, sizeof(**image))))
-		**image = (struct module_graph){ .module = module, .mode = mode };
-	return *image;
+	owner = &graph->modules.items[index];
+	if (!*owner && (*owner = arena_alloc(&graph->arena, sizeof(**owner))))
+		**owner = (struct module_graph){ .module = module, .mode = mode };
+	return *owner;
 }
 
 link_t graph_at(struct graph *graph, struct module *module, uint64_t address, enum x86_mode mode)
@@ -342,10 +342,10 @@ link_t graph_at(struct graph *graph, struct module *module, uint64_t address, en
 	link_t link = 0;
 
 	pthread_mutex_lock(&graph->lock);
-	reader.image = image_of(graph, module, mode);
-	if (reader.image)
+	reader.owner = module_graph_of(graph, module, mode);
+	if (reader.owner)
 		link = known(&reader, key);
-	if (reader.image && !link && (link = read_on(&reader)))
+	if (reader.owner && !link && (link = read_on(&reader)))
 		link = keep(&reader, key, link_node(link), link_kind(link));
 	pthread_mutex_unlock(&graph->lock);
 	return link;
@@ -357,7 +357,7 @@ link_t graph_read(struct graph *graph, link_t link)
 	unsigned taken = link & 1;
 	struct reader reader = {
 		.graph = graph,
-		.image = unread->image,
+		.owner = unread->owner,
 		.extent = taken && unread->leaves ? NULL : unread->extent,
 		.address = unread->after + (taken ? unread->displacement : 0),
 		.after = unread->after,

@@ -22,9 +22,8 @@ enum link_kind {
 	LINK_JUMP_IMPORT,
 	LINK_SYSCALL,
 	LINK_FAR,
-	LINK_CROSS_MODULE, /* a direct branch out of the module's code; see struct
-			      cross_module_branch */
-	LINK_STUCK,        /* no way on; @to is the reason */
+	LINK_CROSS_MODULE, /* a direct branch out of the module's code */
+	LINK_STUCK,        /* the code cannot be followed; @to is the reason */
 	LINK_NOWHERE,      /* no node: the walk has no position */
 	LINK_UNREAD = 14,  /* and 15: graph_read() turns these into one of the above */
 	LINK_MASK = 15,
@@ -36,7 +35,7 @@ struct node {
 	union {
 		const place_t *to;
 		/* For an indirect jump: the function within which it yields no branch. */
-		const struct function *home;
+		const struct function *within;
 	};
 };
 

@@ -83,19 +83,19 @@ static bool has_all(const struct job *job, const struct worker *worker)
 	return job->from + worker->bytes.count == job->span_end;
 }
 
-/* The same, but reads on until that PSB+ is whole, or the buffer holds @most bytes. */
-static int read_to_psb(struct job *job, struct worker *worker, size_t from, size_t most,
+/* The same, but reads on until that PSB+ is whole, or the buffer holds @limit bytes. */
+static int read_to_psb(struct job *job, struct worker *worker, size_t from, size_t limit,
 		       size_t *found)
 {
 	for (size_t ahead = READ_STEP;; ahead *= 2) {
-		if (fill(job, worker, from + ahead < most ? from + ahead : most) ||
+		if (fill(job, worker, from + ahead < limit ? from + ahead : limit) ||
 		    find_psb(job, worker, from, found))
 			return -1;
 		if (*found + HEADER_MAX <= worker->bytes.count || has_all(job, worker))
 			return 0;
 		if (*found < worker->bytes.count)
-			most = *found + HEADER_MAX > most ? *found + HEADER_MAX : most;
-		else if (worker->bytes.count >= most)
+			limit = *found + HEADER_MAX > limit ? *found + HEADER_MAX : limit;
+		else if (worker->bytes.count >= limit)
 			return 0;
 	}
 }

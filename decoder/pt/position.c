@@ -157,7 +157,7 @@ void make_room(struct walk *walk)
 	}
 }
 
-/* Goes to a target that a branch has already announced. */
+/* Moves the walk to the target of a branch that has been emitted. */
 static void settle(struct walk *walk, const struct target *target)
 {
 	if (target->link != LINK_NOWHERE) {
@@ -186,7 +186,7 @@ static void arrive(struct walk *walk, uint64_t ip)
 	settle(walk, &target);
 }
 
-/* Yields the branch of the current node, and does to the callers what the processor does. */
+/* Emits the current node's branch, and updates the return-compression stack as the CPU does. */
 static void take_branch(struct walk *walk, link_t link, const place_t *to, unsigned detail)
 {
 	const struct node *node = link_node(link);
@@ -212,7 +212,7 @@ static void take_branch(struct walk *walk, link_t link, const place_t *to, unsig
 			walk->callers[++walk->top % CALLERS] = node;
 		break;
 	case LINK_JUMP_INDIRECT:
-		if (!to || to->function != node->home)
+		if (!to || to->function != node->within)
 			emit(walk, BRANCH_JUMP_INDIRECT, node->from, to, detail);
 		break;
 	default:
@@ -331,7 +331,7 @@ void on_fup(struct walk *walk, uint64_t ip)
 	}
 }
 
-/* Ends a FUP's departure. Returns true if it was an abort that lands at @ip. */
+/* Completes the interrupt or abort that a FUP began. True if it was an abort that goes to @ip. */
 static bool depart(struct walk *walk, uint64_t ip)
 {
 	struct target target = { LINK_NOWHERE };

@@ -223,7 +223,7 @@ static bool peek_run(struct pt_source *source, struct branch_batch *batch)
 }
 
 /* Points @batch at the gap for the next thread that had the buffer by @until, if there is one. */
-static bool tell_loss(struct pt_source *source, uint64_t until, struct branch_batch *batch)
+static bool next_gap(struct pt_source *source, uint64_t until, struct branch_batch *batch)
 {
 	const struct aux_stream *stream = source->stream;
 	struct cpu_turn turn = { stream->pid, stream->tid, 0, UINT64_MAX };
@@ -288,12 +288,12 @@ static int next_batch(struct source *base, struct branch_batch *batch, struct pt
 		} else if (source->position >= stream->size) {
 			pool_release(source->reader->pool, source->job);
 			source->job = NULL;
-			return tell_loss(source, UINT64_MAX, batch);
+			return next_gap(source, UINT64_MAX, batch);
 		} else if (load_job(source, error)) {
 			return -1;
 		}
 	}
-	if (!tell_loss(source, batch->branches[0].time, batch))
+	if (!next_gap(source, batch->branches[0].time, batch))
 		end_run(source, batch);
 	return 1;
 }

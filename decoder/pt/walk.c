@@ -43,8 +43,8 @@ HOT void store(struct walk *walk, const struct hot *hot)
 	walk->top = hot->top;
 }
 
-/* Runs general code. */
-#define SLOWLY(walk, hot, step) (store(walk, hot), (step), *(hot) = load(walk))
+/* Calls code that works on struct walk, and so needs the registers written back. */
+#define SLOW_PATH(walk, hot, step) (store(walk, hot), (step), *(hot) = load(walk))
 
 HOT void put(struct hot *hot, enum branch_kind kind, const place_t *from, const place_t *to)
 {
@@ -89,8 +89,8 @@ HOT bool go_direct(struct walk *walk, struct hot *hot)
 	return true;
 }
 
-/* A TNT bit met a node that takes none. */
-static void unblock(struct walk *walk)
+/* A TNT bit is due, but the current node is neither a conditional branch nor a return. */
+static void reach_conditional(struct walk *walk)
 {
 	enum link_kind kind = link_kind(walk->link);
 
@@ -106,7 +106,7 @@ static void unblock(struct walk *walk)
 HOT void use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
 {
 	if (unlikely(hot->out >= walk->limit))
-		SLOWLY(walk, hot, make_room(walk));
+		SLOW_PATH(walk, hot, make_room(walk));
 	do {
 		const struct node *caller;
 
@@ -121,15 +121,14 @@ HOT void use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
 			hot->link = node_next(caller, 0);
 			bits >>= 1;
 		} else if (unlikely(!go_direct(walk, hot))) {
-			SLOWLY(walk, hot, unblock(walk));
+			SLOW_PATH(walk, hot, reach_conditional(walk));
 			if (hot->link == LINK_NOWHERE)
 				return;
 		}
 	} while (bits != 1);
 }
 
-/* Each of these two takes the packet at hand, or returns false and leaves it to the general code.
- */
+/* These two use the current packet, or return false and leave it to the slow path. */
 
 HOT bool take_tip(struct walk *walk, struct hot *hot)
 {
@@ -160,7 +159,7 @@ HOT bool take_tip(struct walk *walk, struct hot *hot)
 	else if (kind != LINK_JUMP_INDIRECT)
 		put_call(walk, hot, kind == LINK_CALL_IMPORT ? BRANCH_CALL_IMPORT : BRANCH_CALL,
 			 node, target->place);
-	else if (target->place->function != node->home)
+	else if (target->place->function != node->within)
 		put(hot, BRANCH_JUMP_INDIRECT, node->from, target->place);
 	hot->link = target->link;
 	hot->at += size;
@@ -204,7 +203,7 @@ void walk_segment(struct walk *walk)
 			hot.at += 2;
 			continue;
 		} else {
-			SLOWLY(walk, &hot, bits = read_packet(walk));
+			SLOW_PATH(walk, &hot, bits = read_packet(walk));
 			if (bits <= 1)
 				continue;
 		}

@@ -297,7 +297,7 @@ static void feed(struct thread *thread, struct branch_batch *batch)
 		if (batch->count > EVENTS_WANTED &&
 		    !vec_reserve(&thread->frames, thread->frames.count + EVENTS_WANTED))
 			builder->failed = true;
-		take_plain(thread, batch, EVENTS_WANTED - builder->events.count);
+		run_fast_path(thread, batch, EVENTS_WANTED - builder->events.count);
 		if (!batch->count || builder->events.count >= EVENTS_WANTED / 2)
 			break;
 		/* A copy, since looking ahead can move the batch. */

@@ -109,8 +109,8 @@ static void enter(struct thread *thread, struct frame frame, const place_t *to,
 	if (import)
 		shown = imported(thread->builder, import, shown);
 	if (import && to && to->flags == PLACE_ENTRY && !shown->flags)
-		thread->builder->plain_imports[plain_import_slot(import)] =
-			(struct plain_import){ import, to, to->function, shown->id };
+		thread->builder->import_cache[import_cache_slot(import)] =
+			(struct cached_import){ import, to, to->function, shown->id };
 	frame.function = to ? to->function : shown;
 	frame.id = shown ? shown->id : 0;
 	if (!shown)

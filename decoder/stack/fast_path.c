@@ -18,8 +18,7 @@ struct fast {
 	uint32_t depth;
 };
 
-/* Field by field, here and below: gcc clears a whole struct first, at times with a slow rep stos.
- */
+/* Field by field, as gcc would clear a whole struct first, at times with a slow rep stos. */
 HOT void put_event(struct fast *fast, uint64_t time, uint64_t duration, const place_t *site,
 		   uint32_t id, unsigned notes, enum pttrace_event_kind kind)
 {
@@ -86,8 +85,8 @@ HOT size_t take_entry(struct fast *fast, const struct builder *builder, const st
 			return 0;
 	}
 	if (last->kind >= BRANCH_CALL_IMPORT) {
-		const struct plain_import *known =
-			&builder->plain_imports[plain_import_slot(last->from)];
+		const struct cached_import *known =
+			&builder->import_cache[import_cache_slot(last->from)];
 
 		if (known->import != last->from || known->to != last->to || !known->to)
 			return 0;
@@ -194,7 +193,7 @@ NEVER_INLINE const struct branch *take_named(struct fast *state, const struct br
 	return branch;
 }
 
-void take_plain(struct thread *thread, struct branch_batch *batch, size_t most_events)
+void run_fast_path(struct thread *thread, struct branch_batch *batch, size_t events_max)
 {
 	struct builder *builder = thread->builder;
 	struct fast fast = { top_of(thread), builder->events.items + builder->events.count,
@@ -202,7 +201,7 @@ void take_plain(struct thread *thread, struct branch_batch *batch, size_t most_e
 	size_t capacity = MIN(thread->frames.capacity, DEPTH_MAX);
 	size_t room = capacity - MIN(capacity, thread->frames.count);
 	const struct pttrace_event *start = fast.event,
-				   *full = start + MIN(MIN(room, most_events), batch->count);
+				   *full = start + MIN(MIN(room, events_max), batch->count);
 	const struct branch *first = batch->branches, *next;
 
 	if (thread->in_gap || first->time < thread->now || fast.top->flags & FRAME_HIDES)

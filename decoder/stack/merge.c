@@ -10,16 +10,16 @@ enum {
 	WINDOW_BATCHES = 16 << 10
 };
 
-struct lane {
-	uint64_t time; /* of the first branch of @rest or, if that is empty, no later than the next
-			*/
+/* A source, and what is left of its last batch. */
+struct input {
+	uint64_t time; /* of the first branch of @rest; a lower bound if that is empty */
 	size_t order;
 	struct source *source;
 	struct branch_batch rest;
 };
 
-/* The earliest lane is first. */
-typedef VEC(struct lane *) lane_heap;
+/* The earliest input is first. */
+typedef VEC(struct input *) input_heap;
 
 struct held_batch {
 	struct branch_batch batch;
@@ -27,9 +27,9 @@ struct held_batch {
 };
 
 struct merge {
-	struct lane *lanes;
-	size_t lane_count;
-	lane_heap main, side; /* side lanes interleave */
+	struct input *inputs;
+	size_t input_count;
+	input_heap main, sideband; /* sideband inputs are those whose source interleaves */
 	bool strict;
 	uint64_t until;
 
@@ -40,48 +40,50 @@ struct merge {
 	struct pttrace_error error;
 };
 
-static bool is_before(const struct lane *a, const struct lane *b)
+static bool is_before(const struct input *a, const struct input *b)
 {
 	return a->time != b->time ? a->time < b->time : a->order < b->order;
 }
 
-static void sink(lane_heap *heap, size_t at)
+static void sink(input_heap *heap, size_t at)
 {
-	struct lane *lane = heap->items[at];
+	struct input *input = heap->items[at];
 
 	for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
 		if (child + 1 < heap->count &&
 		    is_before(heap->items[child + 1], heap->items[child]))
 			child++;
-		if (!is_before(heap->items[child], lane))
+		if (!is_before(heap->items[child], input))
 			break;
 		heap->items[at] = heap->items[child];
 	}
-	heap->items[at] = lane;
+	heap->items[at] = input;
 }
 
-static uint64_t time_at(const lane_heap *heap, size_t at)
+static uint64_t time_at(const input_heap *heap, size_t at)
 {
 	return at < heap->count ? heap->items[at]->time : UINT64_MAX;
 }
 
-static bool add_lanes(struct merge *merge, const source_list *sources)
+static bool add_inputs(struct merge *merge, const source_list *sources)
 {
 	for (size_t i = 0; i < sources->count; i++) {
 		struct source *source = sources->items[i];
 
-		merge->lanes[merge->lane_count++] = (struct lane){ source->first_time, i, source };
+		merge->inputs[merge->input_count++] =
+			(struct input){ source->first_time, i, source };
 	}
-	for (size_t i = 0; i < merge->lane_count; i++) {
-		lane_heap *heap = merge->lanes[i].source->interleaves ? &merge->side : &merge->main;
+	for (size_t i = 0; i < merge->input_count; i++) {
+		input_heap *heap =
+			merge->inputs[i].source->interleaves ? &merge->sideband : &merge->main;
 
-		if (!vec_push(heap, &merge->lanes[i]))
+		if (!vec_push(heap, &merge->inputs[i]))
 			return false;
 	}
 	for (size_t i = merge->main.count; i--;)
 		sink(&merge->main, i);
-	for (size_t i = merge->side.count; i--;)
-		sink(&merge->side, i);
+	for (size_t i = merge->sideband.count; i--;)
+		sink(&merge->sideband, i);
 	return true;
 }
 
@@ -92,10 +94,10 @@ struct merge *merge_new(source_list *sources, bool strict, uint64_t until)
 
 	if (merge) {
 		*merge = (struct merge){ .strict = strict, .until = until, .result = 1 };
-		merge->lanes = calloc(sources->count + 1, sizeof(*merge->lanes));
+		merge->inputs = calloc(sources->count + 1, sizeof(*merge->inputs));
 	}
-	if (merge && merge->lanes) {
-		made = add_lanes(merge, sources);
+	if (merge && merge->inputs) {
+		made = add_inputs(merge, sources);
 		vec_free(sources);
 	}
 	if (made)
@@ -109,28 +111,28 @@ void merge_free(struct merge *merge)
 {
 	if (!merge)
 		return;
-	for (size_t i = 0; i < merge->lane_count; i++)
-		merge->lanes[i].source->free(merge->lanes[i].source);
+	for (size_t i = 0; i < merge->input_count; i++)
+		merge->inputs[i].source->free(merge->inputs[i].source);
 	for (size_t i = merge->window_first; i < merge->window.count; i++)
 		free(merge->window.items[i].memory);
 	free(merge->current.memory);
 	vec_free(&merge->window);
 	vec_free(&merge->main);
-	vec_free(&merge->side);
-	free(merge->lanes);
+	vec_free(&merge->sideband);
+	free(merge->inputs);
 	free(merge);
 }
 
-/* Reads the next batch of the earliest lane, which is empty. */
-static int refill(lane_heap *heap, struct pttrace_error *error)
+/* Reads the next batch of the earliest input, which is empty. */
+static int refill(input_heap *heap, struct pttrace_error *error)
 {
-	struct lane *lane = heap->items[0];
-	int result = lane->source->next(lane->source, &lane->rest, error);
+	struct input *input = heap->items[0];
+	int result = input->source->next(input->source, &input->rest, error);
 
 	if (result < 0)
 		return -1;
 	if (result)
-		lane->time = lane->rest.branches[0].time;
+		input->time = input->rest.branches[0].time;
 	else
 		heap->items[0] = heap->items[--heap->count];
 	sink(heap, 0);
@@ -160,31 +162,32 @@ static size_t count_until(const struct branch_batch *batch, uint64_t limit)
 	return low;
 }
 
-static void take(struct merge *merge, lane_heap *heap, struct branch_batch *batch)
+static void take(struct merge *merge, input_heap *heap, struct branch_batch *batch)
 {
-	struct lane *lane = heap->items[0];
-	bool is_side = heap == &merge->side;
-	/* At equal times, the main lanes go first. */
-	uint64_t limit = is_side ? time_at(&merge->main, 0) - 1 : time_at(&merge->side, 0);
+	struct input *input = heap->items[0];
+	bool is_sideband = heap == &merge->sideband;
+	/* At equal times, the main inputs go first. */
+	uint64_t limit = is_sideband ? time_at(&merge->main, 0) - 1 : time_at(&merge->sideband, 0);
 
-	if (is_side || merge->strict)
+	if (is_sideband || merge->strict)
 		limit = MIN(limit, MIN(time_at(heap, 1), time_at(heap, 2)));
-	*batch = lane->rest;
+	*batch = input->rest;
 	batch->count = count_until(batch, limit);
-	batch_drop(&lane->rest, batch->count);
-	lane->time = batch->branches[batch->count - !lane->rest.count].time;
+	batch_drop(&input->rest, batch->count);
+	input->time = batch->branches[batch->count - !input->rest.count].time;
 	sink(heap, 0);
 }
 
-/* A main lane is refilled only when its time has come, since its batch may be large. */
+/* A main input is refilled only when its time has come, since its batch may be large. */
 static int read_batch(struct merge *merge, struct branch_batch *batch)
 {
 	for (;;) {
-		bool side_is_empty = merge->side.count && !merge->side.items[0]->rest.count;
-		lane_heap *heap =
-			side_is_empty || !merge->main.count ||
-					time_at(&merge->side, 0) < time_at(&merge->main, 0)
-				? &merge->side
+		bool sideband_is_empty =
+			merge->sideband.count && !merge->sideband.items[0]->rest.count;
+		input_heap *heap =
+			sideband_is_empty || !merge->main.count ||
+					time_at(&merge->sideband, 0) < time_at(&merge->main, 0)
+				? &merge->sideband
 				: &merge->main;
 
 		if (!heap->count)
@@ -195,7 +198,7 @@ static int read_batch(struct merge *merge, struct branch_batch *batch)
 
 			take(merge, heap, batch);
 			if (is_last)
-				merge->main.count = merge->side.count = 0;
+				merge->main.count = merge->sideband.count = 0;
 			return 1;
 		}
 		if (refill(heap, &merge->error))

@@ -1,6 +1,6 @@
 /* A thread's stack of frames, and the parts of the builder that change it:
  *   frames.c    opens and closes frames
- *   plain.c     the fast loop for the common cases of calls.c
+ *   fast_path.c the fast loop for the common cases of calls.c
  *   calls.c     calls, returns and tail calls, through PLT stubs and thunks
  *   kernel.c    stops and resumptions: system calls, signals, filter ranges, transactions
  *   landing.c   longjmp and exceptions
@@ -97,19 +97,19 @@ struct outer_return {
 };
 
 /* An import that leads to the start of an ordinary function. */
-struct plain_import {
+struct cached_import {
 	const place_t *import, *to;
 	const struct function *function;
 	uint32_t id;
 };
 
 enum {
-	PLAIN_IMPORT_BITS = 11
+	IMPORT_CACHE_BITS = 11
 };
 
-static inline size_t plain_import_slot(const place_t *import)
+static inline size_t import_cache_slot(const place_t *import)
 {
-	return (uintptr_t)import * 0x9e3779b97f4a7c15U >> (64 - PLAIN_IMPORT_BITS);
+	return (uintptr_t)import * 0x9e3779b97f4a7c15U >> (64 - IMPORT_CACHE_BITS);
 }
 
 struct builder {
@@ -124,7 +124,7 @@ struct builder {
 	struct map threads;  /* by tid */
 	struct map contexts; /* by pid */
 	struct map aliases;  /* by the place of the import */
-	struct plain_import plain_imports[1 << PLAIN_IMPORT_BITS];
+	struct cached_import import_cache[1 << IMPORT_CACHE_BITS];
 	VEC(struct pttrace_event) events;
 
 	/* At the end of the trace: the threads still to close, the next one last. */
@@ -183,8 +183,9 @@ void reopen_frames(struct thread *thread, const struct frame *frames, size_t cou
 void close_frames(struct thread *thread, size_t count, unsigned notes);
 bool same_frames(const struct frame *a, const struct frame *b);
 
-/* plain.c: takes branches off the batch, for up to @most_events events, for which there is room. */
-void take_plain(struct thread *thread, struct branch_batch *batch, size_t most_events);
+/* fast_path.c: takes branches off the batch, for up to @events_max events, for which there is room.
+ */
+void run_fast_path(struct thread *thread, struct branch_batch *batch, size_t events_max);
 
 /* calls.c */
 void on_call(struct thread *thread, const struct branch *branch);
