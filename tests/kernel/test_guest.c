@@ -31,6 +31,13 @@ static void need_guest(void)
 	run("cp -n " PROGRAMS "/* .; rmmod " MODULE);
 }
 
+/* With one CPU, the guest's clock counts instructions, so its times do not depend on load. */
+static void need_counted_clock(void)
+{
+	if (strcmp(run_ok("nproc"), "1\n") != 0)
+		skip_because("with several CPUs, the guest's times depend on this machine's load");
+}
+
 static void assert_restored(void)
 {
 	const char *after = tracing_state();
@@ -148,9 +155,9 @@ static void whole_system_without_a_program(void **state)
 {
 	(void)state;
 	need_guest();
-	run_ok("sh -c 'while :; do ./reads 1; sleep 0.1; done' & " PTTRACE
-	       " record -a --kernel=read_zero --duration 3s; status=$?; kill $!; exit $status");
-	assert_true(reported("", "read_zero", "calls") > 0);
+	run_ok("mkfifo said; " PTTRACE " record -a --kernel=read_zero 2>said & exec 3<said; "
+	       "grep -qm 1 Ctrl-C <&3 && ./reads 1; kill $! && wait $!");
+	assert_int_equal(reported("", "read_zero", "calls"), 1);
 	assert_contains(run_ok(PTTRACE " export --format chrome"), "\"reads\"");
 	assert_restored();
 }
@@ -159,7 +166,7 @@ static const char *slowest_planted(const char *kind, const char *options)
 {
 	const char *first;
 
-	run_ok(RECORD " -a --sections %s %s -- sh -c '" PLANT "; sleep 0.2'", kind, options);
+	run_ok(RECORD " -a --sections %s %s -- sh -c '" PLANT "'", kind, options);
 	assert_in_range(longest_section("pttrace.data", kind).duration, 5000000, 5500000);
 	first = run_ok(PTTRACE " slowest -n 1");
 	assert_contains(first, text("1. %s: execute_preemptirqtest+", kind));
@@ -172,9 +179,7 @@ static void planted_sections_come_first(void **state)
 {
 	(void)state;
 	need_guest();
-	if (strcmp(run_ok("nproc"), "1\n") != 0)
-		skip_because(
-			"QEMU runs one CPU at a time, and the others' turns lengthen sections");
+	need_counted_clock();
 	load_module("test_mode=irq delay=5000");
 	slowest_planted("irqsoff", "");
 	run_ok("rmmod " MODULE);
@@ -191,6 +196,7 @@ static void sleep_is_no_section(void **state)
 
 	(void)state;
 	need_guest();
+	need_counted_clock();
 	for (size_t i = 0; i < COUNT_OF(scopes); i++) {
 		run_ok(RECORD " %s --sections preemptoff,irqsoff -- sleep 1", scopes[i]);
 		assert_in_range(longest_section("pttrace.data", "preemptoff").duration, 1,
@@ -206,6 +212,7 @@ static void lock_wait_shows_its_inside(void **state)
 
 	(void)state;
 	need_guest();
+	need_counted_clock();
 	run_ok(RECORD " --sections locks,irqsoff --kernel=ioctl -- ./contend");
 	first = run_ok(PTTRACE " slowest -n 1");
 	assert_contains(first, "lock wait: mutex in pipe_ioctl+");
@@ -262,6 +269,11 @@ static void unusual_settings_come_back(void **state)
 	       "echo 0 >tracing_thresh; echo 1 >tracing_on; echo 1 >options/overwrite");
 }
 
+static void await_guardian(void)
+{
+	run_ok("while grep -qs '(tracefs-guard) [^Z]' /proc/[0-9]*/stat; do sleep 0.1; done");
+}
+
 static void killed_run_is_undone(void **state)
 {
 	(void)state;
@@ -269,14 +281,15 @@ static void killed_run_is_undone(void **state)
 	run(RECORD " --kernel=read --sections irqsoff -- sh -c 'cat " T
 		   "current_tracer >seen; kill -9 $PPID'");
 	assert_string_equal(read_file("seen", NULL), "function_graph\n");
-	run_ok("for i in $(seq 300); do grep -qsx tracefs-guard /proc/*/comm || break; sleep 0.1; done");
+	await_guardian();
 	assert_restored();
 
 	/* With its guardian too, which is the one other process with the recorder's command line.
 	 */
 	run(RECORD
 	    " --kernel=read -- sh -c 'for p in /proc/[0-9]*; do [ $p != /proc/$PPID ] && "
-	    "cmp -s $p/cmdline /proc/$PPID/cmdline && kill -9 ${p#/proc/}; done; kill -9 $PPID'; sleep 1");
+	    "cmp -s $p/cmdline /proc/$PPID/cmdline && kill -9 ${p#/proc/}; done; kill -9 $PPID'");
+	await_guardian();
 	assert_string_equal(run_ok("cat " T "current_tracer; test -e " JOURNAL),
 			    "function_graph\n");
 	run_ok(RECORD " --markers -- true");

@@ -152,7 +152,7 @@ static void the_pager_is_for_terminals(void **state)
 	assert_int_equal(outcome.status, 1);
 }
 
-/* A reader that starts late makes the decode a long one. */
+/* A reader that pauses after the first byte makes the decode a long one. */
 static void a_long_decode_shows_progress_on_a_terminal(void **state)
 {
 	const char *screen;
@@ -163,7 +163,7 @@ static void a_long_decode_shows_progress_on_a_terminal(void **state)
 	screen =
 		on_terminal(
 			"",
-			"export -o slow.json & exec 3<slow.json; sleep 0.7; cat <&3 >/dev/null; wait")
+			"export -o slow.json & exec 3<slow.json; head -c 1 <&3; sleep 0.7; cat <&3 >/dev/null; wait")
 			.out;
 	assert_contains(screen, "decoding [");
 	assert_contains(screen, " MB/s");
