@@ -20,7 +20,7 @@ struct chrome {
 	struct labels names;
 	struct site_labels sites;
 	VEC(struct chrome_thread) threads;
-	uint64_t stretches;
+	uint64_t intervals;
 };
 
 #define HEAD "{\"ph\":\""
@@ -119,11 +119,12 @@ static void print_async(struct chrome *chrome, const struct chrome_thread *state
 	view_commit(view, PUT(put_signed(PUT(put_number(at, group), "."), id), "\"}},\n"));
 }
 
-/* Something that lasted for the event's duration, until its time. */
-static void print_stretch(struct chrome *chrome, const struct chrome_thread *state,
-			  const struct pttrace_event *event, const char *name, const char *category)
+/* A gap, a wait or a kernel section, which ends at the event's time. */
+static void print_interval(struct chrome *chrome, const struct chrome_thread *state,
+			   const struct pttrace_event *event, const char *name,
+			   const char *category)
 {
-	uint64_t id = chrome->stretches++, tid = (uint32_t)state->thread->tid;
+	uint64_t id = chrome->intervals++, tid = (uint32_t)state->thread->tid;
 
 	print_async(chrome, state, 'b', stretch_start(event), name, category, tid, (int64_t)id);
 	print_async(chrome, state, 'e', event->time, name, category, tid, (int64_t)id);
@@ -140,7 +141,7 @@ static void print_marker(struct chrome *chrome, struct chrome_thread *state,
 	char *at;
 
 	if (view_is_span_end(event) && (view_is_section(symbol) || !state->open_spans)) {
-		print_stretch(chrome, state, event, name, "section");
+		print_interval(chrome, state, event, name, "section");
 	} else if (event->marker == PTTRACE_MARKER_BEGIN || view_is_span_end(event)) {
 		state->open_spans += begins ? 1 : -1;
 		print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "span",
@@ -166,7 +167,7 @@ static void print_marker(struct chrome *chrome, struct chrome_thread *state,
 static void print_batch(struct chrome *chrome, struct chrome_thread *state,
 			const struct pttrace_batch *batch)
 {
-	struct stretch_name name;
+	struct interval_name name;
 
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct pttrace_event *event = &batch->events[i];
@@ -176,9 +177,9 @@ static void print_batch(struct chrome *chrome, struct chrome_thread *state,
 		else if (event->kind == PTTRACE_MARKER)
 			print_marker(chrome, state, event);
 		else
-			print_stretch(chrome, state, event,
-				      name_stretch(chrome->view, event, &name),
-				      event->kind == PTTRACE_GAP ? "gap" : "off CPU");
+			print_interval(chrome, state, event,
+				       name_interval(chrome->view, event, &name),
+				       event->kind == PTTRACE_GAP ? "gap" : "off CPU");
 	}
 }
 
@@ -193,7 +194,7 @@ static char *put_metadata(struct chrome *chrome, char *at, const struct chrome_t
 	return PUT(put_name(chrome->view, at, value, QUOTE_JSON), "}}");
 }
 
-/* These come last, and so take care of the comma after every other event. */
+/* JSON allows no trailing comma. Every other event ends with one, so these come last. */
 static void print_thread_names(struct chrome *chrome)
 {
 	struct view *view = chrome->view;

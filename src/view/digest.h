@@ -7,14 +7,13 @@
 struct digest_line {
 	struct pttrace_event event;
 	uint64_t count;    /* of the short events that it adds up; 0 for a plain event */
-	uint32_t shadowed; /* what latest_sums held before this sum */
+	uint32_t shadowed; /* the caller's entry in latest_sums, restored when the frame ends */
 };
 
 struct digest_frame {
-	size_t line, sums; /* where its own begin */
+	size_t line, sums; /* where its lines and its sums begin */
 };
 
-/* Set the first three members, and zero the rest. */
 struct digest {
 	struct view *view;
 	uint64_t least; /* a call of this duration is long */
@@ -26,6 +25,11 @@ struct digest {
 	VEC(struct digest_frame) open;
 	size_t too_deep; /* open frames below the last level */
 };
+
+static inline struct digest digest_new(struct view *view, uint64_t least, uint32_t levels)
+{
+	return (struct digest){ .view = view, .least = least, .levels = levels };
+}
 
 /* Events need not balance: the leave event of a frame that it did not see open is ignored. */
 void digest_add(struct digest *digest, const struct pttrace_event *event);

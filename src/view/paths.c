@@ -62,23 +62,7 @@ uint32_t paths_child(struct paths *paths, uint32_t parent, uint32_t symbol)
 	return paths->slots[slot] = paths->all.count - 1;
 }
 
-/* Code tends to make the same calls in the same order, so the latest child and the one that
- * followed it last time are tried before the hash table. */
-static inline uint32_t enter(struct paths *paths, uint32_t parent, uint32_t symbol)
-{
-	struct path *all = paths->all.items;
-	uint32_t latest = all[parent].child, child = all[latest].sibling;
-
-	if (all[child].symbol != symbol) {
-		child = all[latest].symbol == symbol ? latest : paths_child(paths, parent, symbol);
-		all = paths->all.items;
-		if (latest)
-			all[latest].sibling = child;
-	}
-	return all[parent].child = child;
-}
-
-static void add_gap(struct paths *paths, uint32_t path, uint64_t time)
+void paths_add_gap(struct paths *paths, uint32_t path, uint64_t time)
 {
 	uint32_t gap = paths_child(paths, path, view_gap_symbol(paths->view)->index);
 
@@ -95,22 +79,8 @@ void paths_add(struct paths *paths, const struct pttrace_batch *batch)
 	if (!view_reach(view, &paths->threads, batch->thread->index))
 		return;
 	thread = paths->threads.items[batch->thread->index];
-	for (const struct pttrace_event *event = batch->events; event < end; event++) {
-		uint64_t passed = event->time - thread.time;
-
-		thread.time = event->time;
-		paths->all.items[thread.path].self += passed;
-		if (event->kind == PTTRACE_ENTER) {
-			thread.path = enter(paths, thread.path,
-					    view_symbol(view, event->function)->index);
-			paths->all.items[thread.path].calls += !(event->notes & PTTRACE_NOT_A_CALL);
-		} else if (event->kind == PTTRACE_LEAVE) {
-			thread.path = paths->all.items[thread.path].parent;
-		} else if (event->kind == PTTRACE_GAP && thread.path) {
-			add_gap(paths, thread.path,
-				event->duration < passed ? event->duration : passed);
-		}
-	}
+	for (const struct pttrace_event *event = batch->events; event < end; event++)
+		paths_step(paths, &thread, event);
 	paths->threads.items[batch->thread->index] = thread;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/view/names.h"
+#include "support/inline.h"
 
 /* Paths refer to each other by index. The first is the root, so elsewhere 0 means none. */
 struct path {
@@ -30,6 +31,45 @@ void paths_close(struct paths *paths);
 
 /* Finds or adds it. Returns 0 if memory ran out. */
 uint32_t paths_child(struct paths *paths, uint32_t parent, uint32_t symbol);
+
+/* Code tends to make the same calls in the same order, so the latest child and the one that
+ * followed it last time are tried before the hash table. */
+static inline uint32_t paths_enter(struct paths *paths, uint32_t parent, uint32_t symbol)
+{
+	struct path *all = paths->all.items;
+	uint32_t latest = all[parent].child, child = all[latest].sibling;
+
+	if (all[child].symbol != symbol) {
+		child = all[latest].symbol == symbol ? latest : paths_child(paths, parent, symbol);
+		all = paths->all.items;
+		if (latest)
+			all[latest].sibling = child;
+	}
+	return all[parent].child = child;
+}
+
+/* Moves @time from the self time of @path to a child that stands for its gaps. */
+void paths_add_gap(struct paths *paths, uint32_t path, uint64_t time);
+
+/* Adds one event of @thread. */
+HOT void paths_step(struct paths *paths, struct paths_thread *thread,
+		    const struct pttrace_event *event)
+{
+	uint64_t passed = event->time - thread->time;
+
+	thread->time = event->time;
+	paths->all.items[thread->path].self += passed;
+	if (event->kind == PTTRACE_ENTER) {
+		thread->path = paths_enter(paths, thread->path,
+					   view_symbol(paths->view, event->function)->index);
+		paths->all.items[thread->path].calls += !(event->notes & PTTRACE_NOT_A_CALL);
+	} else if (event->kind == PTTRACE_LEAVE) {
+		thread->path = paths->all.items[thread->path].parent;
+	} else if (event->kind == PTTRACE_GAP && thread->path) {
+		paths_add_gap(paths, thread->path,
+			      event->duration < passed ? event->duration : passed);
+	}
+}
 
 void paths_add(struct paths *paths, const struct pttrace_batch *batch);
 

@@ -19,13 +19,14 @@
 #define PACKET_KEY 0x0a
 #define TIMESTAMP_KEY 0x40
 
-#define LANES 8
+/* Slices on one track must nest, so intervals that overlap are spread over this many tracks. */
+#define WAIT_TRACKS 8
 
 enum track_kind {
 	TRACK_THREAD = 1,
 	TRACK_PROCESS,
 	TRACK_SPANS,
-	TRACK_LANE,
+	TRACK_WAITS,
 	TRACK_COUNTER,
 	TRACK_ASYNC,
 	TRACK_ENGINE,
@@ -34,10 +35,10 @@ enum track_kind {
 struct sequence {
 	const struct pttrace_thread *thread;
 	uint32_t id;
-	const struct label *fields; /* those that all its events have */
+	const struct label *fields; /* packed once: the fields that every packet of it has */
 	VEC(bool) interned;         /* by symbol */
 	size_t open_spans;
-	uint64_t lane_ends[LANES];
+	uint64_t wait_track_ends[WAIT_TRACKS];
 };
 
 struct perfetto {
@@ -86,7 +87,7 @@ static void print_event(struct view *view, uint32_t sequence, uint64_t time,
 					      .track_event = &event });
 }
 
-/* True the first time only. */
+/* Whether @track still needs its descriptor; the caller then writes it. */
 static bool is_new(struct perfetto *out, uint64_t track)
 {
 	return !map_get(&out->described, track) &&
@@ -283,19 +284,18 @@ static void print_slice(struct view *view, const struct sequence *sequence, uint
 					    .name = type == END ? NULL : string(view, name) });
 }
 
-/* Something that lasted for the event's duration, until its time. Such stretches can overlap,
- * which slices on one track cannot. */
-static void print_stretch(struct perfetto *out, struct sequence *sequence,
-			  const struct pttrace_event *event, const char *name)
+/* A gap, a wait or a kernel section, on the first track that is free when it begins. */
+static void print_interval(struct perfetto *out, struct sequence *sequence,
+			   const struct pttrace_event *event, const char *name)
 {
 	uint64_t start = stretch_start(event), track;
-	size_t lane = 0;
+	size_t index = 0;
 
-	while (lane + 1 < LANES && sequence->lane_ends[lane] > start)
-		lane++;
-	sequence->lane_ends[lane] = event->time;
+	while (index + 1 < WAIT_TRACKS && sequence->wait_track_ends[index] > start)
+		index++;
+	sequence->wait_track_ends[index] = event->time;
 	track = side_track(out, sequence,
-			   track_id(TRACK_LANE, (uint64_t)sequence->id * LANES + lane),
+			   track_id(TRACK_WAITS, (uint64_t)sequence->id * WAIT_TRACKS + index),
 			   "waits and gaps");
 	print_slice(out->view, sequence, track, start, BEGIN, name);
 	print_slice(out->view, sequence, track, event->time, END, name);
@@ -342,7 +342,7 @@ static void print_marker(struct perfetto *out, struct sequence *sequence,
 		print_slice(out->view, sequence, thread_track(sequence), event->time, INSTANT,
 			    name);
 	} else if (ends && (view_is_section(symbol) || !sequence->open_spans)) {
-		print_stretch(out, sequence, event, name);
+		print_interval(out, sequence, event, name);
 	} else {
 		uint64_t track =
 			side_track(out, sequence, track_id(TRACK_SPANS, sequence->id), "spans");
@@ -355,7 +355,7 @@ static void print_marker(struct perfetto *out, struct sequence *sequence,
 static void print_batch(struct perfetto *out, struct sequence *sequence,
 			const struct pttrace_batch *batch)
 {
-	struct stretch_name name;
+	struct interval_name name;
 
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct pttrace_event *event = &batch->events[i];
@@ -365,7 +365,8 @@ static void print_batch(struct perfetto *out, struct sequence *sequence,
 		else if (event->kind == PTTRACE_MARKER)
 			print_marker(out, sequence, event);
 		else
-			print_stretch(out, sequence, event, name_stretch(out->view, event, &name));
+			print_interval(out, sequence, event,
+				       name_interval(out->view, event, &name));
 	}
 }
 

@@ -68,7 +68,7 @@ static inline void push_frame(struct profile_frame *frames, struct profile_frame
 			      struct profile_row *row)
 {
 	top[1].row = row;
-	top[1].repeats = row->open;
+	top[1].is_recursive = row->open;
 	top[1].outermost = row->open ? top->outermost : top + 1 - frames;
 	row->open = true;
 }
@@ -76,8 +76,8 @@ static inline void push_frame(struct profile_frame *frames, struct profile_frame
 /* Returns the row of the frame below. */
 static inline struct profile_row *pop_frame(const struct profile_frame *top, uint64_t duration)
 {
-	top->row->total += top->repeats ? 0 : duration;
-	top->row->open = top->repeats;
+	top->row->total += top->is_recursive ? 0 : duration;
+	top->row->open = top->is_recursive;
 	return top[-1].row;
 }
 
@@ -116,7 +116,7 @@ static struct profile_thread *switch_to(struct profile *profile, const struct pt
 	return thread;
 }
 
-/* A span lies over calls that have their own self times, so it has none. */
+/* A span gets no self time, which belongs to the calls that it overlaps. */
 static void add_span(struct profile *profile, const struct pttrace_event *end)
 {
 	struct view *view = profile->view;
@@ -151,12 +151,12 @@ static void add_other(struct profile *profile, const struct profile_frame *frame
 	}
 }
 
-/* Adds enters of known functions and leaves of whole calls, and returns the first other event,
- * whose time it has not yet counted. It calls nothing, so that all it needs stays in registers. */
-NEVER_INLINE const struct pttrace_event *add_usual(const struct profile *profile,
-						   struct profile_thread *thread,
-						   const struct pttrace_event *event,
-						   const struct pttrace_event *end)
+/* Handles enters of functions seen before and leaves of complete calls, and returns the first
+ * event that needs add_event(). It calls nothing, so that its state stays in registers. */
+NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *profile,
+						       struct profile_thread *thread,
+						       const struct pttrace_event *event,
+						       const struct pttrace_event *end)
 {
 	struct profile_frame *frames = thread->stack.items, *top = frames + thread->stack.count - 1;
 	struct profile_row *const *by_id = profile->by_id.items, *row = top->row;
@@ -214,7 +214,7 @@ void profile_add(struct profile *profile, const struct pttrace_batch *batch)
 	if (!thread || !view_got(profile->view,
 				 vec_reserve(&thread->stack, thread->stack.count + batch->count)))
 		return;
-	while ((event = add_usual(profile, thread, event, end)) < end)
+	while ((event = add_fast_path(profile, thread, event, end)) < end)
 		add_event(profile, thread, event++);
 }
 

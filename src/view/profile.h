@@ -19,12 +19,12 @@ struct profile_row {
 
 struct profile_frame {
 	struct profile_row *row;
-	uint32_t outermost; /* the nearest frame, at or under this, that does not repeat */
-	bool repeats;       /* its row is open further down */
+	uint32_t outermost; /* the nearest frame, this one or a caller, that is not recursive */
+	bool is_recursive;  /* a caller has the same row */
 };
 
 struct profile_thread {
-	VEC(struct profile_frame) stack; /* the first stands for no frame at all */
+	VEC(struct profile_frame) stack; /* the first is a sentinel */
 	uint64_t time;
 	struct profile_row *row;
 };

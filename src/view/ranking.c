@@ -1,23 +1,23 @@
 #include "src/view/ranking.h"
 
-enum verdict {
-	NOT_ASKED,
+enum match {
+	NOT_CHECKED,
 	RANKED,
 	NOT_RANKED,
 };
 
 struct ranker_thread {
-	VEC(uint64_t) enters; /* the places of the open frames' enter events */
-	uint64_t place;
+	VEC(uint64_t) enters; /* the positions of the open frames' enter events */
+	uint64_t position;    /* of the next event, among the thread's */
 };
 
 struct ranker {
 	struct view *view;
 	struct ranking *ranking;
 	size_t wanted;
-	uint64_t least; /* no shorter call can get in */
+	uint64_t threshold; /* no shorter call can get in */
 	bool only_sections;
-	VEC(uint8_t) verdicts; /* by function id */
+	VEC(uint8_t) matches; /* by function id */
 	VEC(struct ranker_thread) threads;
 };
 
@@ -41,11 +41,11 @@ static void trim(struct ranker *ranker)
 		      compare_calls);
 	if (ranking->calls.count >= ranker->wanted) {
 		ranking->calls.count = ranker->wanted;
-		ranker->least = ranking->calls.items[ranker->wanted - 1].end.duration + 1;
+		ranker->threshold = ranking->calls.items[ranker->wanted - 1].end.duration + 1;
 	}
 }
 
-static enum verdict judge(struct ranker *ranker, uint32_t id)
+static enum match check_function(struct ranker *ranker, uint32_t id)
 {
 	struct view *view = ranker->view;
 	const struct symbol *symbol = view_symbol(view, id);
@@ -53,8 +53,8 @@ static enum verdict judge(struct ranker *ranker, uint32_t id)
 
 	if (view->options->functions)
 		ranked = view_is_chosen(view, symbol);
-	if (view_reach(view, &ranker->verdicts, id))
-		ranker->verdicts.items[id] = ranked ? RANKED : NOT_RANKED;
+	if (view_reach(view, &ranker->matches, id))
+		ranker->matches.items[id] = ranked ? RANKED : NOT_RANKED;
 	return ranked ? RANKED : NOT_RANKED;
 }
 
@@ -62,12 +62,12 @@ static inline void consider(struct ranker *ranker, const struct pttrace_thread *
 			    const struct pttrace_event *end, uint64_t first, uint64_t last)
 {
 	uint32_t id = end->function;
-	enum verdict verdict;
+	enum match match;
 
-	if (end->duration < ranker->least || end->notes & PTTRACE_INLINED)
+	if (end->duration < ranker->threshold || end->notes & PTTRACE_INLINED)
 		return;
-	verdict = id < ranker->verdicts.count ? ranker->verdicts.items[id] : NOT_ASKED;
-	if ((verdict ? verdict : judge(ranker, id)) != RANKED)
+	match = id < ranker->matches.count ? ranker->matches.items[id] : NOT_CHECKED;
+	if ((match ? match : check_function(ranker, id)) != RANKED)
 		return;
 	view_got(ranker->view, vec_push(&ranker->ranking->calls,
 					(struct long_call){ thread, *end, first, last }));
@@ -82,16 +82,16 @@ static void add_batch(struct ranker *ranker, const struct pttrace_batch *batch)
 	if (!view_reach(ranker->view, &ranker->threads, batch->thread->index))
 		return;
 	thread = ranker->threads.items[batch->thread->index];
-	for (size_t i = 0; i < batch->count; i++, thread.place++) {
+	for (size_t i = 0; i < batch->count; i++, thread.position++) {
 		const struct pttrace_event *event = &batch->events[i];
 
 		if (event->kind == PTTRACE_ENTER)
-			view_got(ranker->view, vec_push(&thread.enters, thread.place));
+			view_got(ranker->view, vec_push(&thread.enters, thread.position));
 		else if (event->kind == PTTRACE_LEAVE && thread.enters.count)
 			consider(ranker, batch->thread, event,
-				 thread.enters.items[--thread.enters.count], thread.place);
+				 thread.enters.items[--thread.enters.count], thread.position);
 		else if (view_is_span_end(event))
-			consider(ranker, batch->thread, event, thread.place, thread.place);
+			consider(ranker, batch->thread, event, thread.position, thread.position);
 	}
 	ranker->threads.items[batch->thread->index] = thread;
 }
@@ -131,5 +131,5 @@ void ranking_read(struct ranking *ranking, struct view *view, size_t wanted)
 	for (size_t i = 0; i < ranker.threads.count; i++)
 		vec_free(&ranker.threads.items[i].enters);
 	vec_free(&ranker.threads);
-	vec_free(&ranker.verdicts);
+	vec_free(&ranker.matches);
 }

@@ -6,7 +6,7 @@
 struct long_call {
 	const struct pttrace_thread *thread; /* a copy, which outlasts a rewind */
 	struct pttrace_event end;            /* a leave event, or the end of a span */
-	uint64_t first, last; /* places among the thread's events; a span has only the last */
+	uint64_t first, last; /* positions among the thread's events; a span has only the last */
 };
 
 struct ranking {

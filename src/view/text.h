@@ -1,4 +1,4 @@
-/* Numbers, notes and colours as text. The inline ones run for each event, and may scribble on a
+/* Numbers, notes and colours as text. The inline ones run for each event, and may overwrite a
  * few bytes past the position that they return. */
 #pragma once
 

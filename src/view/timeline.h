@@ -7,13 +7,13 @@
 
 #define TIMELINE_NEEDS_TIMES "the html and folded formats can show its calls"
 
-struct stretch_name {
+struct interval_name {
 	char text[256];
 };
 
-/* What to call a gap or a stretch off the CPU. */
-static inline const char *name_stretch(struct view *view, const struct pttrace_event *event,
-				       struct stretch_name *name)
+/* What to call a gap or an interval off the CPU. */
+static inline const char *name_interval(struct view *view, const struct pttrace_event *event,
+					struct interval_name *name)
 {
 	if (event->kind == PTTRACE_OFF_CPU)
 		return "off CPU";

@@ -30,14 +30,15 @@ void view_open(struct view *view, struct pttrace *trace, const struct view_optio
 	}
 }
 
-static void leave_in_arena(void *symbol)
+/* The arena owns the symbols. */
+static void free_nothing(void *symbol)
 {
 	(void)symbol;
 }
 
 void view_close(struct view *view)
 {
-	tdestroy(view->symbol_tree, leave_in_arena);
+	tdestroy(view->symbol_tree, free_nothing);
 	vec_free(&view->symbol_by_id);
 	vec_free(&view->symbols);
 	arena_free(&view->arena);
