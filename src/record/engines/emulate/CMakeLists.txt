@@ -5,7 +5,7 @@ target_sources(pttrace_record PRIVATE ${sources})
 pkg_check_modules(CAPSTONE REQUIRED IMPORTED_TARGET capstone)
 file(GLOB plugin_sources CONFIGURE_DEPENDS plugin/*.c)
 set(borrowed
-	support/maps.c support/map.c support/vec.c symbolize/x86/x86.c)
+	support/maps.c support/map.c support/vec.c symbolize/x86/encoding.c symbolize/x86/x86.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(pttrace-qemu MODULE ${plugin_sources} program.c ${borrowed})
 target_link_libraries(pttrace-qemu PRIVATE PkgConfig::CAPSTONE Threads::Threads)
