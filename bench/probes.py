@@ -84,7 +84,7 @@ def instructions(fib: str) -> dict[int, str]:
     return {int(at, 16): name for at, name in re.findall(r"^ +(\w+):\t(\w+)", listing, re.M)}
 
 
-def sites_of_pttrace(pttrace: str, fib: str) -> list[int]:
+def probes_of_pttrace(pttrace: str, fib: str) -> list[int]:
     with subprocess.Popen([*recorder(pttrace), fib], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as waiting:
         assert waiting.stdout
@@ -117,7 +117,7 @@ def compare_costs(pttrace: str, fib: str, n: int) -> None:
     code = instructions(fib)
     plain = [min(code), *(at for at, name in code.items() if name == "ret")]
     show_cost("pttrace", recorder(pttrace), fib, n)
-    for title, offsets in [("the same probes", sites_of_pttrace(pttrace, fib)),
+    for title, offsets in [("the same probes", probes_of_pttrace(pttrace, fib)),
                            ("entry and ret", plain)]:
         with perf_record(fib, offsets) as perf:
             show_cost(f"perf record, {title}", perf, fib, n)

@@ -116,7 +116,7 @@ static void probes_a_stripped_program_in_a_path_with_spaces(void **state)
 		177);
 }
 
-/* Each function takes two sites. */
+/* Each function takes two probes. */
 static void write_many(int functions)
 {
 	FILE *source = fopen("many.s", "w");
@@ -141,7 +141,7 @@ static void loses_nothing_while_a_library_is_probed(void **state)
 	assert_int_equal(gap_count(), 0);
 }
 
-static void refuses_a_program_with_too_many_sites(void **state)
+static void refuses_a_program_with_too_many_probes(void **state)
 {
 	struct outcome outcome;
 
@@ -155,7 +155,7 @@ static void refuses_a_program_with_too_many_sites(void **state)
 
 	run_ok(RECORD "--only f7 -- ./many");
 	assert_int_equal(calls_of("f7"), 1);
-	assert_contains(run(RECORD "-- env ./many").err, "30000 probe sites");
+	assert_contains(run(RECORD "-- env ./many").err, "30000 probes");
 	assert_contains(run_ok(PTTRACE " tree"), "gap: program not probed");
 }
 
@@ -172,7 +172,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(follows_exec_from_a_thread),
 		cmocka_unit_test(probes_a_stripped_program_in_a_path_with_spaces),
 		cmocka_unit_test(loses_nothing_while_a_library_is_probed),
-		cmocka_unit_test(refuses_a_program_with_too_many_sites),
+		cmocka_unit_test(refuses_a_program_with_too_many_probes),
 	};
 
 	if (argc > 1)

@@ -53,7 +53,7 @@ int process_take_over(struct process_state *state, bool has_job, struct pttrace_
 	if (has_job)
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
 	if (proc_own_descriptors(&state->inherited, error) ||
-	    proc_own_children(&state->strangers, error))
+	    proc_own_children(&state->earlier_children, error))
 		return -1;
 	/* A file that took the number of a closed stream would get the messages. */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -84,7 +84,7 @@ void process_give_back(struct process_state *state)
 	}
 	process_restore(state);
 	vec_free(&state->inherited);
-	vec_free(&state->strangers);
+	vec_free(&state->earlier_children);
 }
 
 /* Libraries do not all use O_CLOEXEC. */
@@ -100,14 +100,14 @@ int process_hide_descriptors(const struct process_state *state, struct pttrace_e
 	return result;
 }
 
-bool process_has_only_strangers(const struct process_state *state)
+bool process_has_only_earlier_children(const struct process_state *state)
 {
 	struct pttrace_error ignored;
 	id_list children = { 0 };
-	bool only = state->strangers.count && !proc_own_children(&children, &ignored);
+	bool only = state->earlier_children.count && !proc_own_children(&children, &ignored);
 
 	for (size_t i = 0; i < children.count; i++)
-		only &= has(&state->strangers, children.items[i]);
+		only &= has(&state->earlier_children, children.items[i]);
 	vec_free(&children);
 	return only;
 }

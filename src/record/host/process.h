@@ -11,8 +11,8 @@ struct process_state {
 	sigset_t mask;
 	struct sigaction on_child;
 	struct rlimit files, locked_memory;
-	id_list inherited; /* descriptors */
-	id_list strangers; /* children from before, as the shell leaves for >(command) */
+	id_list inherited;        /* descriptors */
+	id_list earlier_children; /* as the shell leaves for >(command) */
 	bool has_job;
 };
 
@@ -28,4 +28,4 @@ int process_hide_descriptors(const struct process_state *state, struct pttrace_e
 void process_restore(const struct process_state *state);
 
 /* True if there were children from before, and there are now no others. */
-bool process_has_only_strangers(const struct process_state *state);
+bool process_has_only_earlier_children(const struct process_state *state);

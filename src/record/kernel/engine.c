@@ -54,7 +54,7 @@ static int check_namespace(struct pttrace_error *error)
 static uint64_t buffer_size(const struct addon *self)
 {
 	bool heavy = self->plan.graph || self->plan.sections & ~SECTION_LOCKS;
-	uint64_t most = (heavy ? 32 : 8) * MEBIBYTE;
+	uint64_t limit = (heavy ? 32 : 8) * MEBIBYTE;
 	struct sysinfo machine;
 	uint64_t share;
 
@@ -62,7 +62,7 @@ static uint64_t buffer_size(const struct addon *self)
 		return self->recorder->options->ring_size;
 	share = sysinfo(&machine) ? 0 : machine.totalram * machine.mem_unit / 32;
 	share = (share < 512 * MEBIBYTE ? share : 512 * MEBIBYTE) / get_nprocs_conf();
-	return share > most ? most : share < MEBIBYTE ? MEBIBYTE : share;
+	return share > limit ? limit : share < MEBIBYTE ? MEBIBYTE : share;
 }
 
 static int load_symbols(struct addon *self, struct pttrace_error *error)

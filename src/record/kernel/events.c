@@ -258,12 +258,12 @@ static bool copy_data(const struct tep_format_field *field, const struct tep_rec
 		      struct kernel_event *event)
 {
 	const char *bytes = (const char *)record->data + field->offset;
-	size_t most = record->size > field->offset ? record->size - field->offset : 0;
+	size_t limit = record->size > field->offset ? record->size - field->offset : 0;
 
 	if (event->kind != EVENT_STACK)
-		event->size = strnlen(bytes, most);
+		event->size = strnlen(bytes, limit);
 	else
-		event->size = event->first < most / 8 ? event->first * 8 : most;
+		event->size = event->first < limit / 8 ? event->first * 8 : limit;
 	event->data = malloc(event->size + 1);
 	if (!event->data)
 		return false;

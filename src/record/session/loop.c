@@ -198,7 +198,7 @@ static int check_deadlines(struct session *session, struct deadlines *deadlines)
 		deadlines->linger = now + LINGER;
 	if (perf_writer_problem(session->recorder.writer) ||
 	    (program_ended &&
-	     (!session->descendants_left || process_has_only_strangers(&session->process))))
+	     (!session->descendants_left || process_has_only_earlier_children(&session->process))))
 		session_stop(session, "");
 	if (now >= deadlines->linger)
 		session_stop(session,

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define CULPRITS_MAX 4
-#define WORTH_SAYING 200e6 /* nanoseconds */
+#define REPORT_THRESHOLD 200e6 /* nanoseconds */
 #define SKIP_TEXT_MAX 900
 
 struct culprit {
@@ -31,10 +31,10 @@ static double hit_cost(const uint64_t *intervals)
 	return 0;
 }
 
-/* The name that --skip needs to do away with the site. */
-static const char *name_to_skip(const struct probed_file *image, const struct probe *site)
+/* The name that --skip needs to remove the probe. */
+static const char *name_to_skip(const struct probed_file *file, const struct probe *probe)
 {
-	return site->import ? site->import : binary_name(&image->binary, site->function);
+	return probe->import ? probe->import : binary_name(&file->binary, probe->function);
 }
 
 static bool blame(culprit_list *culprits, const char *name, double cost)
@@ -55,20 +55,20 @@ static int by_cost(const void *left, const void *right)
 	return COMPARE(b->cost, a->cost);
 }
 
-/* Only sites with a thousandth of the cost are counted, which keeps the list short. */
-static void find_culprits(const struct probed_files *images, const double hit_costs[2],
-			  double total, culprit_list *culprits)
+/* Only probes with a thousandth of the cost are counted, which keeps the list short. */
+static void find_culprits(const struct probed_files *files, const double hit_costs[2], double total,
+			  culprit_list *culprits)
 {
-	for (size_t i = 0; i < images->all.count; i++) {
-		const struct probed_file *image = images->all.items[i];
-		bool is_readable = image->state == IMAGE_PROBED && !image_has_changed(image);
+	for (size_t i = 0; i < files->all.count; i++) {
+		const struct probed_file *file = files->all.items[i];
+		bool is_readable = file->state == FILE_PROBED && !probed_file_has_changed(file);
 
-		for (size_t k = 0; is_readable && k < image->plan.sites.count; k++) {
-			const struct probe *site = image->plan.sites.items[k];
-			double cost = site->hits * hit_costs[site->stepped];
+		for (size_t k = 0; is_readable && k < file->plan.probes.count; k++) {
+			const struct probe *probe = file->plan.probes.items[k];
+			double cost = probe->hits * hit_costs[probe->stepped];
 
 			if (cost * 1000 >= total &&
-			    !blame(culprits, name_to_skip(image, site), cost))
+			    !blame(culprits, name_to_skip(file, probe), cost))
 				return;
 		}
 	}
@@ -76,14 +76,13 @@ static void find_culprits(const struct probed_files *images, const double hit_co
 		qsort(culprits->items, culprits->count, sizeof(*culprits->items), by_cost);
 }
 
-static void name_culprits(const struct probed_files *images, const double hit_costs[2],
-			  double total)
+static void name_culprits(const struct probed_files *files, const double hit_costs[2], double total)
 {
 	char options[SKIP_TEXT_MAX] = "";
 	culprit_list culprits = { 0 };
 	double blamed = 0;
 
-	find_culprits(images, hit_costs, total, &culprits);
+	find_culprits(files, hit_costs, total, &culprits);
 	for (size_t i = 0; i < culprits.count && i < CULPRITS_MAX; i++) {
 		size_t used = strlen(options);
 
@@ -95,29 +94,29 @@ static void name_culprits(const struct probed_files *images, const double hit_co
 	}
 	if (blamed * 2 > total)
 		recorder_say(
-			images->uprobes->recorder, MESSAGE_NOTE,
+			files->uprobes->recorder, MESSAGE_NOTE,
 			"probes cost about %.1f s, %.0f%% of it in a few small functions; to leave them out, add%s",
 			total / 1e9, 100 * blamed / total, options);
 	vec_free(&culprits);
 }
 
-void costs_report(const struct costs *costs, const struct probed_files *images)
+void costs_report(const struct costs *costs, const struct probed_files *files)
 {
 	const double hit_costs[2] = { hit_cost(costs->intervals[0]),
 				      hit_cost(costs->intervals[1]) };
-	const struct uprobes *uprobes = images->uprobes;
+	const struct uprobes *uprobes = files->uprobes;
 	struct perf_writer *writer = uprobes->recorder->writer;
 	double total = 0;
 
-	for (size_t i = 0; i < uprobes->sites.count; i++)
-		total +=
-			uprobes->sites.items[i]->hits * hit_costs[uprobes->sites.items[i]->stepped];
-	perf_writer_fact(writer, "probe sites", "%zu", uprobes->sites.count);
+	for (size_t i = 0; i < uprobes->probes.count; i++)
+		total += uprobes->probes.items[i]->hits *
+			 hit_costs[uprobes->probes.items[i]->stepped];
+	perf_writer_fact(writer, "probes", "%zu", uprobes->probes.count);
 	if (total > 0 && costs->calls)
 		perf_writer_fact(writer, "slowed", "probes add about %.1f us to each call",
 				 total / costs->calls / 1000);
 	else
 		perf_writer_fact(writer, "slowed", "probes add microseconds to each call");
-	if (total >= WORTH_SAYING)
-		name_culprits(images, hit_costs, total);
+	if (total >= REPORT_THRESHOLD)
+		name_culprits(files, hit_costs, total);
 }

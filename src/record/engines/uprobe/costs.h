@@ -8,17 +8,17 @@
 
 /* All zeros is an empty one. */
 struct costs {
-	/* The time from a hit to its thread's next, after an emulated and after a stepped site. */
+	/* The time from a hit to its thread's next, after an emulated and after a stepped probe. */
 	uint64_t intervals[2][COST_STEPS];
 	uint64_t calls;
 };
 
-static inline void costs_add(struct costs *costs, const struct probe *site, uint64_t interval)
+static inline void costs_add(struct costs *costs, const struct probe *probe, uint64_t interval)
 {
 	if (interval < COST_STEP * COST_STEPS)
-		costs->intervals[site->stepped][interval / COST_STEP]++;
+		costs->intervals[probe->stepped][interval / COST_STEP]++;
 }
 
 /* Writes the cost of a call into the recording. If a few functions caused most of a cost
  * that is worth speaking of, names them. */
-void costs_report(const struct costs *costs, const struct probed_files *images);
+void costs_report(const struct costs *costs, const struct probed_files *files);

@@ -10,7 +10,7 @@
 struct drain_thread {
 	struct recorder *recorder;
 	pthread_t thread;
-	pthread_mutex_t turn;
+	pthread_mutex_t lock;
 	pthread_cond_t ended;
 };
 
@@ -18,6 +18,6 @@ int drain_thread_start(struct drain_thread *drain_thread, struct recorder *recor
 		       struct pttrace_error *error);
 void drain_thread_stop(struct drain_thread *drain_thread);
 
-/* Around slow work that touches neither the recorder nor anything that a hit does. */
-void drain_thread_begin(struct drain_thread *drain_thread);
-void drain_thread_end(struct drain_thread *drain_thread);
+/* Lets it drain during slow work that touches neither the recorder nor what hits change. */
+void drain_thread_resume(struct drain_thread *drain_thread);
+void drain_thread_pause(struct drain_thread *drain_thread);

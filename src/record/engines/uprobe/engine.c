@@ -12,7 +12,7 @@
 
 struct ftrace {
 	struct uprobes uprobes;
-	struct probed_files images;
+	struct probed_files files;
 	struct tracees tracees;
 	struct follower follower;
 
@@ -52,8 +52,8 @@ static void ftrace_close(void *self)
 	drain_thread_stop(&ftrace->uprobes.drain_thread);
 	setpriority(PRIO_PROCESS, 0, ftrace->priority);
 	tracees_free(&ftrace->tracees);
-	images_free(&ftrace->images);
-	vec_free(&ftrace->uprobes.sites);
+	probed_files_free(&ftrace->files);
+	vec_free(&ftrace->uprobes.probes);
 	tracefs_close(ftrace->uprobes.tracefs);
 	free(ftrace);
 }
@@ -68,14 +68,14 @@ static void *ftrace_open(struct recorder *recorder, struct pttrace_error *error)
 		return NULL;
 	}
 	ftrace->priority = getpriority(PRIO_PROCESS, 0);
-	ftrace->uprobes = (struct uprobes){ recorder, open_tracefs(error) };
-	ftrace->images =
-		(struct probed_files){ &ftrace->uprobes, { options->only, options->skip } };
-	ftrace->tracees.images = &ftrace->images;
-	ftrace->follower.tracees = &ftrace->tracees;
+	ftrace->uprobes = uprobes_make(recorder, open_tracefs(error));
+	ftrace->files = probed_files_make(&ftrace->uprobes,
+					  (struct selection){ options->only, options->skip });
+	ftrace->tracees = tracees_make(&ftrace->files);
+	ftrace->follower = follower_make(&ftrace->tracees);
 	if (ftrace->uprobes.tracefs &&
 	    (!recorder->command.path ||
-	     !images_check(&ftrace->images, recorder->command.path, error)))
+	     !probed_files_check(&ftrace->files, recorder->command.path, error)))
 		return ftrace;
 	ftrace_close(ftrace);
 	return NULL;
@@ -113,24 +113,24 @@ static int ftrace_stop(void *self, struct pttrace_error *error)
 	return follow_no_more(&ftrace->follower, error);
 }
 
-static void offer_names(struct suggestions *suggestions, const struct probed_file *image)
+static void offer_names(struct suggestions *suggestions, const struct probed_file *file)
 {
 	extent_list extents = { 0 };
 
-	if (image->state == IMAGE_PROBED && !image_has_changed(image))
-		module_extents(image->binary.module, &extents);
+	if (file->state == FILE_PROBED && !probed_file_has_changed(file))
+		module_extents(file->binary.module, &extents);
 	for (size_t i = 0; i < extents.count; i++)
-		suggest_offer(suggestions, binary_name(&image->binary, extents.items[i].function));
+		suggest_offer(suggestions, binary_name(&file->binary, extents.items[i].function));
 	vec_free(&extents);
 }
 
 /* Not an error at the start, since a library or a program that comes later may match. */
 static void report_no_match(const struct ftrace *ftrace)
 {
-	struct suggestions suggestions = { ftrace->images.selection.only[0] };
+	struct suggestions suggestions = { ftrace->files.selection.only[0] };
 
-	for (size_t i = 0; i < ftrace->images.all.count; i++)
-		offer_names(&suggestions, ftrace->images.all.items[i]);
+	for (size_t i = 0; i < ftrace->files.all.count; i++)
+		offer_names(&suggestions, ftrace->files.all.items[i]);
 	recorder_say(ftrace->uprobes.recorder, MESSAGE_WARNING,
 		     "--only matches no function of the program%s", suggest_text(&suggestions));
 }
@@ -146,9 +146,9 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 			     "the kernel dropped %" PRIu64
 			     " probe hits, which show as gaps; a larger -m gives them more room",
 			     ftrace->tracees.hits_lost);
-	if (ftrace->images.selection.only && !ftrace->uprobes.sites.count)
+	if (ftrace->files.selection.only && !ftrace->uprobes.probes.count)
 		report_no_match(ftrace);
-	costs_report(&ftrace->tracees.costs, &ftrace->images);
+	costs_report(&ftrace->tracees.costs, &ftrace->files);
 	return 0;
 }
 

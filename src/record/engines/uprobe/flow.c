@@ -330,7 +330,7 @@ static void walk_roots(struct walk *walk)
 		walk_from(walk, walk->roots.items[--walk->roots.count]);
 }
 
-/* The targets of a jump table are not known, so all that no branch leads to must pass for code. */
+/* The targets of a jump table are not known, so all that no branch leads to must decode as code. */
 static void walk_holes(struct walk *walk, struct routine *routine)
 {
 	for (size_t i = 0; i < routine->extents.count; i++) {

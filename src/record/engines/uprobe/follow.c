@@ -18,39 +18,39 @@
 
 static struct recorder *recorder_of(const struct follower *follower)
 {
-	return follower->tracees->images->uprobes->recorder;
+	return follower->tracees->files->uprobes->recorder;
 }
 
-static bool maps(const use_list *uses, const struct probed_file *image)
+static bool maps(const mapping_list *mappings, const struct probed_file *file)
 {
-	for (size_t i = 0; i < uses->count; i++)
-		if (uses->items[i].image == image)
+	for (size_t i = 0; i < mappings->count; i++)
+		if (mappings->items[i].file == file)
 			return true;
 	return false;
 }
 
 /* The probes of a file that was overwritten in place would land amid its new instructions. */
-static void retire_if_overwritten(struct tracees *tracees, struct probed_file *image)
+static void retire_if_overwritten(struct tracees *tracees, struct probed_file *file)
 {
 	size_t position = 0;
 	struct tracee *tracee;
 
-	if (!image_has_changed(image))
+	if (!probed_file_has_changed(file))
 		return;
 	while ((tracee = map_next(&tracees->by_tid, &position)))
-		if (tracee->process && maps(&tracee->process->uses, image))
+		if (tracee->process && maps(&tracee->process->mappings, file))
 			return;
 	for (position = 0; (tracee = map_next(&tracees->by_tid, &position));)
-		tracee_disarm(tracee, image);
-	drain_thread_begin(&tracees->images->uprobes->drain_thread);
-	image_retire(image);
-	drain_thread_end(&tracees->images->uprobes->drain_thread);
+		tracee_disarm(tracee, file);
+	drain_thread_resume(&tracees->files->uprobes->drain_thread);
+	probed_file_retire(file);
+	drain_thread_pause(&tracees->files->uprobes->drain_thread);
 }
 
 static void retire_overwritten(struct tracees *tracees)
 {
-	for (size_t i = 0; i < tracees->images->all.count; i++)
-		retire_if_overwritten(tracees, tracees->images->all.items[i]);
+	for (size_t i = 0; i < tracees->files->all.count; i++)
+		retire_if_overwritten(tracees, tracees->files->all.items[i]);
 }
 
 /* A library may be overwritten and loaded again with no stop in between. */
@@ -61,23 +61,25 @@ static void disarm_unloaded(const struct traced_process *process)
 
 		for (size_t k = tracee->armed.count; k--;)
 			if (k < tracee->armed.count &&
-			    !maps(&process->uses, tracee->armed.items[k].image))
-				tracee_disarm(tracee, tracee->armed.items[k].image);
+			    !maps(&process->mappings, tracee->armed.items[k].file))
+				tracee_disarm(tracee, tracee->armed.items[k].file);
 	}
 }
 
-static int scan(struct tracees *tracees, pid_t tid, use_list *uses, struct pttrace_error *error)
+static int scan(struct tracees *tracees, pid_t tid, mapping_list *mappings,
+		struct pttrace_error *error)
 {
 	retire_overwritten(tracees);
-	return images_scan(tracees->images, tid, uses, error)
+	return probed_files_scan(tracees->files, tid, mappings, error)
 		       ? -1
-		       : images_hook(tracees->images, uses, error);
+		       : probed_files_hook(tracees->files, mappings, error);
 }
 
-static bool is_program_refused(const use_list *uses)
+static bool is_program_refused(const mapping_list *mappings)
 {
-	for (size_t i = 0; i < uses->count; i++)
-		if (uses->items[i].is_executable && uses->items[i].image->state == IMAGE_REFUSED)
+	for (size_t i = 0; i < mappings->count; i++)
+		if (mappings->items[i].is_executable &&
+		    mappings->items[i].file->state == FILE_REFUSED)
 			return true;
 	return false;
 }
@@ -90,7 +92,7 @@ static int probe_loaded(struct follower *follower, struct tracee *tracee,
 
 	if (strict)
 		follower->starting = 0;
-	if (images_probe(follower->tracees->images, &process->uses, strict, error)) {
+	if (probed_files_probe(follower->tracees->files, &process->mappings, strict, error)) {
 		/* Nothing of it has run yet, and the user did not ask for an untraced run. */
 		if (strict)
 			kill(process->pid, SIGKILL);
@@ -101,20 +103,20 @@ static int probe_loaded(struct follower *follower, struct tracee *tracee,
 	process->loaded = true;
 	if (traced_process_arm(process, error))
 		return -1;
-	return is_first && is_program_refused(&process->uses)
+	return is_first && is_program_refused(&process->mappings)
 		       ? tracee_gap(tracee, "program not probed", error)
 		       : 0;
 }
 
 static int on_loader(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
 {
-	use_list *uses = &tracee->process->uses;
+	mapping_list *mappings = &tracee->process->mappings;
 
-	if (!loader_has_settled(tracee->tid, uses))
+	if (!loader_has_settled(tracee->tid, mappings))
 		return 0;
-	if (scan(follower->tracees, tracee->tid, uses, error))
+	if (scan(follower->tracees, tracee->tid, mappings, error))
 		return -1;
-	loader_has_settled(tracee->tid, uses);
+	loader_has_settled(tracee->tid, mappings);
 	return probe_loaded(follower, tracee, error);
 }
 
@@ -190,7 +192,7 @@ static int on_signal(struct follower *follower, struct tracee *tracee, struct pt
 	return 0;
 }
 
-static int on_birth(struct tracee *parent, struct pttrace_error *error)
+static int on_new_task(struct tracee *parent, struct pttrace_error *error)
 {
 	pid_t tid = stop_event_tid(parent);
 	struct tracee *child;
@@ -217,19 +219,19 @@ static int replace_leader(struct tracee **leader, struct pttrace_error *error)
 {
 	struct tracee *old = *leader;
 	struct tracees *tracees = old->tracees;
-	struct tracee *heir = map_get(&tracees->by_tid, stop_event_tid(old));
+	struct tracee *caller = map_get(&tracees->by_tid, stop_event_tid(old));
 	pid_t pid = old->tid;
 	int result;
 
-	if (!heir || heir == old)
+	if (!caller || caller == old)
 		return 0;
-	heir->held = true;
-	heir->status = old->status;
-	result = tracee_drain(heir, error) | tracee_end(old, error);
-	map_remove(&tracees->by_tid, heir->tid);
-	heir->tid = pid;
-	*leader = heir;
-	return map_put(&tracees->by_tid, pid, heir) ? result : error_nomem(error);
+	caller->held = true;
+	caller->status = old->status;
+	result = tracee_drain(caller, error) | tracee_end(old, error);
+	map_remove(&tracees->by_tid, caller->tid);
+	caller->tid = pid;
+	*leader = caller;
+	return map_put(&tracees->by_tid, pid, caller) ? result : error_nomem(error);
 }
 
 static bool has_lost_events(const struct tracee *tracee)
@@ -248,14 +250,14 @@ static int on_exec(struct follower *follower, struct tracee *tracee, struct pttr
 		return -1;
 	process = tracee->process;
 	thread_log_reset(&tracee->thread_log);
-	process->uses.count = process->placements.count = 0;
+	process->mappings.count = process->placements.count = 0;
 	process->loaded = false;
 	if (has_lost_events(tracee))
 		return give_up(follower, process, "it runs a program with other privileges", error);
-	if (scan(follower->tracees, tracee->tid, &process->uses, error))
+	if (scan(follower->tracees, tracee->tid, &process->mappings, error))
 		return -1;
-	return loader_is_hooked(&process->uses) ? tracee_arm(tracee, false, error)
-						: probe_loaded(follower, tracee, error);
+	return loader_is_hooked(&process->mappings) ? tracee_arm(tracee, false, error)
+						    : probe_loaded(follower, tracee, error);
 }
 
 static int on_exiting(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
@@ -281,7 +283,7 @@ static int on_stop(struct follower *follower, struct tracee *tracee, struct pttr
 	case PTRACE_EVENT_FORK:
 	case PTRACE_EVENT_VFORK:
 	case PTRACE_EVENT_CLONE:
-		return on_birth(tracee, error);
+		return on_new_task(tracee, error);
 	case PTRACE_EVENT_EXEC:
 		return on_exec(follower, tracee, error);
 	case PTRACE_EVENT_EXIT:
@@ -291,7 +293,7 @@ static int on_stop(struct follower *follower, struct tracee *tracee, struct pttr
 	}
 }
 
-static int on_death(struct tracees *tracees, pid_t tid, struct pttrace_error *error)
+static int on_exited(struct tracees *tracees, pid_t tid, struct pttrace_error *error)
 {
 	struct tracee *tracee = map_get(&tracees->by_tid, tid);
 	bool was_process = tracee && tracee->process && tracee->process->threads.count == 1;
@@ -310,7 +312,7 @@ int follow_status(struct follower *follower, pid_t tid, int status, struct pttra
 	int result;
 
 	if (!WIFSTOPPED(status))
-		return on_death(tracees, tid, error);
+		return on_exited(tracees, tid, error);
 	if (!tracee && !stop_is_ours(tid))
 		return 0;
 	tracee = tracee_get(tracees, tid);
@@ -319,7 +321,7 @@ int follow_status(struct follower *follower, pid_t tid, int status, struct pttra
 	tracee->held = true;
 	tracee->status = status;
 	is_group_stop = stop_is_group_stop(tracee);
-	/* A new thread can stop before its maker does, and then waits for that. */
+	/* A new thread can stop before its creator does, and then waits for that. */
 	if (!tracee->process && !follower->stopped && stop_event(tracee) == PTRACE_EVENT_STOP)
 		return 1;
 	if (!tracee->process)
@@ -400,13 +402,13 @@ static struct traced_process *seize_process(struct tracees *tracees, pid_t pid,
 	return found ? NULL : process;
 }
 
-static int probe_running(struct tracees *tracees, pid_t tid, use_list *uses,
+static int probe_running(struct tracees *tracees, pid_t tid, mapping_list *mappings,
 			 struct pttrace_error *error)
 {
-	if (scan(tracees, tid, uses, error))
+	if (scan(tracees, tid, mappings, error))
 		return -1;
-	loader_has_settled(tid, uses);
-	return images_probe(tracees->images, uses, true, error);
+	loader_has_settled(tid, mappings);
+	return probed_files_probe(tracees->files, mappings, true, error);
 }
 
 /* The slow part comes before the threads are seized, since each then waits for us at a signal. */
@@ -414,18 +416,18 @@ int follow_running(struct follower *follower, pid_t pid, struct pttrace_error *e
 {
 	struct tracees *tracees = follower->tracees;
 	struct traced_process *process = NULL;
-	use_list uses = { 0 };
+	mapping_list mappings = { 0 };
 
-	if (!probe_running(tracees, pid, &uses, error) &&
+	if (!probe_running(tracees, pid, &mappings, error) &&
 	    !recorder_follow(recorder_of(follower), error))
 		process = seize_process(tracees, pid, error);
 	if (!process) {
-		vec_free(&uses);
+		vec_free(&mappings);
 		return -1;
 	}
-	process->uses = uses;
+	process->mappings = mappings;
 	process->loaded = true;
-	return probe_running(tracees, process->threads.items[0]->tid, &process->uses, error)
+	return probe_running(tracees, process->threads.items[0]->tid, &process->mappings, error)
 		       ? -1
 		       : traced_process_arm(process, error);
 }

@@ -4,12 +4,16 @@
 
 #include "src/record/engines/uprobe/tracees.h"
 
-/* Set the first member, and zero the rest. */
 struct follower {
 	struct tracees *tracees;
 	pid_t starting; /* the launched program, until its own code can run */
 	bool stopped;
 };
+
+static inline struct follower follower_make(struct tracees *tracees)
+{
+	return (struct follower){ tracees };
+}
 
 /* These return 0 or -1. */
 int follow_launched(struct follower *follower, pid_t pid, struct pttrace_error *error);

@@ -96,10 +96,11 @@ static struct opcode opcode_of(const struct insn *insn)
 	return opcode;
 }
 
-static bool is_unsafe_plain(const struct opcode *opcode)
+static bool is_unsafe_one_byte(const struct opcode *opcode)
 {
 	switch (opcode->at[0]) {
-	case 0x62: /* Vector prefixes: the kernel takes the opcode behind them for a plain one. */
+	case 0x62: /* Vector prefixes: the kernel takes the opcode behind them for a one-byte
+		      opcode. */
 	case 0xc4:
 	case 0xc5:
 	case 0xd5:
@@ -142,7 +143,7 @@ enum handling insn_handling(const struct insn *insn)
 	struct opcode opcode = opcode_of(insn);
 	uint8_t first = opcode.at[0];
 
-	if (opcode.refused_prefix || is_unsafe_plain(&opcode) || is_patchable_nop(insn))
+	if (opcode.refused_prefix || is_unsafe_one_byte(&opcode) || is_patchable_nop(insn))
 		return HANDLING_UNSAFE;
 	switch (insn->flow) {
 	case X86_NO_BRANCH:

@@ -19,7 +19,7 @@ struct insn {
 	bool through_slot;
 };
 
-/* What a plain instruction does, as far as a probe may be moved across it. */
+/* What a non-branch instruction does, as far as a probe may be moved across it. */
 struct effect {
 	bool harmless; /* takes no time, cannot fault, and moves the stack pointer by @stack */
 	bool stores;

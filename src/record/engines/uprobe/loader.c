@@ -7,39 +7,39 @@
 /* The list lies in the program's memory, so it may be damaged. */
 #define LIBRARIES_MAX 10000
 
-static const struct use *loader_of(const use_list *uses)
+static const struct code_mapping *loader_of(const mapping_list *mappings)
 {
-	for (size_t i = 0; i < uses->count; i++)
-		if (uses->items[i].image->binary.label->flags & MODULE_LOADER)
-			return &uses->items[i];
+	for (size_t i = 0; i < mappings->count; i++)
+		if (mappings->items[i].file->binary.label->flags & MODULE_LOADER)
+			return &mappings->items[i];
 	return NULL;
 }
 
-bool loader_is_hooked(const use_list *uses)
+bool loader_is_hooked(const mapping_list *mappings)
 {
-	const struct use *loader = loader_of(uses);
+	const struct code_mapping *loader = loader_of(mappings);
 
-	return loader && loader->image->events[ROLE_LOADER].id;
+	return loader && loader->file->events[ROLE_LOADER].id;
 }
 
-/* Moves the uses with this bias to the end of the first @sorted, and returns the new count. */
-static size_t bring_forward(use_list *uses, size_t sorted, uint64_t bias)
+/* Moves the mappings with this bias to the end of the first @sorted, and returns the new count. */
+static size_t bring_forward(mapping_list *mappings, size_t sorted, uint64_t bias)
 {
-	for (size_t i = sorted; i < uses->count; i++) {
-		struct use use = uses->items[i];
+	for (size_t i = sorted; i < mappings->count; i++) {
+		struct code_mapping mapping = mappings->items[i];
 
-		if (use.bias != bias)
+		if (mapping.bias != bias)
 			continue;
-		uses->items[i] = uses->items[sorted];
-		uses->items[sorted++] = use;
+		mappings->items[i] = mappings->items[sorted];
+		mappings->items[sorted++] = mapping;
 	}
 	return sorted;
 }
 
-bool loader_has_settled(pid_t tid, use_list *uses)
+bool loader_has_settled(pid_t tid, mapping_list *mappings)
 {
-	const struct use *loader = loader_of(uses);
-	uint64_t address = loader ? binary_variable(&loader->image->binary, "_r_debug") : 0;
+	const struct code_mapping *loader = loader_of(mappings);
+	uint64_t address = loader ? binary_variable(&loader->file->binary, "_r_debug") : 0;
 	struct link_map library;
 	struct r_debug state;
 	size_t sorted = 0;
@@ -52,6 +52,6 @@ bool loader_has_settled(pid_t tid, use_list *uses)
 	for (int i = 0; i < LIBRARIES_MAX &&
 			read_memory(tid, (uintptr_t)library.l_next, &library, sizeof(library));
 	     i++)
-		sorted = bring_forward(uses, sorted, library.l_addr);
+		sorted = bring_forward(mappings, sorted, library.l_addr);
 	return true;
 }

@@ -4,8 +4,8 @@
 #include "src/record/engines/uprobe/probed_files.h"
 
 /* Whether a loader will load the program's libraries, and has a hook to tell when it is done. */
-bool loader_is_hooked(const use_list *uses);
+bool loader_is_hooked(const mapping_list *mappings);
 
-/* False while it is adding or removing libraries. Otherwise puts @uses in the order in which it
+/* False while it is adding or removing libraries. Otherwise puts @mappings in the order in which it
  * looks up symbols. */
-bool loader_has_settled(pid_t tid, use_list *uses);
+bool loader_has_settled(pid_t tid, mapping_list *mappings);

@@ -1,18 +1,22 @@
 /* Puts each probe where it costs least. A hit costs a third as much on an instruction that the
- * kernel emulates, and two reports that share a site cost one hit. */
+ * kernel emulates, and two events that share a probe cost one hit. */
 #pragma once
 
 #include "src/record/engines/uprobe/flow.h"
 #include "src/record/engines/uprobe/probe.h"
 
-/* Set the first two members, and zero the rest. */
 struct placing {
 	const struct flow *flow;
 	struct arena *arena;
-	struct map sites; /* by address; those with neither arrival nor departure are not needed */
-	size_t count;     /* of the others */
+	struct map probes; /* by address; those with neither arrival nor departure are not needed */
+	size_t count;      /* of the others */
 	bool out_of_memory;
 };
+
+static inline struct placing placing_make(const struct flow *flow, struct arena *arena)
+{
+	return (struct placing){ flow, arena };
+}
 
 /* For each function, place the departures, then the arrivals, and then move the returns.
  * The first two give NULL where the kernel cannot probe. */

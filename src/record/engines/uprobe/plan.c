@@ -6,7 +6,7 @@
 #include "support/sorted.h"
 
 struct planner {
-	struct plan *plan;
+	struct probe_plan *plan;
 	const struct flow *flow;
 	const struct plan_request *request;
 	struct placing placing;
@@ -122,16 +122,16 @@ static void plan_departure(struct planner *planner, const struct routine *routin
 			   const struct transfer *transfer)
 {
 	enum departure departure = departure_of(planner, routine, transfer);
-	struct probe *site =
+	struct probe *probe =
 		departure ? place_departure(&planner->placing, routine, transfer, departure) : NULL;
 
-	if (!site || departure == DEPARTURE_RETURN)
+	if (!probe || departure == DEPARTURE_RETURN)
 		return;
-	site->callee = callee_of(planner, &transfer->target);
-	site->import = site->callee ? site->callee->shown_name : NULL;
+	probe->callee = callee_of(planner, &transfer->target);
+	probe->import = probe->callee ? probe->callee->shown_name : NULL;
 	/* A hit has room for the flags or for the target. */
-	if (!site->callee && site->condition == CONDITION_ALWAYS)
-		site->operand = transfer->target.operand;
+	if (!probe->callee && probe->condition == CONDITION_ALWAYS)
+		probe->operand = transfer->target.operand;
 }
 
 /* What the place after a call has to report. */
@@ -158,18 +158,18 @@ static void plan_after_call(struct planner *planner, const struct routine *routi
 	const struct callee *callee = callee_of(planner, &call->target);
 	uint8_t arrival = arrival_after(planner, routine, call);
 	uint64_t address = call->insn.end;
-	struct probe *site;
+	struct probe *probe;
 
 	if (!arrival || flow_routine_at(planner->flow, address) != routine)
 		return;
-	site = place_arrival(&planner->placing, routine, address, arrival);
-	if (!site)
+	probe = place_arrival(&planner->placing, routine, address, arrival);
+	if (!probe)
 		return;
 	if (callee && callee->kind == CALLEE_LEAF && callee->name) {
-		site->returning = callee;
-		site->import = site->departure ? site->import : callee->shown_name;
+		probe->returning = callee;
+		probe->import = probe->departure ? probe->import : callee->shown_name;
 	}
-	planner->placing.out_of_memory |= !map_put(&planner->plan->watched, address, site);
+	planner->placing.out_of_memory |= !map_put(&planner->plan->watched, address, probe);
 }
 
 static void plan_entry(struct planner *planner, const struct routine *routine)
@@ -237,38 +237,41 @@ static int by_address(const void *left, const void *right)
 	return COMPARE((*a)->address, (*b)->address);
 }
 
-static bool collect_sites(struct plan *plan, const struct placing *placing)
+static bool collect_probes(struct probe_plan *plan, const struct placing *placing)
 {
 	size_t position = 0;
 
-	for (struct probe *site; (site = map_next(&placing->sites, &position));)
-		if ((site->arrival || site->departure) && !vec_push(&plan->sites, site))
+	for (struct probe *probe; (probe = map_next(&placing->probes, &position));)
+		if ((probe->arrival || probe->departure) && !vec_push(&plan->probes, probe))
 			return false;
-	if (plan->sites.count)
-		qsort(plan->sites.items, plan->sites.count, sizeof(*plan->sites.items), by_address);
+	if (plan->probes.count)
+		qsort(plan->probes.items, plan->probes.count, sizeof(*plan->probes.items),
+		      by_address);
 	return true;
 }
 
-bool plan_sites(struct plan *plan, const struct flow *flow, const struct plan_request *request)
+bool plan_probes(struct probe_plan *plan, const struct flow *flow,
+		 const struct plan_request *request)
 {
-	struct planner planner = { plan, flow, request, { flow, &plan->arena } };
+	struct planner planner = { plan, flow, request, placing_make(flow, &plan->arena) };
 	bool fine;
 
-	plan->sites.count = 0;
+	plan->probes.count = 0;
 	map_free(&plan->watched);
-	for (size_t i = 0; i < flow->routines.count && planner.placing.count <= request->most; i++)
+	for (size_t i = 0; i < flow->routines.count && planner.placing.count <= request->probes_max;
+	     i++)
 		if (!flow->routines.items[i]->problem)
 			plan_routine(&planner, flow->routines.items[i]);
 	list_stubs(&planner);
-	fine = !planner.placing.out_of_memory && collect_sites(plan, &planner.placing);
-	map_free(&planner.placing.sites);
+	fine = !planner.placing.out_of_memory && collect_probes(plan, &planner.placing);
+	map_free(&planner.placing.probes);
 	map_free(&planner.imports);
 	return fine;
 }
 
-void plan_free(struct plan *plan)
+void plan_free(struct probe_plan *plan)
 {
-	vec_free(&plan->sites);
+	vec_free(&plan->probes);
 	map_free(&plan->callees);
 	map_free(&plan->watched);
 	arena_free(&plan->arena);

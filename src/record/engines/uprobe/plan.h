@@ -1,4 +1,4 @@
-/* Chooses the probe sites of a surveyed file. */
+/* Chooses the probes of a surveyed file. */
 #pragma once
 
 #include "src/record/engines/uprobe/survey.h"
@@ -13,10 +13,11 @@ struct plan_request {
 	const struct selection *selection;
 	struct provider (*resolve)(void *context, const char *import); /* may be NULL */
 	void *context;
-	size_t most; /* planning stops once there are more sites than this */
+	size_t probes_max; /* planning stops once there are more probes than this */
 };
 
-/* Fills in the sites, replacing any earlier ones. False if memory ran out. */
-bool plan_sites(struct plan *plan, const struct flow *flow, const struct plan_request *request);
+/* Fills in the probes, replacing any earlier ones. False if memory ran out. */
+bool plan_probes(struct probe_plan *plan, const struct flow *flow,
+		 const struct plan_request *request);
 
-void plan_free(struct plan *plan);
+void plan_free(struct probe_plan *plan);

@@ -10,7 +10,7 @@
 struct callee {
 	enum {
 		CALLEE_PROBED, /* its entry has a probe, which tells the rest */
-		CALLEE_HIDDEN, /* left out at the user's wish */
+		CALLEE_HIDDEN, /* left out by --only or --skip */
 		CALLEE_LEAF,   /* seen only from outside */
 	} kind;
 	const char *name, *shown_name, *library; /* of an import */
@@ -43,7 +43,7 @@ enum departure {
 struct probe {
 	uint64_t address;
 	const struct function *function;
-	const char *import; /* if the site is there only for a call of that; as it is shown */
+	const char *import; /* if the probe is there only for a call of that; as it is shown */
 	uint64_t hits;
 	bool stepped;
 
@@ -61,18 +61,18 @@ struct probe {
 	struct operand operand;
 };
 
-struct plan {
+struct probe_plan {
 	struct arena arena;
-	VEC(struct probe *) sites; /* by address */
-	struct map callees;        /* by the address of a function or a PLT stub */
-	struct map watched;        /* sites, by the return address that they report */
+	VEC(struct probe *) probes; /* by address */
+	struct map callees;         /* by the address of a function or a PLT stub */
+	struct map watched;         /* probes, by the return address that they report */
 };
 
 /* A file's code in a process. */
 struct placement {
 	uint64_t start, end;
 	uint64_t bias; /* run-time address minus the file's own */
-	const struct plan *plan;
+	const struct probe_plan *plan;
 };
 
 typedef VEC(struct placement) placement_list;

@@ -11,108 +11,110 @@
 
 #define NAMES_SHOWN 3
 
-bool image_has_changed(const struct probed_file *image)
+bool probed_file_has_changed(const struct probed_file *file)
 {
-	const struct stat *then = &image->binary.identity;
+	const struct stat *then = &file->binary.identity;
 	struct stat now;
 
-	return image->state != IMAGE_STALE && !fstat(image->binary.fd, &now) &&
+	return file->state != FILE_STALE && !fstat(file->binary.fd, &now) &&
 	       (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
 		now.st_mtim.tv_nsec != then->st_mtim.tv_nsec);
 }
 
-void image_retire(struct probed_file *image)
+void probed_file_retire(struct probed_file *file)
 {
 	for (int role = 0; role < ROLE_COUNT; role++)
-		uprobe_event_free(&image->events[role]);
-	flow_free(image->flow);
-	image->flow = NULL;
-	image->state = IMAGE_STALE;
+		uprobe_event_free(&file->events[role]);
+	flow_free(file->flow);
+	file->flow = NULL;
+	file->state = FILE_STALE;
 }
 
-void images_free(struct probed_files *images)
+void probed_files_free(struct probed_files *files)
 {
-	for (size_t i = 0; i < images->all.count; i++) {
-		struct probed_file *image = images->all.items[i];
+	for (size_t i = 0; i < files->all.count; i++) {
+		struct probed_file *file = files->all.items[i];
 
-		image_retire(image);
-		plan_free(&image->plan);
-		binary_close(&image->binary);
-		free(image);
+		probed_file_retire(file);
+		plan_free(&file->plan);
+		binary_close(&file->binary);
+		free(file);
 	}
-	vec_free(&images->all);
+	vec_free(&files->all);
 }
 
 /* Takes over @fd. Returns NULL if memory ran out. */
-static struct probed_file *new_image(struct probed_files *images, int fd, const char *path)
+static struct probed_file *new_file(struct probed_files *files, int fd, const char *path)
 {
-	struct probed_file *image = calloc(1, sizeof(*image));
+	struct probed_file *file = calloc(1, sizeof(*file));
 
-	if (!image || !vec_push(&images->all, image)) {
-		free(image);
+	if (!file || !vec_push(&files->all, file)) {
+		free(file);
 		close(fd);
 		return NULL;
 	}
-	return binary_open(&image->binary, fd, path) ? image : NULL;
+	return binary_open(&file->binary, fd, path) ? file : NULL;
 }
 
-/* The file that @link leads to, and that goes by @path. Leaves *@image NULL if it has gone. */
-static int find_image(struct probed_files *images, const char *link, const char *path,
-		      struct probed_file **image, struct pttrace_error *error)
+/* The file that @link leads to, and that goes by @path. Leaves *@file NULL if it has gone. */
+static int find_file(struct probed_files *files, const char *link, const char *path,
+		     struct probed_file **file, struct pttrace_error *error)
 {
 	struct stat identity;
 	int fd;
 
-	*image = NULL;
+	*file = NULL;
 	if (stat(link, &identity) || !S_ISREG(identity.st_mode))
 		return 0;
-	for (size_t i = 0; i < images->all.count; i++) {
-		*image = images->all.items[i];
-		if ((*image)->state != IMAGE_STALE &&
-		    is_same_file(&(*image)->binary.identity, &identity))
+	for (size_t i = 0; i < files->all.count; i++) {
+		*file = files->all.items[i];
+		if ((*file)->state != FILE_STALE &&
+		    is_same_file(&(*file)->binary.identity, &identity))
 			return 0;
 	}
 	fd = open(link, O_RDONLY | O_CLOEXEC);
-	*image = fd < 0 ? NULL : new_image(images, fd, path);
-	return fd >= 0 && !*image ? error_nomem(error) : 0;
+	*file = fd < 0 ? NULL : new_file(files, fd, path);
+	return fd >= 0 && !*file ? error_nomem(error) : 0;
 }
 
-struct scan {
-	struct probed_files *images;
+struct mapping_scan {
+	struct probed_files *files;
 	pid_t tid;
 	struct stat executable;
-	const use_list *before;
-	use_list now;
+	const mapping_list *before;
+	mapping_list now;
 };
 
-static int take_mapping(void *context, const struct perf_mapping *mapping,
-			struct pttrace_error *error)
+static int take_mapping(void *context, const struct perf_mapping *seen, struct pttrace_error *error)
 {
-	struct use use = { .start = mapping->start,
-			   .end = mapping->start + mapping->size,
-			   .inode = mapping->inode };
-	struct scan *scan = context;
+	struct code_mapping mapping = { .start = seen->start,
+					.end = seen->start + seen->size,
+					.inode = seen->inode };
+	struct mapping_scan *scan = context;
 	char link[80];
 
 	for (size_t i = 0; i < scan->before->count; i++) {
-		const struct use *old = &scan->before->items[i];
+		const struct code_mapping *old = &scan->before->items[i];
 
-		if (old->start == use.start && old->end == use.end && old->inode == use.inode)
+		if (old->start == mapping.start && old->end == mapping.end &&
+		    old->inode == mapping.inode)
 			return vec_push(&scan->now, *old) ? 0 : error_nomem(error);
 	}
 	snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, scan->tid,
-		 use.start, use.end);
-	if (mapping->inode && find_image(scan->images, link, mapping->path, &use.image, error))
+		 mapping.start, mapping.end);
+	if (seen->inode && find_file(scan->files, link, seen->path, &mapping.file, error))
 		return -1;
-	if (!use.image || !binary_bias(&use.image->binary, use.start, mapping->offset, &use.bias))
+	if (!mapping.file ||
+	    !binary_bias(&mapping.file->binary, mapping.start, seen->offset, &mapping.bias))
 		return 0;
-	use.is_executable = is_same_file(&use.image->binary.identity, &scan->executable);
-	return vec_push(&scan->now, use) ? 0 : error_nomem(error);
+	mapping.is_executable = is_same_file(&mapping.file->binary.identity, &scan->executable);
+	return vec_push(&scan->now, mapping) ? 0 : error_nomem(error);
 }
 
-int images_scan(struct probed_files *images, pid_t tid, use_list *uses, struct pttrace_error *error)
+int probed_files_scan(struct probed_files *files, pid_t tid, mapping_list *mappings,
+		      struct pttrace_error *error)
 {
-	struct scan scan = { images, tid, .before = uses };
+	struct mapping_scan scan = { files, tid, .before = mappings };
 	char link[32];
 	int result;
 
@@ -120,8 +122,8 @@ int images_scan(struct probed_files *images, pid_t tid, use_list *uses, struct p
 	if (stat(link, &scan.executable))
 		return 0; /* it was killed */
 	result = proc_mappings(tid, take_mapping, &scan, error);
-	vec_free(uses);
-	*uses = scan.now;
+	vec_free(mappings);
+	*mappings = scan.now;
 	return result;
 }
 
@@ -131,145 +133,145 @@ static const char *const hook_symbols[ROLE_COUNT] = {
 	[ROLE_LEAK_CHECK] = "_ZN11__sanitizer12StopTheWorldEPFvRKNS_20SuspendedThreadsListEPvES3_",
 };
 
-int images_hook(struct probed_files *images, const use_list *uses, struct pttrace_error *error)
+int probed_files_hook(struct probed_files *files, const mapping_list *mappings,
+		      struct pttrace_error *error)
 {
-	for (size_t i = 0; i < uses->count; i++) {
-		struct probed_file *image = uses->items[i].image;
+	for (size_t i = 0; i < mappings->count; i++) {
+		struct probed_file *file = mappings->items[i].file;
 
-		if (image->hooked || !binary_is_x86_64(&image->binary))
+		if (file->hooked || !binary_is_x86_64(&file->binary))
 			continue;
-		image->hooked = true;
+		file->hooked = true;
 		for (enum role role = ROLE_LOADER; role < ROLE_COUNT; role++) {
 			uint64_t address =
-				module_definition(image->binary.module, hook_symbols[role]).address;
+				module_definition(file->binary.module, hook_symbols[role]).address;
 
-			if (address && uprobes_define_hook(images->uprobes, &image->binary, address,
-							   &image->events[role], error))
+			if (address && uprobes_define_hook(files->uprobes, &file->binary, address,
+							   &file->events[role], error))
 				return -1;
 		}
 	}
 	return 0;
 }
 
-static bool is_own(const struct probed_files *images, const struct use *use)
+static bool is_own(const struct probed_files *files, const struct code_mapping *mapping)
 {
-	const struct binary *binary = &use->image->binary;
+	const struct binary *binary = &mapping->file->binary;
 
 	return !(binary->label->flags & MODULE_LOADER) &&
-	       (use->is_executable || !(binary->label->flags & MODULE_SYSTEM) ||
-		selection_name_file(&images->selection, binary));
+	       (mapping->is_executable || !(binary->label->flags & MODULE_SYSTEM) ||
+		selection_names_file(&files->selection, binary));
 }
 
-bool use_is_probed(const struct probed_files *images, const struct use *use)
+bool mapping_is_probed(const struct probed_files *files, const struct code_mapping *mapping)
 {
-	return use->image->state == IMAGE_PROBED && is_own(images, use);
+	return mapping->file->state == FILE_PROBED && is_own(files, mapping);
 }
 
-static size_t sites_left(const struct probed_files *images)
+static size_t probes_left(const struct probed_files *files)
 {
-	return SITES_MAX - images->uprobes->sites.count;
+	return PROBES_MAX - files->uprobes->probes.count;
 }
 
-static int too_large(const struct probed_files *images, const struct probed_file *image,
+static int too_large(const struct probed_files *files, const struct probed_file *file,
 		     struct pttrace_error *error)
 {
 	return error_set(
 		error, PTTRACE_ELIMIT,
-		"%s %s more than %d probe sites, which take too long to set up; choose functions with --only GLOB, or use --engine emulate",
-		image->binary.label->path,
-		images->uprobes->sites.count ? "and the files before it need" : "needs", SITES_MAX);
+		"%s %s more than %d probes, which take too long to set up; choose functions with --only GLOB, or use --engine emulate",
+		file->binary.label->path,
+		files->uprobes->probes.count ? "and the files before it need" : "needs",
+		PROBES_MAX);
 }
 
-static int survey_now(struct probed_files *images, struct probed_file *image,
+static int survey_now(struct probed_files *files, struct probed_file *file,
 		      struct pttrace_error *error)
 {
-	struct binary *binary = &image->binary;
+	struct binary *binary = &file->binary;
 	const char *problem = binary_problem(binary);
 	long wanted;
 
 	if (problem)
 		return error_set(error, PTTRACE_ELIMIT, "cannot probe %s: %s",
-				 image->binary.label->path, problem);
-	image->flow = flow_new(binary);
-	wanted = image->flow ? survey_select(image->flow, &images->selection, &image->plan) : -1;
-	if (wanted > 0 && (size_t)wanted > sites_left(images))
-		return too_large(images, image, error);
-	if (wanted < 0 || !flow_follow(image->flow))
+				 file->binary.label->path, problem);
+	file->flow = flow_new(binary);
+	wanted = file->flow ? survey_select(file->flow, &files->selection, &file->plan) : -1;
+	if (wanted > 0 && (size_t)wanted > probes_left(files))
+		return too_large(files, file, error);
+	if (wanted < 0 || !flow_follow(file->flow))
 		return error_nomem(error);
-	survey_settle(image->flow);
-	image->state = IMAGE_SURVEYED;
+	survey_settle(file->flow);
+	file->state = FILE_SURVEYED;
 	return 0;
 }
 
-static int survey(struct probed_files *images, struct probed_file *image,
-		  struct pttrace_error *error)
+static int survey(struct probed_files *files, struct probed_file *file, struct pttrace_error *error)
 {
 	int result;
 
-	drain_thread_begin(&images->uprobes->drain_thread);
-	result = survey_now(images, image, error);
-	drain_thread_end(&images->uprobes->drain_thread);
+	drain_thread_resume(&files->uprobes->drain_thread);
+	result = survey_now(files, file, error);
+	drain_thread_pause(&files->uprobes->drain_thread);
 	return result;
 }
 
-struct scope {
-	const struct probed_files *images;
-	const use_list *uses;
+struct lookup_scope {
+	const struct probed_files *files;
+	const mapping_list *mappings;
 };
 
 static struct provider resolve(void *context, const char *import)
 {
-	const struct scope *scope = context;
+	const struct lookup_scope *scope = context;
 
-	for (size_t i = 0; i < scope->uses->count; i++) {
-		const struct use *use = &scope->uses->items[i];
-		const struct probed_file *image = use->image;
-		struct definition found = module_definition(image->binary.module, import);
-		bool probed = image->state != IMAGE_REFUSED && is_own(scope->images, use);
+	for (size_t i = 0; i < scope->mappings->count; i++) {
+		const struct code_mapping *mapping = &scope->mappings->items[i];
+		const struct probed_file *file = mapping->file;
+		struct definition found = module_definition(file->binary.module, import);
+		bool probed = file->state != FILE_REFUSED && is_own(scope->files, mapping);
 
 		if (found.address && found.is_global)
 			return (struct provider){
-				image->binary.label->path,
-				probed ? map_get(&image->plan.callees, found.address) : NULL
+				file->binary.label->path,
+				probed ? map_get(&file->plan.callees, found.address) : NULL
 			};
 	}
 	return (struct provider){ "" };
 }
 
-static int plan(struct probed_files *images, struct probed_file *image, const use_list *uses,
+static int plan(struct probed_files *files, struct probed_file *file, const mapping_list *mappings,
 		struct pttrace_error *error)
 {
-	struct scope scope = { images, uses };
-	struct plan_request request = { &images->selection, resolve, &scope, sites_left(images) };
+	struct lookup_scope scope = { files, mappings };
+	struct plan_request request = { &files->selection, resolve, &scope, probes_left(files) };
 
 	bool planned;
 
-	drain_thread_begin(&images->uprobes->drain_thread);
-	planned = plan_sites(&image->plan, image->flow, &request);
-	drain_thread_end(&images->uprobes->drain_thread);
+	drain_thread_resume(&files->uprobes->drain_thread);
+	planned = plan_probes(&file->plan, file->flow, &request);
+	drain_thread_pause(&files->uprobes->drain_thread);
 	if (!planned)
 		return error_nomem(error);
-	return image->plan.sites.count > request.most ? too_large(images, image, error) : 0;
+	return file->plan.probes.count > request.probes_max ? too_large(files, file, error) : 0;
 }
 
-int images_check(struct probed_files *images, const char *path, struct pttrace_error *error)
+int probed_files_check(struct probed_files *files, const char *path, struct pttrace_error *error)
 {
 	char real[PATH_MAX];
-	struct probed_file *image;
+	struct probed_file *file;
 
 	if (!realpath(path, real))
 		return 0;
-	if (find_image(images, real, real, &image, error))
+	if (find_file(files, real, real, &file, error))
 		return -1;
-	if (!image || !binary_is_x86_64(&image->binary) ||
-	    image->binary.label->flags & MODULE_LOADER)
+	if (!file || !binary_is_x86_64(&file->binary) || file->binary.label->flags & MODULE_LOADER)
 		return 0;
-	return survey(images, image, error) ? -1 : plan(images, image, &(use_list){ 0 }, error);
+	return survey(files, file, error) ? -1 : plan(files, file, &(mapping_list){ 0 }, error);
 }
 
-static void report_left_out(const struct probed_files *images, const struct probed_file *image)
+static void report_left_out(const struct probed_files *files, const struct probed_file *file)
 {
-	const struct flow *flow = image->flow;
+	const struct flow *flow = file->flow;
 	char names[600] = "";
 	size_t count = 0;
 
@@ -279,60 +281,59 @@ static void report_left_out(const struct probed_files *images, const struct prob
 
 		if (routine->callee->kind == CALLEE_LEAF && count++ < NAMES_SHOWN)
 			snprintf(names + used, sizeof(names) - used, "%s%.120s (%s)",
-				 used ? ", " : "", binary_name(&image->binary, routine->function),
+				 used ? ", " : "", binary_name(&file->binary, routine->function),
 				 routine->problem);
 	}
 	if (count)
-		recorder_say(images->uprobes->recorder, MESSAGE_WARNING,
+		recorder_say(files->uprobes->recorder, MESSAGE_WARNING,
 			     "%zu function%s of %s can be seen only from outside: %s%s", count,
-			     count == 1 ? "" : "s", image->binary.label->name, names,
+			     count == 1 ? "" : "s", file->binary.label->name, names,
 			     count > NAMES_SHOWN ? ", ..." : "");
 }
 
-static int define(struct probed_files *images, struct probed_file *image, const use_list *uses,
-		  struct pttrace_error *error)
+static int define(struct probed_files *files, struct probed_file *file,
+		  const mapping_list *mappings, struct pttrace_error *error)
 {
-	if (plan(images, image, uses, error) ||
-	    (image->plan.sites.count &&
-	     uprobes_define(images->uprobes, &image->binary, &image->plan,
-			    &image->events[ROLE_PROBES], error)))
+	if (plan(files, file, mappings, error) ||
+	    (file->plan.probes.count && uprobes_define(files->uprobes, &file->binary, &file->plan,
+						       &file->events[ROLE_PROBES], error)))
 		return -1;
-	report_left_out(images, image);
-	flow_free(image->flow);
-	image->flow = NULL;
-	image->state = IMAGE_PROBED;
+	report_left_out(files, file);
+	flow_free(file->flow);
+	file->flow = NULL;
+	file->state = FILE_PROBED;
 	return 0;
 }
 
-static int refuse(struct probed_files *images, struct probed_file *image, bool strict,
+static int refuse(struct probed_files *files, struct probed_file *file, bool strict,
 		  struct pttrace_error *error)
 {
 	if (strict || error->code != PTTRACE_ELIMIT)
 		return -1;
-	recorder_say(images->uprobes->recorder, MESSAGE_WARNING, "%s", error->message);
-	flow_free(image->flow);
-	image->flow = NULL;
-	image->state = IMAGE_REFUSED;
+	recorder_say(files->uprobes->recorder, MESSAGE_WARNING, "%s", error->message);
+	flow_free(file->flow);
+	file->flow = NULL;
+	file->state = FILE_REFUSED;
 	return 0;
 }
 
 /* All are surveyed first, and libraries are planned before those that use them: a call needs
  * probes of its own only if its callee has none. */
-int images_probe(struct probed_files *images, const use_list *uses, bool strict,
-		 struct pttrace_error *error)
+int probed_files_probe(struct probed_files *files, const mapping_list *mappings, bool strict,
+		       struct pttrace_error *error)
 {
-	for (size_t i = 0; i < uses->count; i++) {
-		struct probed_file *image = uses->items[i].image;
+	for (size_t i = 0; i < mappings->count; i++) {
+		struct probed_file *file = mappings->items[i].file;
 
-		if (image->state == IMAGE_NEW && is_own(images, &uses->items[i]) &&
-		    survey(images, image, error) && refuse(images, image, strict, error))
+		if (file->state == FILE_NEW && is_own(files, &mappings->items[i]) &&
+		    survey(files, file, error) && refuse(files, file, strict, error))
 			return -1;
 	}
-	for (size_t i = uses->count; i--;) {
-		struct probed_file *image = uses->items[i].image;
+	for (size_t i = mappings->count; i--;) {
+		struct probed_file *file = mappings->items[i].file;
 
-		if (image->state == IMAGE_SURVEYED && define(images, image, uses, error) &&
-		    refuse(images, image, strict, error))
+		if (file->state == FILE_SURVEYED && define(files, file, mappings, error) &&
+		    refuse(files, file, strict, error))
 			return -1;
 	}
 	return 0;

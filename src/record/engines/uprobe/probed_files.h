@@ -4,8 +4,8 @@
 #include "src/record/engines/uprobe/plan.h"
 #include "src/record/engines/uprobe/uprobes.h"
 
-/* The kernel's time to define sites grows with the square of their number. */
-#define SITES_MAX 30000
+/* The kernel's time to define probes grows with the square of their number. */
+#define PROBES_MAX 30000
 
 enum role {
 	ROLE_PROBES,
@@ -18,55 +18,61 @@ enum role {
 struct probed_file {
 	struct binary binary;
 	enum {
-		IMAGE_NEW,
-		IMAGE_SURVEYED,
-		IMAGE_PROBED,
-		IMAGE_REFUSED, /* calls into it are leaves, as for a system library */
-		IMAGE_STALE,   /* the file was overwritten */
+		FILE_NEW,
+		FILE_SURVEYED,
+		FILE_PROBED,
+		FILE_REFUSED, /* calls into it are leaves, as for a system library */
+		FILE_STALE,   /* the file was overwritten */
 	} state;
 	bool hooked;
 	struct flow *flow; /* only while surveyed */
-	struct plan plan;
+	struct probe_plan plan;
 	struct uprobe_event events[ROLE_COUNT];
 };
 
-/* One mapping of an image. */
-struct use {
-	struct probed_file *image;
+/* One mapping of a file. */
+struct code_mapping {
+	struct probed_file *file;
 	uint64_t start, end, bias, inode;
 	bool is_executable;
 };
 
-typedef VEC(struct use) use_list;
+typedef VEC(struct code_mapping) mapping_list;
 
-/* Set the first two members, and zero the rest. */
 struct probed_files {
 	struct uprobes *uprobes;
 	struct selection selection;
 	VEC(struct probed_file *) all;
 };
 
+static inline struct probed_files probed_files_make(struct uprobes *uprobes,
+						    struct selection selection)
+{
+	return (struct probed_files){ uprobes, selection };
+}
+
 /* All of these that return int give 0 or -1. */
 
-/* Fails with PTTRACE_ELIMIT if the program at @path has too many sites. */
-int images_check(struct probed_files *images, const char *path, struct pttrace_error *error);
+/* Fails with PTTRACE_ELIMIT if the program at @path has too many probes. */
+int probed_files_check(struct probed_files *files, const char *path, struct pttrace_error *error);
 
-/* Brings @uses up to date with the memory of the thread @tid. */
-int images_scan(struct probed_files *images, pid_t tid, use_list *uses,
-		struct pttrace_error *error);
+/* Brings @mappings up to date with the memory of the thread @tid. */
+int probed_files_scan(struct probed_files *files, pid_t tid, mapping_list *mappings,
+		      struct pttrace_error *error);
 
-int images_hook(struct probed_files *images, const use_list *uses, struct pttrace_error *error);
+int probed_files_hook(struct probed_files *files, const mapping_list *mappings,
+		      struct pttrace_error *error);
 
-/* Defines the probes of the program's own files. @uses must be in the order in which symbols are
- * looked up. A file with too many sites is an error if @strict, and otherwise a warning. */
-int images_probe(struct probed_files *images, const use_list *uses, bool strict,
-		 struct pttrace_error *error);
+/* Defines the probes of the program's own files. @mappings must be in the order in which symbols
+ * are looked up. A file with too many probes is an error if @strict, and otherwise a warning. */
+int probed_files_probe(struct probed_files *files, const mapping_list *mappings, bool strict,
+		       struct pttrace_error *error);
 
-bool use_is_probed(const struct probed_files *images, const struct use *use);
+bool mapping_is_probed(const struct probed_files *files, const struct code_mapping *mapping);
 
-bool image_has_changed(const struct probed_file *image);
+bool probed_file_has_changed(const struct probed_file *file);
 
 /* Turns off its events, which no thread may have open. */
-void image_retire(struct probed_file *image);
+void probed_file_retire(struct probed_file *file);
 
-void images_free(struct probed_files *images);
+void probed_files_free(struct probed_files *files);

@@ -14,7 +14,7 @@
 #define ERESTARTNOHAND 514
 
 #define PENDING_MAX 64
-#define RELEASE_PATIENCE UINT64_C(2000000000)
+#define RELEASE_TIMEOUT UINT64_C(2000000000)
 #define RELEASE_POLL_US 200
 
 bool stop_seize(pid_t tid)
@@ -108,7 +108,7 @@ static bool has_hook_pending(const struct tracee *tracee)
 typedef VEC(struct tracee *) tracee_list;
 
 /* A thread or a process that is born now is traced too, and stops by itself. */
-static void add_newborn(tracee_list *leaving, const struct tracee *parent)
+static void add_new_task(tracee_list *leaving, const struct tracee *parent)
 {
 	int event = stop_event(parent);
 	struct tracee *child;
@@ -133,7 +133,7 @@ static bool try_detach(tracee_list *leaving, struct tracee *tracee)
 		if (!info.si_pid)
 			return false;
 		tracee->status = W_STOPCODE(info.si_status);
-		add_newborn(leaving, tracee);
+		add_new_task(leaving, tracee);
 	}
 	/* Nobody would take that signal away later. */
 	if (has_hook_pending(tracee)) {
@@ -147,7 +147,7 @@ static bool try_detach(tracee_list *leaving, struct tracee *tracee)
 /* A thread that cannot stop, as during vfork, is let go at its next stop or when we exit. */
 static void detach_all(tracee_list *leaving)
 {
-	uint64_t deadline = monotonic_now() + RELEASE_PATIENCE;
+	uint64_t deadline = monotonic_now() + RELEASE_TIMEOUT;
 
 	for (size_t done = 0; done < leaving->count && monotonic_now() < deadline;) {
 		for (size_t i = done; i < leaving->count; i++) {

@@ -15,7 +15,7 @@ static bool is_file(const struct binary *binary, const char *file)
 	       (!stat(file, &identity) && is_same_file(&identity, &binary->identity));
 }
 
-bool selection_name_file(const struct selection *selection, const struct binary *binary)
+bool selection_names_file(const struct selection *selection, const struct binary *binary)
 {
 	for (const char *const *glob = selection->only; glob && *glob; glob++) {
 		const char *at = strchr(*glob, '@');
@@ -64,7 +64,7 @@ static bool mark_wanted(struct flow *flow, const struct selection *selection)
 	return fine;
 }
 
-long survey_select(struct flow *flow, const struct selection *selection, struct plan *plan)
+long survey_select(struct flow *flow, const struct selection *selection, struct probe_plan *plan)
 {
 	long count = 0;
 
@@ -115,7 +115,7 @@ static bool follows_table_add(const struct flow *flow, const struct transfer *ju
 }
 
 /* A switch can run very often, and is no call. */
-static void set_switches_aside(const struct flow *flow, struct routine *routine)
+static void mark_switch_jumps(const struct flow *flow, struct routine *routine)
 {
 	for (size_t i = 0; routine->has_table && i < routine->transfers.count; i++) {
 		struct transfer *jump = &routine->transfers.items[i];
@@ -145,7 +145,7 @@ static bool can_probe_entry(const struct flow *flow, uint64_t entry)
 	return false;
 }
 
-static void check_sites(const struct flow *flow, struct routine *routine)
+static void check_probes(const struct flow *flow, struct routine *routine)
 {
 	if (routine->callee->kind == CALLEE_PROBED &&
 	    !can_probe_entry(flow, routine->function->entry))
@@ -168,8 +168,8 @@ static bool raise_flag(bool *flag, bool value)
 }
 
 /* Code that a function jumps into is a part of it. Returns whether anything changed. */
-static bool share_fate(const struct flow *flow, struct routine *routine,
-		       const struct transfer *jump)
+static bool propagate_inner_jump(const struct flow *flow, struct routine *routine,
+				 const struct transfer *jump)
 {
 	struct routine *other = jump->kind == TRANSFER_INNER && jump->target.kind == TARGET_DIRECT
 					? flow_routine_at(flow, jump->target.address)
@@ -183,14 +183,14 @@ static bool share_fate(const struct flow *flow, struct routine *routine,
 }
 
 /* A function ends as the one does that it jumps to. Returns whether anything changed. */
-static bool share_ending(const struct flow *flow, struct routine *routine,
-			 const struct transfer *jump)
+static bool propagate_jump(const struct flow *flow, struct routine *routine,
+			   const struct transfer *jump)
 {
 	const struct callee *next;
 	bool unseen;
 
 	if (jump->kind != TRANSFER_JUMP)
-		return share_fate(flow, routine, jump);
+		return propagate_inner_jump(flow, routine, jump);
 	next = survey_callee(flow, &jump->target);
 	if (next)
 		unseen = next->kind != CALLEE_PROBED || next->ends_unseen;
@@ -214,7 +214,7 @@ static bool settle_routine(const struct flow *flow, struct routine *routine)
 		return changed;
 	}
 	for (size_t i = 0; routine->probed && i < routine->transfers.count; i++)
-		changed |= share_ending(flow, routine, &routine->transfers.items[i]);
+		changed |= propagate_jump(flow, routine, &routine->transfers.items[i]);
 	return changed;
 }
 
@@ -227,8 +227,8 @@ void survey_settle(struct flow *flow)
 			routine->probed = false;
 			routine->callee->kind = CALLEE_HIDDEN;
 		} else if (routine->probed && !routine->problem) {
-			set_switches_aside(flow, routine);
-			check_sites(flow, routine);
+			mark_switch_jumps(flow, routine);
+			check_probes(flow, routine);
 		}
 	}
 	for (bool changed = true; changed;) {

@@ -10,11 +10,11 @@ struct selection {
 	const char *const *skip; /* of functions */
 };
 
-/* Whether --only names the file in so many words, as it must for a system library. */
-bool selection_name_file(const struct selection *selection, const struct binary *binary);
+/* Whether --only names the file itself, as it must for a system library. */
+bool selection_names_file(const struct selection *selection, const struct binary *binary);
 
 /* Gives each routine its callee, and returns how many are wanted; -1 if memory ran out. */
-long survey_select(struct flow *flow, const struct selection *selection, struct plan *plan);
+long survey_select(struct flow *flow, const struct selection *selection, struct probe_plan *plan);
 
 /* After flow_follow(): turns the functions that cannot be probed into leaves, and finds those that
  * may return unseen. */

@@ -1,5 +1,5 @@
 /* A frame is known by where its return address lies. When control leaves a frame for code whose
- * return has no probe, the frame is noted as away. The next sign of that frame then tells what
+ * return has no probe, the frame is noted as pending. The next hit in that frame then tells what
  * happened: an entry is a tail call, and an arrival at the return address is its return. */
 #include "src/record/engines/uprobe/thread_log.h"
 
@@ -11,10 +11,10 @@
 /* The C library calls a thread's destructors from about where it called the thread's function. */
 #define DESTRUCTOR_DEPTH_MAX 512
 
-enum away_kind {
-	AWAY_NOT,
-	AWAY_PASSING, /* the next entry is a tail call */
-	AWAY_LOOPING, /* the next entry is no call at all */
+enum pending_kind {
+	PENDING_NONE,
+	PENDING_TAIL_CALL, /* the next entry is a tail call */
+	PENDING_LOOP,      /* the next entry is no call at all */
 };
 
 static const struct callee unknown_callee = { CALLEE_PROBED };
@@ -64,30 +64,31 @@ static void emit_return(struct thread_log *thread_log, uint64_t sp, uint64_t to)
 		outer->callback_sp = 0;
 }
 
-static void note_away(struct thread_log *thread_log, uint64_t sp, uint64_t return_address,
-		      enum away_kind kind)
+static void add_pending(struct thread_log *thread_log, uint64_t sp, uint64_t return_address,
+			enum pending_kind kind)
 {
 	thread_log->out_of_memory |=
-		!map_put(&thread_log->away, sp, (void *)(return_address << 2 | kind));
+		!map_put(&thread_log->pending, sp, (void *)(return_address << 2 | kind));
 }
 
-static enum away_kind take_away(struct thread_log *thread_log, uint64_t sp, uint64_t return_address)
+static enum pending_kind take_pending(struct thread_log *thread_log, uint64_t sp,
+				      uint64_t return_address)
 {
-	uintptr_t note = (uintptr_t)map_get(&thread_log->away, sp);
+	uintptr_t note = (uintptr_t)map_get(&thread_log->pending, sp);
 
 	if (!note)
-		return AWAY_NOT;
-	map_remove(&thread_log->away, sp);
-	return note >> 2 == return_address ? note & 3 : AWAY_NOT;
+		return PENDING_NONE;
+	map_remove(&thread_log->pending, sp);
+	return note >> 2 == return_address ? note & 3 : PENDING_NONE;
 }
 
 /* After an exception or a longjmp. A note left behind would make a later call a tail call. */
 static void forget_below(struct thread_log *thread_log, uint64_t sp)
 {
-	for (size_t i = 0; i < thread_log->away.capacity; i++)
-		while (thread_log->away.slots[i].value &&
-		       sp - thread_log->away.slots[i].key <= STACK_MAX)
-			map_remove(&thread_log->away, thread_log->away.slots[i].key);
+	for (size_t i = 0; i < thread_log->pending.capacity; i++)
+		while (thread_log->pending.slots[i].value &&
+		       sp - thread_log->pending.slots[i].key <= STACK_MAX)
+			map_remove(&thread_log->pending, thread_log->pending.slots[i].key);
 	thread_log->retry_ip = 0;
 }
 
@@ -112,15 +113,15 @@ static bool is_watched(const struct thread_log *thread_log, uint64_t return_addr
 static bool is_callback(const struct thread_log *thread_log, const struct unwatched *frame,
 			const struct hit *hit, uint64_t sp)
 {
-	return hit->site->arrival & ARRIVAL_ENTRY && frame->calls_back && sp < frame->sp &&
+	return hit->probe->arrival & ARRIVAL_ENTRY && frame->calls_back && sp < frame->sp &&
 	       frame->sp - sp < LIBRARY_STACK_MAX && !placement_at(thread_log, hit->return_address);
 }
 
 /* An unwatched frame has returned by the first hit that is not within a callback of its own. */
 static void settle_unwatched(struct thread_log *thread_log, const struct hit *hit)
 {
-	uint64_t sp = hit->sp + hit->site->arrival_shift;
-	uint8_t arrival = hit->site->arrival;
+	uint64_t sp = hit->sp + hit->probe->arrival_shift;
+	uint8_t arrival = hit->probe->arrival;
 
 	for (struct unwatched *frame; (frame = last_unwatched(thread_log));) {
 		bool unwound = frame->callback_sp || arrival & ARRIVAL_PAD;
@@ -153,89 +154,89 @@ static void check_base(struct thread_log *thread_log, const struct hit *hit, uin
 static void enter(struct thread_log *thread_log, const struct hit *hit, uint64_t address,
 		  uint64_t sp)
 {
-	uint64_t from = hit->site->arrival & ARRIVAL_START ? 0 : hit->return_address;
+	uint64_t from = hit->probe->arrival & ARRIVAL_START ? 0 : hit->return_address;
 	struct log_branch branch = { .kind = BRANCH_CALL, .to = address, .stack_pointer = sp };
-	enum away_kind away = take_away(thread_log, sp, from);
+	enum pending_kind pending = take_pending(thread_log, sp, from);
 
-	if (away == AWAY_PASSING)
+	if (pending == PENDING_TAIL_CALL)
 		branch.kind = BRANCH_JUMP;
 	else if (from && is_signal_restorer(hit->return_code))
 		branch.kind = BRANCH_SIGNAL;
 	else
 		branch.from = from;
-	if (away == AWAY_NOT && branch.from)
+	if (pending == PENDING_NONE && branch.from)
 		check_base(thread_log, hit, sp);
-	if (away != AWAY_LOOPING)
+	if (pending != PENDING_LOOP)
 		emit(thread_log, branch);
-	if (hit->site->arrival & ARRIVAL_FALLS)
-		note_away(thread_log, sp, from, AWAY_LOOPING);
+	if (hit->probe->arrival & ARRIVAL_FALLS)
+		add_pending(thread_log, sp, from, PENDING_LOOP);
 }
 
 static void arrive(struct thread_log *thread_log, const struct hit *hit, uint64_t bias)
 {
-	const struct probe *site = hit->site;
-	uint64_t address = site->arrival_address + bias, sp = hit->sp + site->arrival_shift;
+	const struct probe *probe = hit->probe;
+	uint64_t address = probe->arrival_address + bias, sp = hit->sp + probe->arrival_shift;
 
 	if (!thread_log->started)
-		thread_log->origin = site->returning ? name_of(thread_log, site->returning) : 0;
-	if (site->arrival & ARRIVAL_ENTRY) {
+		thread_log->origin = probe->returning ? name_of(thread_log, probe->returning) : 0;
+	if (probe->arrival & ARRIVAL_ENTRY) {
 		enter(thread_log, hit, address, sp);
-	} else if (site->arrival & ARRIVAL_RETURN && take_away(thread_log, sp - 8, address)) {
+	} else if (probe->arrival & ARRIVAL_RETURN && take_pending(thread_log, sp - 8, address)) {
 		emit_return(thread_log, sp - 8, address);
-	} else if (site->arrival & ARRIVAL_PAD) {
+	} else if (probe->arrival & ARRIVAL_PAD) {
 		emit(thread_log, (struct log_branch){ .kind = BRANCH_JUMP_INDIRECT,
 						      .to = address,
 						      .stack_pointer = sp });
 		forget_below(thread_log, sp - 8);
-	} else if (site->arrival & ARRIVAL_ONLY_RETURN &&
+	} else if (probe->arrival & ARRIVAL_ONLY_RETURN &&
 		   (thread_log->returned_sp != sp - 8 || thread_log->returned_to != address)) {
 		emit_return(thread_log, sp - 8, address);
 		forget_below(thread_log, sp - 8);
 	}
 }
 
-struct destination {
+struct resolved_target {
 	const struct callee *callee; /* NULL for a place that begins no function */
 	uint64_t bias;
 };
 
-static struct destination destination_of(const struct thread_log *thread_log, const struct hit *hit,
-					 uint64_t bias)
+static struct resolved_target destination_of(const struct thread_log *thread_log,
+					     const struct hit *hit, uint64_t bias)
 {
 	static const struct callee outside = { CALLEE_LEAF, .calls_back = true };
 	static const struct callee hidden = { CALLEE_HIDDEN };
 	const struct placement *placement;
 
-	if (hit->site->callee)
-		return (struct destination){ hit->site->callee, bias };
-	if (hit->site->operand.kind == OPERAND_UNKNOWN || !hit->value)
-		return (struct destination){ &unknown_callee };
+	if (hit->probe->callee)
+		return (struct resolved_target){ hit->probe->callee, bias };
+	if (hit->probe->operand.kind == OPERAND_UNKNOWN || !hit->value)
+		return (struct resolved_target){ &unknown_callee };
 	placement = placement_at(thread_log, hit->value);
 	if (!placement)
-		return (struct destination){ &outside, hit->value };
+		return (struct resolved_target){ &outside, hit->value };
 	if (!placement->plan->callees.count)
-		return (struct destination){ &hidden };
-	return (struct destination){
+		return (struct resolved_target){ &hidden };
+	return (struct resolved_target){
 		map_get(&placement->plan->callees, hit->value - placement->bias),
 		placement->bias,
 	};
 }
 
 static void emit_leaf(struct thread_log *thread_log, const struct hit *hit, enum branch_kind kind,
-		      struct destination to, uint64_t sp)
+		      struct resolved_target to, uint64_t sp)
 {
 	thread_log->may_be_ending = to.callee->ends_thread;
 	emit(thread_log, (struct log_branch){
 				 .kind = kind,
-				 .from = hit->site->branch_end + hit->ip - hit->site->address,
-				 .branch_size = hit->site->branch_size,
+				 .from = hit->probe->branch_end + hit->ip - hit->probe->address,
+				 .branch_size = hit->probe->branch_size,
 				 .to = to.callee->name ? name_of(thread_log, to.callee)
 						       : to.callee->address + to.bias,
 				 .stack_pointer = sp,
 			 });
 }
 
-static void jump(struct thread_log *thread_log, const struct hit *hit, struct destination to,
+static void jump(struct thread_log *thread_log, const struct hit *hit, struct resolved_target to,
 		 uint64_t sp)
 {
 	struct unwatched frame = { sp, hit->return_address, .calls_back = to.callee->calls_back };
@@ -245,7 +246,7 @@ static void jump(struct thread_log *thread_log, const struct hit *hit, struct de
 	if (to.callee->never_returns)
 		return;
 	if (to.callee->kind == CALLEE_PROBED || is_watched(thread_log, hit->return_address))
-		note_away(thread_log, sp, hit->return_address, AWAY_PASSING);
+		add_pending(thread_log, sp, hit->return_address, PENDING_TAIL_CALL);
 	else if (to.callee->kind == CALLEE_HIDDEN || thread_log->sparse)
 		emit_return(thread_log, sp, hit->return_address);
 	else
@@ -254,37 +255,37 @@ static void jump(struct thread_log *thread_log, const struct hit *hit, struct de
 
 static void depart(struct thread_log *thread_log, const struct hit *hit, uint64_t bias)
 {
-	const struct probe *site = hit->site;
-	uint64_t sp = hit->sp + site->departure_shift;
-	struct destination to;
+	const struct probe *probe = hit->probe;
+	uint64_t sp = hit->sp + probe->departure_shift;
+	struct resolved_target to;
 
-	if (site->departure == DEPARTURE_RETURN) {
+	if (probe->departure == DEPARTURE_RETURN) {
 		thread_log->origin = hit->ip;
-		take_away(thread_log, sp, 0);
+		take_pending(thread_log, sp, 0);
 		emit_return(thread_log, sp, hit->return_address);
 		return;
 	}
-	if (site->departure == DEPARTURE_LOOP ||
-	    (site->departure == DEPARTURE_JUMP && !site->callee &&
-	     hit->value == site->function->entry + bias)) {
-		note_away(thread_log, sp, hit->return_address, AWAY_LOOPING);
+	if (probe->departure == DEPARTURE_LOOP ||
+	    (probe->departure == DEPARTURE_JUMP && !probe->callee &&
+	     hit->value == probe->function->entry + bias)) {
+		add_pending(thread_log, sp, hit->return_address, PENDING_LOOP);
 		return;
 	}
 	to = destination_of(thread_log, hit, bias);
-	if (to.callee && site->departure == DEPARTURE_JUMP) {
+	if (to.callee && probe->departure == DEPARTURE_JUMP) {
 		jump(thread_log, hit, to, sp);
 	} else if (to.callee && to.callee->kind == CALLEE_LEAF) {
 		emit_leaf(thread_log, hit, BRANCH_CALL, to, sp - 8);
-		note_away(thread_log, sp - 8, site->branch_end + bias, AWAY_PASSING);
-	} else if (site->departure == DEPARTURE_CALL) {
-		take_away(thread_log, sp - 8, 0); /* left by a leaf that was unwound */
+		add_pending(thread_log, sp - 8, probe->branch_end + bias, PENDING_TAIL_CALL);
+	} else if (probe->departure == DEPARTURE_CALL) {
+		take_pending(thread_log, sp - 8, 0); /* left by a leaf that was unwound */
 	}
 }
 
 void thread_log_hit(struct thread_log *thread_log, const struct hit *hit)
 {
-	const struct probe *site = hit->site;
-	uint64_t bias = hit->ip - site->address;
+	const struct probe *probe = hit->probe;
+	uint64_t bias = hit->ip - probe->address;
 
 	thread_log->time = hit->time;
 	thread_log->ip = hit->ip;
@@ -293,10 +294,10 @@ void thread_log_hit(struct thread_log *thread_log, const struct hit *hit)
 		return;
 	}
 	settle_unwatched(thread_log, hit);
-	if (site->arrival)
+	if (probe->arrival)
 		arrive(thread_log, hit, bias);
 	thread_log->may_be_ending = false;
-	if (site->departure && condition_holds(site->condition, hit->value))
+	if (probe->departure && condition_holds(probe->condition, hit->value))
 		depart(thread_log, hit, bias);
 }
 
@@ -332,11 +333,11 @@ void thread_log_inherit(struct thread_log *child, const struct thread_log *paren
 {
 	child->started = parent->started;
 	child->base_sp = parent->base_sp;
-	for (size_t i = 0; i < parent->away.capacity; i++) {
-		const struct map_slot *slot = &parent->away.slots[i];
+	for (size_t i = 0; i < parent->pending.capacity; i++) {
+		const struct map_slot *slot = &parent->pending.slots[i];
 
 		child->out_of_memory |=
-			slot->value && !map_put(&child->away, slot->key, slot->value);
+			slot->value && !map_put(&child->pending, slot->key, slot->value);
 	}
 	for (size_t i = 0; i < parent->unwatched.count; i++)
 		child->out_of_memory |= !vec_push(&child->unwatched, parent->unwatched.items[i]);
@@ -344,7 +345,7 @@ void thread_log_inherit(struct thread_log *child, const struct thread_log *paren
 
 void thread_log_reset(struct thread_log *thread_log)
 {
-	map_free(&thread_log->away);
+	map_free(&thread_log->pending);
 	map_free(&thread_log->names);
 	vec_free(&thread_log->unwatched);
 	thread_log->returned_sp = thread_log->retry_ip = thread_log->base_sp = 0;

@@ -5,7 +5,7 @@
 #include "src/record/engines/uprobe/probe.h"
 
 struct hit {
-	const struct probe *site;
+	const struct probe *probe;
 	uint64_t time, ip, sp;
 	uint64_t return_address; /* at an entry, a return or a jump */
 	uint64_t return_code;    /* at an entry: the first bytes there */
@@ -19,14 +19,13 @@ struct unwatched {
 	bool calls_back;
 };
 
-/* Set the first four members, and zero the rest. */
 struct thread_log {
 	struct log_writer log;
 	const placement_list *placements;
 	bool partial; /* some functions were left out */
 	bool sparse;  /* most were, so the next hit may be long in coming */
 
-	struct map away; /* frames that control has left unseen, by stack pointer */
+	struct map pending; /* frames left for code without probes, by stack pointer */
 	struct map names;
 	VEC(struct unwatched) unwatched;
 	uint64_t time, ip;                 /* of the last hit */
@@ -39,6 +38,12 @@ struct thread_log {
 	uint64_t calls;
 	bool out_of_memory;
 };
+
+static inline struct thread_log
+thread_log_make(struct log_writer log, const placement_list *placements, bool partial, bool sparse)
+{
+	return (struct thread_log){ log, placements, partial, sparse };
+}
 
 void thread_log_hit(struct thread_log *thread_log, const struct hit *hit);
 

@@ -28,22 +28,22 @@ struct tracee *tracee_get(struct tracees *tracees, pid_t tid)
 
 static struct recorder *recorder_of(const struct tracee *tracee)
 {
-	return tracee->tracees->images->uprobes->recorder;
+	return tracee->tracees->files->uprobes->recorder;
 }
 
 static void take_sample(struct tracee *tracee, const struct perf_event_header *record)
 {
 	struct hit hit;
-	struct probe *site = uprobes_read(tracee->tracees->images->uprobes, record, &hit);
+	struct probe *probe = uprobes_read(tracee->tracees->files->uprobes, record, &hit);
 
-	if (!site)
+	if (!probe)
 		return;
-	site->hits++;
+	probe->hits++;
 	tracee->hits_read++;
-	if (tracee->last_site)
-		costs_add(&tracee->tracees->costs, tracee->last_site,
+	if (tracee->last_probe)
+		costs_add(&tracee->tracees->costs, tracee->last_probe,
 			  hit.time - tracee->thread_log.time);
-	tracee->last_site = site;
+	tracee->last_probe = probe;
 	thread_log_hit(&tracee->thread_log, &hit);
 }
 
@@ -111,7 +111,7 @@ static uint64_t ring_size(const struct tracee *tracee)
 static int open_ring(struct tracee *tracee, struct pttrace_error *error)
 {
 	uint64_t size = ring_size(tracee);
-	int fd = uprobes_open_ring(tracee->tracees->images->uprobes, tracee->tid, size, error);
+	int fd = uprobes_open_ring(tracee->tracees->files->uprobes, tracee->tid, size, error);
 	struct ring *ring;
 
 	if (fd < 0)
@@ -137,6 +137,9 @@ int tracee_begin(struct tracee *tracee, struct traced_process *process, struct p
 {
 	struct traced_process *fresh = process ? NULL : calloc(1, sizeof(*fresh));
 	struct tracees *tracees = tracee->tracees;
+	const struct selection *selection = &tracees->files->selection;
+	struct log_writer log = { tracees->log_count++, 0, &tracees->page, log_save_in_file,
+				  recorder_of(tracee)->writer };
 
 	if (fresh) {
 		fresh->pid = tracee->tid;
@@ -147,27 +150,22 @@ int tracee_begin(struct tracee *tracee, struct traced_process *process, struct p
 		return error_nomem(error);
 	}
 	tracee->process = process;
-	tracee->thread_log = (struct thread_log){
-		.log = { tracees->log_count++, 0, &tracees->page, log_save_in_file,
-			 recorder_of(tracee)->writer },
-		.placements = &process->placements,
-		.partial = tracees->images->selection.only || tracees->images->selection.skip,
-		.sparse = tracees->images->selection.only,
-	};
+	tracee->thread_log = thread_log_make(log, &process->placements,
+					     selection->only || selection->skip, selection->only);
 	return open_ring(tracee, error);
 }
 
-static int place(struct traced_process *process, const struct probed_files *images,
+static int place(struct traced_process *process, const struct probed_files *files,
 		 struct pttrace_error *error)
 {
 	process->placements.count = 0;
-	for (size_t i = 0; i < process->uses.count; i++) {
-		const struct use *use = &process->uses.items[i];
+	for (size_t i = 0; i < process->mappings.count; i++) {
+		const struct code_mapping *mapping = &process->mappings.items[i];
 
-		if (use_is_probed(images, use) &&
+		if (mapping_is_probed(files, mapping) &&
 		    !vec_push(&process->placements,
-			      (struct placement){ use->start, use->end, use->bias,
-						  &use->image->plan }))
+			      (struct placement){ mapping->start, mapping->end, mapping->bias,
+						  &mapping->file->plan }))
 			return error_nomem(error);
 	}
 	return 0;
@@ -175,33 +173,32 @@ static int place(struct traced_process *process, const struct probed_files *imag
 
 int tracee_fork(struct tracee *child, struct tracee *parent, struct pttrace_error *error)
 {
-	const use_list *uses = &parent->process->uses;
+	const mapping_list *mappings = &parent->process->mappings;
 
 	if (tracee_drain(parent, error) || tracee_begin(child, NULL, error))
 		return -1;
 	child->process->loaded = parent->process->loaded;
-	for (size_t i = 0; i < uses->count; i++)
-		if (!vec_push(&child->process->uses, uses->items[i]))
+	for (size_t i = 0; i < mappings->count; i++)
+		if (!vec_push(&child->process->mappings, mappings->items[i]))
 			return error_nomem(error);
 	thread_log_inherit(&child->thread_log, &parent->thread_log);
-	return place(child->process, child->tracees->images, error)
-		       ? -1
-		       : tracee_arm(child, true, error);
+	return place(child->process, child->tracees->files, error) ? -1
+								   : tracee_arm(child, true, error);
 }
 
-static int arm_event(struct tracee *tracee, const struct use *use, enum role role, bool inherited,
-		     struct pttrace_error *error)
+static int arm_event(struct tracee *tracee, const struct code_mapping *mapping, enum role role,
+		     bool inherited, struct pttrace_error *error)
 {
-	struct uprobe_use wanted = { &use->image->events[role], tracee->tid,
-				     role == ROLE_PROBES ? tracee->ring->fd : -1, inherited,
-				     use->bias };
-	struct armed armed = { use->image, role };
+	struct uprobe_request wanted = { &mapping->file->events[role], tracee->tid,
+					 role == ROLE_PROBES ? tracee->ring->fd : -1, inherited,
+					 mapping->bias };
+	struct armed armed = { mapping->file, role };
 
 	for (size_t i = 0; i < tracee->armed.count; i++)
-		if (tracee->armed.items[i].image == use->image &&
+		if (tracee->armed.items[i].file == mapping->file &&
 		    tracee->armed.items[i].role == role)
 			return 0;
-	armed.fd = uprobes_open(tracee->tracees->images->uprobes, &wanted, error);
+	armed.fd = uprobes_open(tracee->tracees->files->uprobes, &wanted, error);
 	if (armed.fd < 0)
 		return errno == ESRCH || errno == ENODEV ? 0 : -1;
 	if (vec_push(&tracee->armed, armed))
@@ -214,13 +211,13 @@ int tracee_arm(struct tracee *tracee, bool inherited, struct pttrace_error *erro
 {
 	const struct traced_process *process = tracee->process;
 
-	for (size_t i = 0; tracee->ring && !tracee->exiting && i < process->uses.count; i++) {
-		const struct use *use = &process->uses.items[i];
-		bool probed = process->loaded && use_is_probed(tracee->tracees->images, use);
+	for (size_t i = 0; tracee->ring && !tracee->exiting && i < process->mappings.count; i++) {
+		const struct code_mapping *mapping = &process->mappings.items[i];
+		bool probed = process->loaded && mapping_is_probed(tracee->tracees->files, mapping);
 
 		for (enum role role = probed ? ROLE_PROBES : ROLE_LOADER; role < ROLE_COUNT; role++)
-			if (use->image->events[role].id &&
-			    arm_event(tracee, use, role, inherited, error))
+			if (mapping->file->events[role].id &&
+			    arm_event(tracee, mapping, role, inherited, error))
 				return -1;
 	}
 	return 0;
@@ -232,7 +229,7 @@ int traced_process_arm(struct traced_process *process, struct pttrace_error *err
 	for (size_t i = 0; i < process->threads.count; i++)
 		if (tracee_drain(process->threads.items[i], error))
 			return -1;
-	if (place(process, process->threads.items[0]->tracees->images, error))
+	if (place(process, process->threads.items[0]->tracees->files, error))
 		return -1;
 	for (size_t i = 0; i < process->threads.count; i++)
 		if (tracee_arm(process->threads.items[i], false, error))
@@ -246,23 +243,23 @@ void tracee_silence(struct tracee *tracee)
 		ioctl(tracee->armed.items[i].fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void tracee_disarm(struct tracee *tracee, const struct probed_file *image)
+void tracee_disarm(struct tracee *tracee, const struct probed_file *file)
 {
-	struct drain_thread *drain_thread = &tracee->tracees->images->uprobes->drain_thread;
+	struct drain_thread *drain_thread = &tracee->tracees->files->uprobes->drain_thread;
 
-	drain_thread_begin(drain_thread);
+	drain_thread_resume(drain_thread);
 	for (size_t i = tracee->armed.count; i--;) {
 		const struct armed *armed = &tracee->armed.items[i];
 		uint64_t count;
 
-		if (image && armed->image != image)
+		if (file && armed->file != file)
 			continue;
 		if (armed->role == ROLE_PROBES && read(armed->fd, &count, sizeof(count)) > 0)
 			tracee->hits_counted += count;
 		close(armed->fd);
 		tracee->armed.items[i] = tracee->armed.items[--tracee->armed.count];
 	}
-	drain_thread_end(drain_thread);
+	drain_thread_pause(drain_thread);
 }
 
 static void leave_process(struct tracee *tracee)
@@ -276,7 +273,7 @@ static void leave_process(struct tracee *tracee)
 	if (process->threads.count)
 		return;
 	vec_free(&process->threads);
-	vec_free(&process->uses);
+	vec_free(&process->mappings);
 	vec_free(&process->placements);
 	free(process);
 }

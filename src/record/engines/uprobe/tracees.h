@@ -7,13 +7,13 @@
 struct traced_process {
 	pid_t pid;
 	VEC(struct tracee *) threads;
-	use_list uses;
+	mapping_list mappings;
 	placement_list placements;
 	bool loaded; /* the libraries that the program starts with are all there */
 };
 
 struct armed {
-	const struct probed_file *image;
+	const struct probed_file *file;
 	enum role role;
 	int fd;
 };
@@ -29,19 +29,23 @@ struct tracee {
 	struct ring *ring;
 	VEC(struct armed) armed;
 	struct thread_log thread_log;
-	const struct probe *last_site;
+	const struct probe *last_probe;
 	uint64_t hits_counted, hits_read; /* by the kernel's closed events, and by us */
 };
 
-/* Set the first member, and zero the rest. */
 struct tracees {
-	struct probed_files *images;
+	struct probed_files *files;
 	struct map by_tid;
 	struct costs costs;
 	uint64_t hits_lost;
 	uint32_t log_count;
 	struct log_page page; /* each log is flushed before another one is written to */
 };
+
+static inline struct tracees tracees_make(struct probed_files *files)
+{
+	return (struct tracees){ files };
+}
 
 /* All that return int give 0 or -1. A thread that has just been killed is no error. */
 
@@ -58,8 +62,8 @@ int tracee_fork(struct tracee *child, struct tracee *parent, struct pttrace_erro
 /* Opens the events of the process's files that the thread lacks. */
 int tracee_arm(struct tracee *tracee, bool inherited, struct pttrace_error *error);
 
-/* Closes the thread's events of @image, or all if that is NULL. */
-void tracee_disarm(struct tracee *tracee, const struct probed_file *image);
+/* Closes the thread's events of @file, or all if that is NULL. */
+void tracee_disarm(struct tracee *tracee, const struct probed_file *file);
 
 /* Stops its events from firing, which is quicker than closing them. */
 void tracee_silence(struct tracee *tracee);

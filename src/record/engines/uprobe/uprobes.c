@@ -14,7 +14,7 @@
 #include <tracefs.h>
 #include <unistd.h>
 
-#define SITES_PER_WRITE 500
+#define PROBES_PER_WRITE 500
 #define FETCH_MAX 48
 #define PROGRESS_FROM 4000
 #define BREAKPOINT 0xcc
@@ -26,36 +26,36 @@
 static const char *const registers[] = { "ax", "cx", "dx",  "bx",  "sp",  "bp",  "si",  "di",
 					 "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15" };
 
-static void format_value(char text[FETCH_MAX], const struct probe *site, uint64_t offset)
+static void format_value(char text[FETCH_MAX], const struct probe *probe, uint64_t offset)
 {
-	const struct operand *operand = &site->operand;
+	const struct operand *operand = &probe->operand;
 
-	if (site->condition != CONDITION_ALWAYS)
+	if (probe->condition != CONDITION_ALWAYS)
 		snprintf(text, FETCH_MAX, "%%flags");
-	else if (site->callee || operand->kind == OPERAND_UNKNOWN)
+	else if (probe->callee || operand->kind == OPERAND_UNKNOWN)
 		snprintf(text, FETCH_MAX, "\\0");
 	else if (operand->kind == OPERAND_REGISTER)
 		snprintf(text, FETCH_MAX, "%%%s", registers[operand->reg]);
 	else if (operand->kind == OPERAND_MEMORY)
 		snprintf(text, FETCH_MAX, "%+" PRId64 "(%%%s)", operand->offset,
 			 registers[operand->reg]);
-	else /* The kernel takes the file to be mapped in one piece with the site. */
+	else /* The kernel takes the file to be mapped in one piece with the probe. */
 		snprintf(text, FETCH_MAX, "@+%" PRId64,
-			 (int64_t)(operand->offset - site->address + offset));
+			 (int64_t)(operand->offset - probe->address + offset));
 }
 
-/* All sites of an event have the same fields, but each fetches only those that it needs. */
-static void format_fields(FILE *text, const struct probe *site, uint64_t offset, size_t number)
+/* All probes of an event have the same fields, but each fetches only those that it needs. */
+static void format_fields(FILE *text, const struct probe *probe, uint64_t offset, size_t number)
 {
-	bool enters = site->arrival & ARRIVAL_ENTRY && !(site->arrival & ARRIVAL_START);
-	bool leaves = site->departure && site->departure != DEPARTURE_CALL;
+	bool enters = probe->arrival & ARRIVAL_ENTRY && !(probe->arrival & ARRIVAL_START);
+	bool leaves = probe->departure && probe->departure != DEPARTURE_CALL;
 	char address[FETCH_MAX] = "\\0", value[FETCH_MAX];
 
 	if (enters || leaves)
 		snprintf(address, sizeof(address), "%+d(%%sp)",
-			 leaves ? site->departure_shift : site->arrival_shift);
-	format_value(value, site, offset);
-	fprintf(text, " sp=%%sp to=%s code=%s%s%s value=%s site=\\%zu:u32", address,
+			 leaves ? probe->departure_shift : probe->arrival_shift);
+	format_value(value, probe, offset);
+	fprintf(text, " sp=%%sp to=%s code=%s%s%s value=%s probe=\\%zu:u32", address,
 		enters ? "+0(" : "", enters ? address : "\\0", enters ? ")" : "", value, number);
 }
 
@@ -71,10 +71,10 @@ static uint64_t format_place(FILE *text, const struct uprobes *uprobes, const st
 	return offset;
 }
 
-/* Defines @count sites, with no fields if they are not @numbered. */
-static int write_sites(struct uprobes *uprobes, const struct binary *binary,
-		       struct probe *const *sites, size_t count, bool numbered,
-		       struct pttrace_error *error)
+/* Defines @count probes, with no fields if they are not @numbered. */
+static int write_probes(struct uprobes *uprobes, const struct binary *binary,
+			struct probe *const *probes, size_t count, bool numbered,
+			struct pttrace_error *error)
 {
 	char *lines = NULL;
 	size_t size;
@@ -83,22 +83,22 @@ static int write_sites(struct uprobes *uprobes, const struct binary *binary,
 	int result = 0;
 
 	for (size_t i = 0; fine && i < count; i++) {
-		uint64_t offset = format_place(text, uprobes, binary, sites[i]->address);
+		uint64_t offset = format_place(text, uprobes, binary, probes[i]->address);
 
 		if (numbered) {
-			format_fields(text, sites[i], offset, uprobes->sites.count);
-			fine = vec_push(&uprobes->sites, sites[i]);
+			format_fields(text, probes[i], offset, uprobes->probes.count);
+			fine = vec_push(&uprobes->probes, probes[i]);
 		}
 		fputc('\n', text);
 	}
-	drain_thread_begin(&uprobes->drain_thread);
+	drain_thread_resume(&uprobes->drain_thread);
 	if ((text && fclose(text)) || !fine)
 		result = error_nomem(error);
 	else if (tracefs_instance_file_append(uprobes->tracefs->top, "uprobe_events", lines) !=
 		 (int)size)
 		result = error_os(error, errno, "cannot define the probes of %s",
 				  binary->label->path);
-	drain_thread_end(&uprobes->drain_thread);
+	drain_thread_pause(&uprobes->drain_thread);
 	free(lines);
 	return result;
 }
@@ -146,9 +146,9 @@ static int turn_on(struct uprobes *uprobes, struct uprobe_event *event, struct p
 	errnum = pthread_create(&thread, NULL, open_keeper, &job);
 	if (errnum)
 		return error_os(error, errnum, "cannot start a thread");
-	drain_thread_begin(&uprobes->drain_thread);
+	drain_thread_resume(&uprobes->drain_thread);
 	pthread_join(thread, NULL);
-	drain_thread_end(&uprobes->drain_thread);
+	drain_thread_pause(&uprobes->drain_thread);
 	if (job.fd < 0)
 		return -1;
 	event->id = id;
@@ -156,7 +156,7 @@ static int turn_on(struct uprobes *uprobes, struct uprobe_event *event, struct p
 	return 0;
 }
 
-static int define(struct uprobes *uprobes, const struct binary *binary, struct probe *const *sites,
+static int define(struct uprobes *uprobes, const struct binary *binary, struct probe *const *probes,
 		  size_t count, bool numbered, struct uprobe_event *event,
 		  struct pttrace_error *error)
 {
@@ -165,39 +165,40 @@ static int define(struct uprobes *uprobes, const struct binary *binary, struct p
 
 	uprobes->event_count++;
 	for (size_t i = 0; i < count; i++)
-		if (!vec_push(&event->addresses, sites[i]->address))
+		if (!vec_push(&event->addresses, probes[i]->address))
 			return error_nomem(error);
-	for (size_t done = 0; done < count && !result; done += SITES_PER_WRITE) {
+	for (size_t done = 0; done < count && !result; done += PROBES_PER_WRITE) {
 		if (count >= PROGRESS_FROM)
-			recorder_say(recorder, MESSAGE_PROGRESS, "probing %s: %zu of %zu sites",
+			recorder_say(recorder, MESSAGE_PROGRESS, "probing %s: %zu of %zu probes",
 				     binary->label->name, done, count);
 		if (done && recorder_interrupted(recorder))
 			result = error_set(error, PTTRACE_EIO,
 					   "interrupted while setting up the probes of %s",
 					   binary->label->name);
 		else
-			result = write_sites(uprobes, binary, sites + done,
-					     count - done < SITES_PER_WRITE ? count - done
-									    : SITES_PER_WRITE,
-					     numbered, error);
+			result = write_probes(uprobes, binary, probes + done,
+					      count - done < PROBES_PER_WRITE ? count - done
+									      : PROBES_PER_WRITE,
+					      numbered, error);
 	}
 	if (count >= PROGRESS_FROM)
 		recorder_say(recorder, MESSAGE_PROGRESS, "%s", "");
 	return result ? -1 : turn_on(uprobes, event, error);
 }
 
-int uprobes_define(struct uprobes *uprobes, const struct binary *binary, const struct plan *plan,
-		   struct uprobe_event *event, struct pttrace_error *error)
+int uprobes_define(struct uprobes *uprobes, const struct binary *binary,
+		   const struct probe_plan *plan, struct uprobe_event *event,
+		   struct pttrace_error *error)
 {
-	return define(uprobes, binary, plan->sites.items, plan->sites.count, true, event, error);
+	return define(uprobes, binary, plan->probes.items, plan->probes.count, true, event, error);
 }
 
 int uprobes_define_hook(struct uprobes *uprobes, const struct binary *binary, uint64_t address,
 			struct uprobe_event *event, struct pttrace_error *error)
 {
-	struct probe site = { address }, *sites = &site;
+	struct probe probe = { address }, *probes = &probe;
 
-	return define(uprobes, binary, &sites, 1, false, event, error);
+	return define(uprobes, binary, &probes, 1, false, event, error);
 }
 
 void uprobe_event_free(struct uprobe_event *event)
@@ -219,17 +220,17 @@ int uprobes_open_ring(const struct uprobes *uprobes, pid_t tid, uint64_t ring_si
 	return event_open(&attr, tid, -1, "a ring for probe hits", error);
 }
 
-static bool is_planted(const struct uprobe_use *use)
+static bool is_planted(const struct uprobe_request *request)
 {
 	uint8_t bytes[PAGE];
 	uint64_t page = 0;
 
-	for (size_t i = 0; i < use->event->addresses.count; i++) {
-		uint64_t address = use->event->addresses.items[i] + use->bias;
+	for (size_t i = 0; i < request->event->addresses.count; i++) {
+		uint64_t address = request->event->addresses.items[i] + request->bias;
 
 		if (!i || address - page >= PAGE) {
 			page = address & -PAGE;
-			if (!read_memory(use->tid, page, bytes, PAGE))
+			if (!read_memory(request->tid, page, bytes, PAGE))
 				return false;
 		}
 		if (bytes[address - page] != BREAKPOINT)
@@ -239,39 +240,40 @@ static bool is_planted(const struct uprobe_use *use)
 }
 
 /* SIGSTOP cannot be blocked or caught, and the tracer takes it away again. */
-static int direct_output(int fd, const struct uprobe_use *use)
+static int direct_output(int fd, const struct uprobe_request *request)
 {
-	struct f_owner_ex owner = { F_OWNER_TID, use->tid };
+	struct f_owner_ex owner = { F_OWNER_TID, request->tid };
 
-	if (use->output >= 0)
-		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, use->output);
+	if (request->output >= 0)
+		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, request->output);
 	return fcntl(fd, F_SETOWN_EX, &owner) || fcntl(fd, F_SETSIG, SIGSTOP) ||
 	       fcntl(fd, F_SETFL, O_ASYNC);
 }
 
 /* Events are not inherited: the kernel swaps such events between related tasks, and then one's
  * exit takes the probes out of another. */
-int uprobes_open(struct uprobes *uprobes, const struct uprobe_use *use, struct pttrace_error *error)
+int uprobes_open(struct uprobes *uprobes, const struct uprobe_request *request,
+		 struct pttrace_error *error)
 {
-	struct perf_event_attr attr = hit_attr(uprobes, PERF_TYPE_TRACEPOINT, use->event->id);
+	struct perf_event_attr attr = hit_attr(uprobes, PERF_TYPE_TRACEPOINT, request->event->id);
 	int fd, errnum;
 
 	/* That flag makes the kernel skip planting, which is slow. But since the fork, any other
-	 * user of these sites who let go of them will have removed them from the child. */
-	attr.enable_on_exec = use->inherited;
-	drain_thread_begin(&uprobes->drain_thread);
-	fd = event_open(&attr, use->tid, -1, "uprobes", error);
-	if (fd >= 0 && use->inherited && !is_planted(use)) {
+	 * user of these probes that closed them will have removed them from the child. */
+	attr.enable_on_exec = request->inherited;
+	drain_thread_resume(&uprobes->drain_thread);
+	fd = event_open(&attr, request->tid, -1, "uprobes", error);
+	if (fd >= 0 && request->inherited && !is_planted(request)) {
 		close(fd);
 		attr.enable_on_exec = 0;
-		fd = event_open(&attr, use->tid, -1, "uprobes", error);
+		fd = event_open(&attr, request->tid, -1, "uprobes", error);
 	}
-	drain_thread_end(&uprobes->drain_thread);
-	if (fd < 0 || (!direct_output(fd, use) && !ioctl(fd, PERF_EVENT_IOC_ENABLE, 0)))
+	drain_thread_pause(&uprobes->drain_thread);
+	if (fd < 0 || (!direct_output(fd, request) && !ioctl(fd, PERF_EVENT_IOC_ENABLE, 0)))
 		return fd;
 	errnum = errno;
 	close(fd);
-	error_os(error, errnum, "cannot arm the probes of thread %d", use->tid);
+	error_os(error, errnum, "cannot arm the probes of thread %d", request->tid);
 	errno = errnum;
 	return -1;
 }
@@ -290,8 +292,8 @@ struct probe *uprobes_read(const struct uprobes *uprobes, const struct perf_even
 	hit->return_code = cursor_u64(&cursor);
 	hit->value = cursor_u64(&cursor);
 	number = cursor_u32(&cursor);
-	if (cursor.failed || number >= uprobes->sites.count)
+	if (cursor.failed || number >= uprobes->probes.count)
 		return NULL;
-	hit->site = uprobes->sites.items[number];
-	return uprobes->sites.items[number];
+	hit->probe = uprobes->probes.items[number];
+	return uprobes->probes.items[number];
 }

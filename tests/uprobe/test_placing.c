@@ -1,4 +1,4 @@
-/* The choice of sites, against objdump and the processor. Needs no root. */
+/* The choice of probes, against objdump and the processor. Needs no root. */
 #include "src/record/engines/uprobe/plan.h"
 #include "tests/uprobe/common.h"
 
@@ -71,27 +71,27 @@ static const char *operand_text(const struct operand *operand)
 	return text("*%s%#lx(%%%s)", offset < 0 ? "-" : "", labs(offset), names[operand->reg]);
 }
 
-static void check_site(const struct probe *site, const char *instruction)
+static void check_probe(const struct probe *probe, const char *instruction)
 {
 	static const char *const unsafe[] = { "v",   "lock", "rep ",    "notrack", "cs ",
 					      "ud2", "hlt",  "syscall", "pushf",   "data16" };
 
 	if (!instruction)
-		give_up("no instruction begins at %#lx", site->address);
+		give_up("no instruction begins at %#lx", probe->address);
 	for (size_t i = 0; i < COUNT_OF(unsafe); i++)
 		if (starts(instruction, unsafe[i]))
 			give_up("a probe on %s", instruction);
-	if (site->operand.kind)
-		assert_contains(instruction, operand_text(&site->operand));
+	if (probe->operand.kind)
+		assert_contains(instruction, operand_text(&probe->operand));
 	if (starts(instruction, "ret"))
-		assert_int_equal(site->departure, DEPARTURE_RETURN);
+		assert_int_equal(probe->departure, DEPARTURE_RETURN);
 }
 
-static void check_program(const char *program, size_t least)
+static void check_program(const char *program, size_t probes_min)
 {
 	const struct selection selection = { 0 };
 	struct map texts = disassemble(program);
-	struct plan plan = { 0 };
+	struct probe_plan plan = { 0 };
 	struct binary binary;
 	struct flow *flow;
 	size_t left_out = 0;
@@ -100,10 +100,11 @@ static void check_program(const char *program, size_t least)
 	flow = flow_new(&binary);
 	require(flow && survey_select(flow, &selection, &plan) > 0 && flow_follow(flow));
 	survey_settle(flow);
-	require(plan_sites(&plan, flow, &(struct plan_request){ &selection, .most = SIZE_MAX }));
-	assert_true(plan.sites.count >= least);
-	for (size_t i = 0; i < plan.sites.count; i++)
-		check_site(plan.sites.items[i], map_get(&texts, plan.sites.items[i]->address));
+	require(plan_probes(&plan, flow,
+			    &(struct plan_request){ &selection, .probes_max = SIZE_MAX }));
+	assert_true(plan.probes.count >= probes_min);
+	for (size_t i = 0; i < plan.probes.count; i++)
+		check_probe(plan.probes.items[i], map_get(&texts, plan.probes.items[i]->address));
 	for (size_t i = 0; i < flow->routines.count; i++)
 		left_out += flow->routines.items[i]->problem != NULL;
 	assert_true(left_out * 50 < flow->routines.count);
@@ -114,7 +115,7 @@ static void check_program(const char *program, size_t least)
 }
 
 /* The C library has much assembly code. */
-static void sites_lie_on_safe_instructions(void **state)
+static void probes_lie_on_safe_instructions(void **state)
 {
 	(void)state;
 	run_ok("gcc -O2 -static " OWN "/server.c -o static && strip static -o stripped");
@@ -127,7 +128,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(conditions_agree_with_the_processor),
-		cmocka_unit_test(sites_lie_on_safe_instructions),
+		cmocka_unit_test(probes_lie_on_safe_instructions),
 	};
 
 	return run_in_scratch(tests);
