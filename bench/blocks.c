@@ -1,6 +1,7 @@
 /* blocks RECORDING: finds all calls and returns with libipt's block decoder, in its fastest set-up
  * (cached sections, trace already in memory), and prints the seconds that decoding alone took. */
 #include "decoder/model/recording.h"
+#include "decoder/open.h"
 
 #include <intel-pt.h>
 #include <stdio.h>

@@ -4,10 +4,14 @@ pkg_check_modules(CORE REQUIRED IMPORTED_TARGET libelf libdw capstone libzstd zl
 find_library(IPT_LIBRARY ipt REQUIRED)
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS support/*.c symbolize/*.c decoder/*.c)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(pttrace_support STATIC ${support_sources})
+target_link_libraries(pttrace_support PUBLIC PkgConfig::CORE ${IBERTY_LIBRARY} sanitizers)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS symbolize/*.c decoder/*.c)
 add_library(pttrace_objects OBJECT ${core_sources})
 target_link_libraries(pttrace_objects PUBLIC
-	PkgConfig::CORE ${IPT_LIBRARY} ${IBERTY_LIBRARY} Threads::Threads sanitizers)
+	pttrace_support ${IPT_LIBRARY} Threads::Threads)
 
 add_library(pttrace_core STATIC)
 target_link_libraries(pttrace_core PUBLIC pttrace_objects)

@@ -1,4 +1,6 @@
 /* Tells the forms of input apart by their content. */
+#include "decoder/open.h"
+
 #include "decoder/input/raw.h"
 #include "decoder/input/spool.h"
 #include "decoder/input/unpack.h"

@@ -1,7 +1,9 @@
 /* The public iterator: joins the recording, its sources, the stack builder and the filter. */
+#include "decoder/details.h"
 #include "decoder/filter/filter.h"
 #include "decoder/log/source.h"
 #include "decoder/model/task_source.h"
+#include "decoder/open.h"
 #include "decoder/pt/source.h"
 #include "decoder/stack/builder.h"
 #include "decoder/text/source.h"
@@ -26,6 +28,7 @@ struct pttrace {
 	struct pt_reader *pt;
 	struct pass pass;
 
+	struct details_cache details;
 	struct pttrace_info info;
 	VEC(struct pttrace_missing) missing;
 	VEC(struct build_id_text) missing_ids;
@@ -211,6 +214,7 @@ void pttrace_close(struct pttrace *trace)
 	pt_reader_free(trace->pt);
 	places_free(trace->places);
 	recording_close(trace->recording);
+	details_cache_free(&trace->details);
 	vec_free(&trace->missing);
 	vec_free(&trace->missing_ids);
 	vec_free(&trace->warnings);
@@ -326,17 +330,24 @@ const struct pttrace_info *pttrace_info(struct pttrace *trace)
 
 struct pttrace_function pttrace_function(struct pttrace *trace, uint32_t id)
 {
-	return symbolizer_describe(trace->recording->symbolizer, id);
+	return public_function(trace->recording->symbolizer, id);
+}
+
+const struct pttrace_function_details *pttrace_function_details(struct pttrace *trace, uint32_t id)
+{
+	return details_of(&trace->details, trace->recording->symbolizer, id);
 }
 
 struct pttrace_location pttrace_locate(struct pttrace *trace, const struct pttrace_site *site,
 				       bool with_line)
 {
-	const struct function *function = site->function;
-	struct pttrace_location location = { 0 };
+	const struct function *function = site ? site->function : NULL;
+	struct pttrace_location location = { "", "" };
 	struct pttrace_function about;
 	struct source_frame source;
 
+	if (!site)
+		return location;
 	/* A site with no address is a named one, such as a line of Python. */
 	if (site->address) {
 		uint8_t size = atomic_load_explicit(&site->branch_size, memory_order_relaxed);

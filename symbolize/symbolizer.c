@@ -302,6 +302,19 @@ struct pttrace_function symbolizer_describe(struct symbolizer *symbolizer, uint3
 					  state->line };
 }
 
+const char *function_mangled_name(const struct function *function)
+{
+	const char *symbol = ((const struct function_state *)function)->symbol;
+	struct module_state *module;
+
+	if (symbol)
+		return symbol;
+	module = module_lock(function->module);
+	symbol = module_late_name(module, function);
+	module_unlock(module);
+	return symbol;
+}
+
 /* Symbols that differ can look alike, as the variants of a C++ constructor do. */
 static struct function_state *alias_of(struct module_state *module, struct function_state *original,
 				       const char *import)

@@ -99,6 +99,9 @@ const struct function *symbolizer_function(struct symbolizer *symbolizer, uint32
 /* Demangles on first use. */
 struct pttrace_function symbolizer_describe(struct symbolizer *symbolizer, uint32_t id);
 
+/* Not demangled; NULL if it has none. */
+const char *function_mangled_name(const struct function *function);
+
 /* Why the module has no code, such as "no such file"; NULL if it has. */
 const char *module_problem(struct module *module);
 

@@ -1,9 +1,7 @@
 /* -r. What lies in the range reads like a trace that began and ended there. */
 #include "decoder/filter/stage.h"
-#include "decoder/model/source.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 struct range {
 	struct stage stage;
@@ -60,14 +58,6 @@ static bool clip_stretch(const struct range *range, struct pttrace_event *event)
 	return true;
 }
 
-static bool is_skipped_trace(const struct range *range, const struct pttrace_event *event)
-{
-	struct symbolizer *symbolizer = range->stage.context->recording->symbolizer;
-
-	return event->kind == PTTRACE_GAP &&
-	       !strcmp(symbolizer_describe(symbolizer, event->function).name, SKIPPED_TRACE);
-}
-
 static bool take(const struct range *range, struct range_thread *thread, struct pttrace_event event,
 		 event_list *out)
 {
@@ -80,9 +70,10 @@ static bool take(const struct range *range, struct range_thread *thread, struct 
 		       (!past || end(range, thread, out));
 	if (past)
 		return end(range, thread, out);
-	if (is_skipped_trace(range, &event))
+	if (event.kind == PTTRACE_GAP && event.gap_reason == PTTRACE_GAP_SKIPPED)
 		thread->skipped = (struct pttrace_event){ range->from, .function = event.function,
-							  .kind = PTTRACE_GAP };
+							  .kind = PTTRACE_GAP,
+							  .gap_reason = event.gap_reason };
 	if (event.kind == PTTRACE_ENTER && !vec_push(&thread->frames, event))
 		return false;
 	if (event.kind == PTTRACE_LEAVE) {

@@ -2,7 +2,7 @@
  * the two together decide whether a frame is shown. */
 #include "decoder/filter/scope.h"
 
-#include "decoder/text/kernel.h"
+#include "decoder/model/kernel.h"
 #include "support/text.h"
 
 #include <fnmatch.h>

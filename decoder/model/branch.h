@@ -50,8 +50,7 @@ enum gap_kind {
 /* The @detail of a BRANCH_OPEN. */
 enum open_kind {
 	OPEN_USER,
-	OPEN_KERNEL, /* kernel work; under the emulator, only that for the program's system calls
-			counts */
+	OPEN_KERNEL,
 };
 
 struct branch {

@@ -103,6 +103,9 @@ struct recording {
 	VEC(struct pttrace_fact) facts;
 	VEC(const char *) warnings;
 	bool timed, has_switches;
+	/* The tracer ran on the program's threads, so what the kernel did for them outside the
+	 * program's system calls may have been for the tracer. */
+	bool has_tracer_work;
 	bool is_text;        /* ftrace text, with nothing from @pt on filled in */
 	uint64_t start_time; /* of the first timed record; 0 where there is none */
 
@@ -116,9 +119,7 @@ struct recording {
 	struct tasks *tasks;
 };
 
-/* @options is not NULL. Returns NULL and fills @error on failure. */
-struct recording *recording_open(const char *path, const struct pttrace_options *options,
-				 struct pttrace_error *error);
+/* Accepts NULL. */
 void recording_close(struct recording *recording);
 
 /* Both read exactly @size bytes, and return 0 or -1. */

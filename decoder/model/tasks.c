@@ -1,7 +1,6 @@
 #include "decoder/model/tasks.h"
 
 #include "decoder/model/limits.h"
-#include "decoder/text/source.h"
 #include "support/error.h"
 #include "support/sorted.h"
 
@@ -283,8 +282,6 @@ const char *recording_thread_name(const struct recording *recording, int32_t tid
 {
 	const struct task *thread = find_thread(recording->tasks, tid);
 
-	if (recording->is_text)
-		return text_trace_thread_name(recording, tid);
 	return thread ? thread->name : "";
 }
 

@@ -1,5 +1,6 @@
 /* What a recording says of itself: perf's header features and pttrace's facts. */
 #include "decoder/model/cpu.h"
+#include "decoder/perfdata/note.h"
 #include "decoder/perfdata/scan.h"
 
 static const char *const fact_keys[] = {
@@ -25,6 +26,8 @@ static bool take_fact(struct recording *recording, const char *key, const char *
 		return keep_text(recording, &recording->engine, value);
 	if (strcmp(key, "slowed") == 0)
 		return keep_text(recording, &recording->slowed, value);
+	if (strcmp(key, FACT_TRACER_WORK) == 0)
+		return recording->has_tracer_work = true;
 	if (strcmp(key, "warning") == 0)
 		return recording_warn(recording, "%s", value);
 	if (strcmp(key, "cpuid") != 0)

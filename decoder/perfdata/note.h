@@ -11,6 +11,9 @@
 /* The most payload that fits one record. */
 #define NOTE_PAYLOAD_MAX 65496
 
+/* With any value: the tracer does work of its own on the program's threads. */
+#define FACT_TRACER_WORK "tracer work"
+
 enum note_kind {
 	/* A key and a value, each ending in NUL. A later value replaces an earlier one. The keys
 	 * "engine", "slowed", "cpuid" (as in perf's header) and "warning" (which may repeat) have

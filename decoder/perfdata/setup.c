@@ -121,6 +121,8 @@ int settle_setup(struct scan *scan)
 	if (reason)
 		return error_set(scan->error, PTTRACE_EFORMAT,
 				 "%s has no calls to show: %s; " REMEDY, recording->path, reason);
+	/* Release 0.1 did not write FACT_TRACER_WORK. Its emulator's packets name no processor. */
+	recording->has_tracer_work |= recording->engine && !recording->pt.family;
 	recording->engine = recording->engine ? recording->engine : "pt";
 	fill_setup(&recording->pt, scan->pt_info, event->config);
 	recording->timed = recording->pt.time_mult != 0;

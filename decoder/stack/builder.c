@@ -16,14 +16,16 @@ struct builder *builder_new(const struct recording *recording, struct places *pl
 {
 	struct builder *builder = calloc(1, sizeof(*builder));
 
-	if (!builder || !vec_reserve(&builder->events, (size_t)EVENTS_WANTED * 2)) {
+	if (builder)
+		builder->skipped_trace = place_printf(places, SKIPPED_TRACE);
+	if (!builder || !builder->skipped_trace ||
+	    !vec_reserve(&builder->events, (size_t)EVENTS_WANTED * 2)) {
 		free(builder);
 		return NULL;
 	}
 	builder->recording = recording;
 	builder->places = places;
 	builder->merge = merge;
-	builder->is_emulated = recording->engine && !strcmp(recording->engine, "emulate");
 	return builder;
 }
 
@@ -152,7 +154,7 @@ static void on_open(struct thread *thread, const struct branch *branch)
 	frame.sp = 0;
 	frame.notes = branch->notes;
 	frame.flags = FRAME_NAMED | (branch->detail == OPEN_KERNEL ? FRAME_KERNEL : 0);
-	if (branch->detail == OPEN_KERNEL && thread->builder->is_emulated &&
+	if (branch->detail == OPEN_KERNEL && thread->builder->recording->has_tracer_work &&
 	    (!thread->is_stopped || top_of(thread)->flags & FRAME_HIDES))
 		frame.flags |= FRAME_SILENT | FRAME_HIDES;
 	thread->closed_early = 0;

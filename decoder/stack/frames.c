@@ -35,6 +35,7 @@ static void cut_off(struct thread *thread, struct frame *frame)
 		return;
 	}
 	on_gap(thread, &gap);
+	thread->gap_code = PTTRACE_GAP_TOO_DEEP;
 	show_gap(thread);
 	close_frames(thread, 1, PTTRACE_LOST_IN_GAP);
 	thread->in_gap = false;

@@ -7,10 +7,24 @@ enum {
 	ANCHORS_MAX = 64
 };
 
+static enum pttrace_gap_reason code_of(const struct builder *builder, const struct branch *gap)
+{
+	static const uint8_t codes[] = {
+		[GAP_LOST] = PTTRACE_GAP_LOST,
+		[GAP_NO_CODE] = PTTRACE_GAP_NO_CODE,
+		[GAP_EVENTS_LOST] = PTTRACE_GAP_EVENTS_LOST,
+	};
+
+	if (gap->to == builder->skipped_trace)
+		return PTTRACE_GAP_SKIPPED;
+	return gap->detail < COUNT_OF(codes) ? codes[gap->detail] : PTTRACE_GAP_LOST;
+}
+
 void on_gap(struct thread *thread, const struct branch *branch)
 {
 	if (!thread->gap_reason) {
 		thread->gap_reason = branch->to;
+		thread->gap_code = code_of(thread->builder, branch);
 		thread->gap_start = thread->now;
 	}
 	for (struct frame *frame = top_of(thread);
@@ -39,7 +53,8 @@ void show_gap(struct thread *thread)
 	emit_event(thread, (struct pttrace_event){ thread->now,
 						   { duration },
 						   .function = thread->gap_reason->function_id,
-						   .kind = PTTRACE_GAP });
+						   .kind = PTTRACE_GAP,
+						   .gap_reason = thread->gap_code });
 	thread->gap_reason = NULL;
 	totals->gaps++;
 	totals->gap_time += duration;

@@ -66,6 +66,7 @@ struct thread {
 	bool in_gap;
 	enum gap_kind gap_kind;
 	const place_t *gap_reason; /* until the gap's event is out */
+	enum pttrace_gap_reason gap_code;
 	uint64_t gap_start;
 
 	/* The innermost frames when the transaction began, and how many lay below them. */
@@ -115,10 +116,10 @@ static inline size_t import_cache_slot(const place_t *import)
 struct builder {
 	const struct recording *recording;
 	struct places *places;
+	const place_t *skipped_trace; /* the reason SKIPPED_TRACE */
 	struct merge *merge;
 	struct builder_totals totals;
 	struct arena arena;
-	bool is_emulated;
 	bool failed; /* memory ran out */
 
 	struct map threads;  /* by tid */

@@ -7,7 +7,4 @@
  * it is not; or -1. Needs the path, the descriptor and the arena. */
 int text_trace_open(struct recording *recording, struct pttrace_error *error);
 
-/* The thread's last name; "" where not known. */
-const char *text_trace_thread_name(const struct recording *recording, int32_t tid);
-
 int text_trace_add_sources(const struct source_context *context, struct pttrace_error *error);

@@ -1,8 +1,9 @@
 #include "decoder/text/survey.h"
 
+#include "decoder/model/kernel.h"
 #include "decoder/model/limits.h"
+#include "decoder/model/tasks.h"
 #include "decoder/text/atrace.h"
-#include "decoder/text/kernel.h"
 #include "decoder/text/source.h"
 #include "support/sorted.h"
 
@@ -239,6 +240,22 @@ static bool describe(struct survey *survey)
 			       recording->path, survey->line_number));
 }
 
+static int name_threads(struct recording *recording, struct pttrace_error *error)
+{
+	for (size_t i = 0; i < recording->text->thread_count; i++) {
+		const struct text_thread *thread = &recording->text->threads[i];
+		struct sideband named = { .name = thread->name,
+					  .pid = thread->pid,
+					  .tid = thread->tid,
+					  .cpu = -1,
+					  .kind = SIDEBAND_NAME };
+
+		if (tasks_replay(recording, &named, error))
+			return -1;
+	}
+	return 0;
+}
+
 static int run_survey(struct survey *survey, struct pttrace_error *error)
 {
 	struct recording *recording = survey->recording;
@@ -249,8 +266,11 @@ static int run_survey(struct survey *survey, struct pttrace_error *error)
 	survey->walk.lines = lines_open(recording->fd, recording->path, error);
 	if (!survey->walk.lines || read_all(survey, error))
 		return -1;
-	if (survey->text->has_graph || survey->markers)
-		return describe(survey) ? 1 : error_nomem(error);
+	if (survey->text->has_graph || survey->markers) {
+		if (!describe(survey))
+			return error_nomem(error);
+		return name_threads(recording, error) ? -1 : 1;
+	}
 	if (!survey->other_events && !*survey->tracer)
 		return 0;
 	return error_set(error, PTTRACE_EFORMAT,
@@ -279,11 +299,4 @@ const struct text_thread *text_thread(const struct text_trace *text, int32_t tid
 {
 	return bsearch(&(struct text_thread){ .tid = tid }, text->threads, text->thread_count,
 		       sizeof(*text->threads), compare_threads);
-}
-
-const char *text_trace_thread_name(const struct recording *recording, int32_t tid)
-{
-	const struct text_thread *thread = text_thread(recording->text, tid);
-
-	return thread ? thread->name : "";
 }

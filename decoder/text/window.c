@@ -1,7 +1,7 @@
 #include "decoder/text/window.h"
 
+#include "decoder/model/kernel.h"
 #include "decoder/text/atrace.h"
-#include "decoder/text/kernel.h"
 
 #include <stdio.h>
 #include <sys/param.h>

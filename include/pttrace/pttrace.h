@@ -1,5 +1,10 @@
 /* libpttrace: opens a recording and yields its calls and returns as symbolized events.
- * A struct pttrace is for one thread at a time. The library never prints or exits. */
+ *
+ * A struct pttrace is for one thread at a time. The library never prints or exits. A call that can
+ * fail takes a struct pttrace_error, which must not be NULL and is filled only on failure.
+ * Whatever a call returns belongs to the trace, and lasts until pttrace_close() unless its comment
+ * says otherwise. Later versions may add values to enums, bits to notes, and members to the end of
+ * structs that are returned by pointer. */
 #ifndef PTTRACE_H
 #define PTTRACE_H
 
@@ -106,6 +111,16 @@ enum pttrace_marker_kind {
 	PTTRACE_MARKER_ASYNC_END,
 };
 
+/* The name of a gap's function has the particulars. */
+enum pttrace_gap_reason {
+	PTTRACE_GAP_LOST,        /* trace was lost or damaged; anything may have happened */
+	PTTRACE_GAP_NO_CODE,     /* the thread ran code that cannot be read */
+	PTTRACE_GAP_EVENTS_LOST, /* markers, kernel or Python events were lost, but no native call
+				  */
+	PTTRACE_GAP_SKIPPED,     /* the trace before options.from was not decoded */
+	PTTRACE_GAP_TOO_DEEP,    /* the stack passed the limit, and was cut off */
+};
+
 /* A call site; see pttrace_locate(). Equal sites have equal pointers. */
 struct pttrace_site;
 
@@ -121,7 +136,10 @@ struct pttrace_event {
 	uint32_t depth;                  /* 0 for an outermost frame */
 	uint16_t notes;                  /* enum pttrace_note */
 	uint8_t kind;                    /* enum pttrace_event_kind */
-	uint8_t marker;                  /* enum pttrace_marker_kind */
+	union {
+		uint8_t marker;     /* enum pttrace_marker_kind */
+		uint8_t gap_reason; /* enum pttrace_gap_reason */
+	};
 };
 
 struct pttrace_thread {
@@ -130,7 +148,7 @@ struct pttrace_thread {
 	const char *name;
 };
 
-/* Consecutive events of one thread. */
+/* Consecutive events of one thread. @thread lasts until pttrace_rewind(). */
 struct pttrace_batch {
 	const struct pttrace_thread *thread;
 	const struct pttrace_event *events;
@@ -143,6 +161,24 @@ struct pttrace_function {
 	const char *module; /* file name without folders; "" for gaps and markers */
 	const char *file;   /* where a Python function is defined, otherwise NULL */
 	uint32_t line;
+};
+
+enum pttrace_function_kind {
+	PTTRACE_FUNCTION_NATIVE,    /* in the program or a library */
+	PTTRACE_FUNCTION_GENERATED, /* machine code that no file holds, as from a JIT compiler */
+	PTTRACE_FUNCTION_PYTHON,    /* written in Python, or built in */
+	PTTRACE_FUNCTION_KERNEL,
+	PTTRACE_FUNCTION_SECTION, /* a span that the kernel reported, such as a wait for a lock */
+	PTTRACE_FUNCTION_LABEL, /* just a name: a marker, a gap, an import from no known library */
+};
+
+struct pttrace_function_details {
+	enum pttrace_function_kind kind;
+	uint64_t address;         /* as in the module's symbol table; 0 where not known */
+	const char *symbol;       /* not demangled; NULL where there is none */
+	const char *module_path;  /* as recorded */
+	const char *build_id;     /* of the module, in hex; "" where none was recorded */
+	const char *kernel_stack; /* of a section: "outermost;...;innermost"; otherwise NULL */
 };
 
 struct pttrace_location {
@@ -165,7 +201,7 @@ struct pttrace_fact {
 };
 
 struct pttrace_info {
-	const char *engine; /* pt, emulate, ftrace, python or none */
+	const char *engine; /* its name, for people */
 	const char *slowed; /* how tracing slowed the times; NULL where it did not */
 	bool timed;
 	bool has_branches; /* the instruction counts below apply */
@@ -197,7 +233,7 @@ PTTRACE_API struct pttrace *pttrace_open(const char *path, const struct pttrace_
 PTTRACE_API void pttrace_close(struct pttrace *trace);
 
 /* Returns 1 and fills @batch, 0 at the end, or -1 and fills @error.
- * The events last until the next call. */
+ * The events last until the next call of this, pttrace_skip() or pttrace_rewind(). */
 PTTRACE_API int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch,
 			     struct pttrace_error *error);
 
@@ -208,13 +244,18 @@ PTTRACE_API int pttrace_skip(struct pttrace *trace, struct pttrace_error *error)
  * Returns 0 or -1. */
 PTTRACE_API int pttrace_rewind(struct pttrace *trace, struct pttrace_error *error);
 
-/* The result lasts until the next call. */
+/* Never NULL. The result and its lists last until the next call of this or pttrace_rewind(). */
 PTTRACE_API const struct pttrace_info *pttrace_info(struct pttrace *trace);
 
-/* Ids are small and dense, so they can index an array, but they differ from run to run. */
+/* Ids are small and dense, so they can index an array, but they differ from run to run.
+ * An id that no event had gives empty names. */
 PTTRACE_API struct pttrace_function pttrace_function(struct pttrace *trace, uint32_t id);
 
-/* Debug information is read only if @with_line is set. */
+/* NULL if there is no such id, or memory ran out. */
+PTTRACE_API const struct pttrace_function_details *pttrace_function_details(struct pttrace *trace,
+									    uint32_t id);
+
+/* Debug information is read only if @with_line is set. A NULL @site gives empty names. */
 PTTRACE_API struct pttrace_location pttrace_locate(struct pttrace *trace,
 						   const struct pttrace_site *site, bool with_line);
 

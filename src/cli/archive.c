@@ -1,6 +1,7 @@
 /* pttrace archive */
 #include "src/record/files/archive.h"
 
+#include "decoder/open.h"
 #include "src/cli/cli.h"
 #include "src/cli/output.h"
 #include "support/error.h"

@@ -13,4 +13,5 @@ add_custom_command(OUTPUT page_parts.h
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(pttrace_view STATIC ${sources} perfetto.pb-c.c page_parts.h)
 target_include_directories(pttrace_view SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(pttrace_view PUBLIC pttrace_core PkgConfig::VIEW)
+# Whoever links the views adds libpttrace, in either form.
+target_link_libraries(pttrace_view PUBLIC pttrace_support PkgConfig::VIEW)

@@ -100,14 +100,18 @@ int compare_functions(const struct pttrace_function *a, const struct pttrace_fun
 
 static int compare_symbols(const void *a, const void *b)
 {
-	return compare_functions(&((const struct symbol *)a)->function,
-				 &((const struct symbol *)b)->function);
+	const struct symbol *first = a, *second = b;
+	int order = compare_functions(&first->function, &second->function);
+
+	return order ? order
+		     : strcmp(first->kernel_stack ? first->kernel_stack : "",
+			      second->kernel_stack ? second->kernel_stack : "");
 }
 
-const struct symbol *view_intern(struct view *view, struct pttrace_function function)
+static const struct symbol *intern(struct view *view, struct symbol key)
 {
 	static const struct symbol placeholder = { { "", "" } };
-	struct symbol key = { function, view->symbols.count }, *symbol;
+	struct symbol *symbol;
 	struct symbol **known = tfind(&key, &view->symbol_tree, compare_symbols);
 
 	if (known)
@@ -116,14 +120,27 @@ const struct symbol *view_intern(struct view *view, struct pttrace_function func
 	if (!view_got(view, symbol && vec_push(&view->symbols, symbol)))
 		return &placeholder;
 	*symbol = key;
+	symbol->index = view->symbols.count - 1;
 	view_got(view, tsearch(symbol, &view->symbol_tree, compare_symbols));
 	return symbol;
 }
 
+const struct symbol *view_intern(struct view *view, struct pttrace_function function)
+{
+	return intern(view, (struct symbol){ function, .kind = PTTRACE_FUNCTION_LABEL });
+}
+
 const struct symbol *view_learn(struct view *view, uint32_t id)
 {
-	const struct symbol *symbol = view_intern(view, pttrace_function(view->trace, id));
+	const struct pttrace_function_details *details = pttrace_function_details(view->trace, id);
+	struct symbol key = { pttrace_function(view->trace, id) };
+	const struct symbol *symbol;
 
+	if (view_got(view, details)) {
+		key.kind = details->kind;
+		key.kernel_stack = details->kernel_stack;
+	}
+	symbol = intern(view, key);
 	if (view_reach(view, &view->symbol_by_id, id))
 		view->symbol_by_id.items[id] = symbol;
 	return symbol;

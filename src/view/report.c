@@ -37,6 +37,14 @@ static const struct table_column columns[COLUMNS + 1] = {
 	[DEFINED] = { "defined", "defined", "DEFINED", CELL_TEXT },
 };
 
+static bool has_python(const struct view *view)
+{
+	for (size_t i = 0; i < view->symbols.count; i++)
+		if (view->symbols.items[i]->kind == PTTRACE_FUNCTION_PYTHON)
+			return true;
+	return false;
+}
+
 static unsigned default_columns(struct view *view)
 {
 	const struct pttrace_info *info = pttrace_info(view->trace);
@@ -50,7 +58,7 @@ static unsigned default_columns(struct view *view)
 	if (view->options->by == BY_MODULE)
 		return shown | BIT(SELF);
 	shown |= BIT(SELF) | BIT(MIN) | BIT(MEAN) | BIT(P50) | BIT(P99) | BIT(MAX);
-	if (!strcmp(info->engine, "python"))
+	if (has_python(view))
 		shown |= BIT(DEFINED);
 	return shown | BIT(MODULE);
 }
@@ -117,6 +125,7 @@ void report_fill(struct table *table, const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->rows.count; i++)
 		add_row(table, profile->rows.items[i]);
+	table_show(table, default_columns(table->view)); /* now that the functions are known */
 	table_sort(table);
 }
 

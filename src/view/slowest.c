@@ -252,8 +252,8 @@ static void print_winner(struct tree *tree, const struct winner *winner, size_t 
 	print_heading(tree, winner->call, rank);
 	if (winner->caller_count)
 		print_callers(tree, winner);
-	if (view_is_section(symbol) && symbol->function.file)
-		print_kernel_stack(tree->view, symbol->function.file);
+	if (symbol->kernel_stack)
+		print_kernel_stack(tree->view, symbol->kernel_stack);
 	digest_print(&winner->digest, tree, winner->call->thread);
 }
 

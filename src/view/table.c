@@ -10,16 +10,22 @@ static bool is_time(enum cell_type type)
 	return type == CELL_TIME || type == CELL_TIME_CHANGE;
 }
 
+void table_show(struct table *table, unsigned shown)
+{
+	shown = chosen_fields(table->view, &table->declared->name, sizeof(*table->declared), shown);
+	table->shown_count = 0;
+	for (int i = 0; table->declared[i].name; i++)
+		if (shown & BIT(i))
+			table->shown[table->shown_count++] = i;
+}
+
 void table_open(struct table *table, struct view *view, const struct table_column *columns,
 		unsigned shown, const char *sort)
 {
-	*table = (struct table){ .view = view };
-	shown = chosen_fields(view, &columns->name, sizeof(*columns), shown);
-	for (int i = 0; columns[i].name; i++) {
+	*table = (struct table){ .view = view, .declared = columns };
+	for (int i = 0; columns[i].name; i++)
 		table->columns[i] = columns[i];
-		if (shown & BIT(i))
-			table->shown[table->shown_count++] = i;
-	}
+	table_show(table, shown);
 	if (view->options->sort)
 		sort = view->options->sort;
 	do {

@@ -35,6 +35,7 @@ struct table_row {
 
 struct table {
 	struct view *view;
+	const struct table_column *declared;          /* as table_open() got them */
 	struct table_column columns[COLUMNS_MAX + 1]; /* ends with a NULL name */
 	int shown[COLUMNS_MAX], sort_keys[COLUMNS_MAX];
 	size_t shown_count, sort_key_count;
@@ -46,6 +47,9 @@ struct table {
 void table_open(struct table *table, struct view *view, const struct table_column *columns,
 		unsigned shown, const char *sort);
 void table_close(struct table *table);
+
+/* Changes the columns that are shown where -f does not say. */
+void table_show(struct table *table, unsigned shown);
 
 void table_add(struct table *table, const struct table_row *row);
 

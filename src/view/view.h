@@ -23,6 +23,8 @@
 struct symbol {
 	struct pttrace_function function;
 	uint32_t index; /* dense, in order of first use */
+	enum pttrace_function_kind kind;
+	const char *kernel_stack; /* of a section, or NULL */
 };
 
 struct view {
@@ -101,8 +103,8 @@ static inline uint64_t stretch_start(const struct pttrace_event *event)
 	return event->time > event->duration ? event->time - event->duration : 0;
 }
 
-/* A span that the kernel reported, such as a wait for a lock. Its file is the kernel's stack. */
+/* A span that the kernel reported, such as a wait for a lock. */
 static inline bool view_is_section(const struct symbol *symbol)
 {
-	return !strcmp(symbol->function.module, "[section]");
+	return symbol->kind == PTTRACE_FUNCTION_SECTION;
 }

@@ -1,5 +1,7 @@
 #include "tests/input/opened.h"
 
+#include "decoder/open.h"
+
 static struct recording *current;
 
 static struct recording *reopen(const char *path, const struct pttrace_options *options,

@@ -1,5 +1,6 @@
 /* Archives and compressed recordings, as tar and the compressors make them. */
 #include "decoder/model/psb.h"
+#include "decoder/open.h"
 #include "tests/input/opened.h"
 
 static const struct who me = { 10, 10, 100 };

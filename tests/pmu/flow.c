@@ -1,6 +1,7 @@
 #include "tests/pmu/flow.h"
 
 #include "decoder/model/recording.h"
+#include "decoder/open.h"
 #include "support/sorted.h"
 #include "symbolize/elf/elf_file.h"
 #include "tests/lib/harness.h"

@@ -1,6 +1,7 @@
 #include "tests/pt/steps.h"
 
 #include "decoder/model/recording.h"
+#include "decoder/open.h"
 #include "decoder/pt/source.h"
 #include "tests/lib/harness.h"
 

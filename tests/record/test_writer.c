@@ -2,6 +2,7 @@
 #include "tests/record/common.h"
 
 #include "decoder/model/recording.h"
+#include "decoder/open.h"
 #include "src/record/buffers/drain.h"
 #include "src/record/buffers/history.h"
 

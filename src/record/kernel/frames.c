@@ -1,5 +1,5 @@
 /* The function graph, and the system calls that stand in for it. */
-#include "decoder/text/kernel.h"
+#include "decoder/model/kernel.h"
 #include "src/record/kernel/syscalls.h"
 #include "src/record/kernel/translator.h"
 

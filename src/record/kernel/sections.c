@@ -1,6 +1,6 @@
 /* Stretches with preemption or interrupts off, and waits for locks. They overlap each other and
  * do not nest with calls, so each is one marker, at its end, with its duration. */
-#include "decoder/text/kernel.h"
+#include "decoder/model/kernel.h"
 #include "src/record/kernel/translator.h"
 #include "support/text.h"
 

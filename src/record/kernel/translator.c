@@ -2,7 +2,7 @@
 #include "src/record/kernel/translator.h"
 
 #include "decoder/log/file.h"
-#include "decoder/text/kernel.h"
+#include "decoder/model/kernel.h"
 #include "src/record/host/proc.h"
 
 #include <libiberty/hashtab.h>

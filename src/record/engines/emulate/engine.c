@@ -159,6 +159,7 @@ static void *emulate_open(struct recorder *recorder, struct pttrace_error *error
 	}
 	recorder->pt = &emulation->pt;
 	perf_writer_fact(recorder->writer, "slowed", "the program ran in an emulator");
+	perf_writer_fact(recorder->writer, FACT_TRACER_WORK, "emulation");
 	return emulation;
 }
 
