@@ -48,12 +48,12 @@ static bool release_others(struct duration_thread *thread, event_list *out)
 {
 	const event_list *held = &thread->held;
 	size_t count = 0, left = thread->others;
-	size_t most = left > OTHERS_HELD_MAX ? OTHERS_HELD_MAX / 2 : left;
+	size_t allowed = left > OTHERS_HELD_MAX ? OTHERS_HELD_MAX / 2 : left;
 
 	for (; count < held->count; count++) {
 		if (held->items[count].kind != PTTRACE_ENTER)
 			left--;
-		else if (left <= most)
+		else if (left <= allowed)
 			break;
 	}
 	return release(thread, count, out);

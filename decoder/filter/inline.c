@@ -23,14 +23,14 @@ struct inliner {
 	bool has_sites, has_debug_information;
 };
 
-struct frame {
+struct inline_frame {
 	struct instance instance;
 	uint64_t time;
 	bool inlined;
 };
 
 struct inliner_thread {
-	VEC(struct frame) frames;
+	VEC(struct inline_frame) frames;
 	uint64_t time; /* of the last event */
 };
 
@@ -62,7 +62,7 @@ static size_t real_depth(const struct inliner_thread *thread)
 }
 
 /* The chain between the frame @caller and its callee. NULL if memory ran out. */
-static const struct chain *chain_of(struct inliner *inliner, const struct frame *caller,
+static const struct chain *chain_of(struct inliner *inliner, const struct inline_frame *caller,
 				    const struct pttrace_event *event)
 {
 	static const struct chain none;
@@ -91,7 +91,7 @@ static bool emit(const struct inliner_thread *thread, struct pttrace_event event
 static bool close_down_to(struct inliner_thread *thread, size_t depth, event_list *out)
 {
 	while (thread->frames.count > depth) {
-		const struct frame *frame = &thread->frames.items[--thread->frames.count];
+		const struct inline_frame *frame = &thread->frames.items[--thread->frames.count];
 		struct pttrace_event leave = {
 			.time = thread->time,
 			.duration = thread->time - frame->time,
@@ -107,7 +107,7 @@ static bool close_down_to(struct inliner_thread *thread, size_t depth, event_lis
 }
 
 static bool open_frame(struct inliner_thread *thread, const struct pttrace_event *event,
-		       struct frame frame, event_list *out)
+		       struct inline_frame frame, event_list *out)
 {
 	return emit(thread, *event, out) && vec_push(&thread->frames, frame);
 }
@@ -141,10 +141,11 @@ static bool enter(struct inliner *inliner, struct inliner_thread *thread,
 		};
 
 		if (!open_frame(thread, &inlined,
-				(struct frame){ chain->instances[i], event->time, true }, out))
+				(struct inline_frame){ chain->instances[i], event->time, true },
+				out))
 			return false;
 	}
-	return open_frame(thread, event, (struct frame){ { event->function } }, out);
+	return open_frame(thread, event, (struct inline_frame){ { event->function } }, out);
 }
 
 static bool inliner_apply(struct stage *stage, void *state, const struct pttrace_batch *batch,

@@ -10,7 +10,8 @@ enum {
 	PLACE_ENTRY = 1 << 15
 };
 
-/* A call site is the place after the call: its return address. The same goes for a jump. */
+/* The public API hands out only places that are call sites. A call site is the place after the
+ * call, which is its return address, or after the jump of a tail call. */
 struct pttrace_site {
 	const struct function *function;
 	uint64_t address;

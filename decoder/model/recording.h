@@ -60,8 +60,9 @@ struct aux_stream {
 	VEC(struct aux_break) breaks; /* in order; one at @size says that the end was lost */
 };
 
-/* The thread that a CPU ran from <= time < until; tid is -1 where that is not known. */
-struct cpu_turn {
+/* A time slice: the thread that a CPU ran from <= time < until; tid is -1 where that is not known.
+ */
+struct cpu_slice {
 	int32_t pid, tid;
 	uint64_t from, until;
 	uint64_t arrived; /* when it was switched in; before that it may have run elsewhere */
@@ -135,9 +136,9 @@ const struct aux_extent *aux_extent_at(const struct aux_stream *stream, uint64_t
 bool recording_traces(const struct recording *recording, const struct module *module,
 		      uint64_t file_offset);
 
-/* Trace time lags, so a turn begins as soon as the thread before it has left. Without timing the
+/* Trace time lags, so a slice begins as soon as the thread before it has left. Without timing the
  * thread is known only if the CPU ran no other. */
-struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cpu, uint64_t time);
+struct cpu_slice recording_cpu_slice(const struct recording *recording, int32_t cpu, uint64_t time);
 
 /* The thread's last name; "" where not known. */
 const char *recording_thread_name(const struct recording *recording, int32_t tid);

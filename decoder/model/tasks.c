@@ -21,23 +21,23 @@ struct birth {
 /* The threads that had one id, oldest first. */
 typedef VEC(struct birth) thread_list;
 
-struct turn {
+struct slice {
 	uint64_t from, arrived;
 	int32_t pid, tid;
 };
 
 struct cpu {
-	VEC(struct turn) turns; /* the first is from 0 */
+	VEC(struct slice) slices; /* the first is from 0 */
 	uint64_t last_record;
 	bool is_shared;
-	uint64_t vacated; /* when the last turn's thread left; 0 while it runs */
+	uint64_t vacated; /* when the last slice's thread left; 0 while it runs */
 };
 
 struct tasks {
 	struct map threads; /* a thread_list for each id */
 	size_t thread_count;
 	VEC(struct cpu) cpus;
-	uint64_t last_loss, uneven_until;
+	uint64_t last_loss, toggle_until;
 };
 
 static thread_list *lives_of(const struct tasks *tasks, int32_t tid)
@@ -137,7 +137,7 @@ static bool replay_switch_in(struct recording *recording, struct task *thread,
 
 	thread->left_cpu = 0;
 	/* One of the two CPUs may not have been traced. Halfway is clear of the trace of both. */
-	if (time < recording->tasks->uneven_until && since && record->cpu != thread->last_cpu &&
+	if (time < recording->tasks->toggle_until && since && record->cpu != thread->last_cpu &&
 	    !add_event(recording, thread, since + (time - since) / 2, TASK_UNTRACED, 0))
 		return false;
 	/* The thread may have run among the lost records. Id 0 is every CPU's idle task. */
@@ -179,41 +179,42 @@ static bool replay_on_thread(struct recording *recording, const struct sideband 
 	}
 }
 
-static bool begin_turn(struct cpu *cpu, struct turn turn)
+static bool begin_slice(struct cpu *cpu, struct slice slice)
 {
-	const struct turn *last = cpu->turns.count ? &cpu->turns.items[cpu->turns.count - 1] : NULL;
-	bool is_same = last && last->pid == turn.pid && last->tid == turn.tid;
+	const struct slice *last =
+		cpu->slices.count ? &cpu->slices.items[cpu->slices.count - 1] : NULL;
+	bool is_same = last && last->pid == slice.pid && last->tid == slice.tid;
 
 	/* A thread that left and came back may have run elsewhere meanwhile. */
 	if (is_same && !cpu->vacated)
 		return true;
 	cpu->vacated = 0;
 	cpu->is_shared |= last && !is_same;
-	turn.from = last ? turn.from : 0;
-	return vec_push(&cpu->turns, turn);
+	slice.from = last ? slice.from : 0;
+	return vec_push(&cpu->slices, slice);
 }
 
 static bool replay_on_cpu(struct cpu *cpu, const struct sideband *record)
 {
-	struct turn turn = { record->time, record->time, record->pid, record->tid };
+	struct slice slice = { record->time, record->time, record->pid, record->tid };
 	uint64_t before = cpu->last_record;
 
 	cpu->last_record = record->time;
 	switch (record->kind) {
 	case SIDEBAND_LOST:
-		return begin_turn(cpu, (struct turn){ before, before, -1, -1 }) &&
-		       begin_turn(cpu, turn);
+		return begin_slice(cpu, (struct slice){ before, before, -1, -1 }) &&
+		       begin_slice(cpu, slice);
 	case SIDEBAND_EXEC:
 	case SIDEBAND_TRACE_START:
 	case SIDEBAND_SWITCH_IN:
 		/* The kernel restarts tracing, which stamps the trace, before it writes these. */
-		turn.from = cpu->vacated ? cpu->vacated : turn.from;
-		return begin_turn(cpu, turn);
+		slice.from = cpu->vacated ? cpu->vacated : slice.from;
+		return begin_slice(cpu, slice);
 	case SIDEBAND_EXIT:
 	case SIDEBAND_SWITCH_OUT:
 		/* A thread that was running when recording began has no switch-in record. */
-		if (!cpu->turns.count &&
-		    !begin_turn(cpu, (struct turn){ 0, 0, record->pid, record->tid }))
+		if (!cpu->slices.count &&
+		    !begin_slice(cpu, (struct slice){ 0, 0, record->pid, record->tid }))
 			return false;
 		cpu->vacated = record->time;
 		return true;
@@ -236,8 +237,8 @@ int tasks_replay(struct recording *recording, const struct sideband *record,
 				 recording->path, record->cpu, CPUS_MAX);
 	if (record->kind == SIDEBAND_LOST)
 		tasks->last_loss = record->time;
-	else if (record->kind == SIDEBAND_UNEVEN)
-		tasks->uneven_until = record->until;
+	else if (record->kind == SIDEBAND_TOGGLE)
+		tasks->toggle_until = record->until;
 	else if (!replay_on_thread(recording, record))
 		return error_nomem(error);
 	if (tasks->thread_count > THREADS_MAX)
@@ -257,7 +258,7 @@ void tasks_free(struct tasks *tasks)
 	if (!tasks)
 		return;
 	for (size_t i = 0; i < tasks->cpus.count; i++)
-		vec_free(&tasks->cpus.items[i].turns);
+		vec_free(&tasks->cpus.items[i].slices);
 	vec_free(&tasks->cpus);
 	while ((lives = map_next(&tasks->threads, &position)))
 		vec_free(lives);
@@ -285,22 +286,22 @@ const char *recording_thread_name(const struct recording *recording, int32_t tid
 	return thread ? thread->name : "";
 }
 
-struct cpu_turn recording_cpu_turn(const struct recording *recording, int32_t cpu, uint64_t time)
+struct cpu_slice recording_cpu_slice(const struct recording *recording, int32_t cpu, uint64_t time)
 {
 	const struct tasks *tasks = recording->tasks;
 	const struct cpu *known =
 		(size_t)cpu < tasks_cpu_count(tasks) ? &tasks->cpus.items[cpu] : NULL;
-	const struct turn *turn;
+	const struct slice *slice;
 	size_t index;
 
-	if (!known || !known->turns.count || (known->is_shared && !recording->timed))
-		return (struct cpu_turn){ -1, -1, 0, UINT64_MAX };
-	turn = known->turns.items;
+	if (!known || !known->slices.count || (known->is_shared && !recording->timed))
+		return (struct cpu_slice){ -1, -1, 0, UINT64_MAX };
+	slice = known->slices.items;
 	if (!recording->timed)
-		return (struct cpu_turn){ turn->pid, turn->tid, 0, UINT64_MAX };
-	index = vec_count_up_to(&known->turns, time) - 1;
-	turn += index;
-	return (struct cpu_turn){ turn->pid, turn->tid, turn->from,
-				  index + 1 < known->turns.count ? turn[1].from : UINT64_MAX,
-				  turn->arrived };
+		return (struct cpu_slice){ slice->pid, slice->tid, 0, UINT64_MAX };
+	index = vec_count_up_to(&known->slices, time) - 1;
+	slice += index;
+	return (struct cpu_slice){ slice->pid, slice->tid, slice->from,
+				   index + 1 < known->slices.count ? slice[1].from : UINT64_MAX,
+				   slice->arrived };
 }

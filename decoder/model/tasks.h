@@ -13,7 +13,7 @@ enum sideband_kind {
 	SIDEBAND_SWITCH_IN,
 	SIDEBAND_SWITCH_OUT,
 	SIDEBAND_LOST,
-	SIDEBAND_UNEVEN, /* some CPUs are traced and others are not, @until then */
+	SIDEBAND_TOGGLE, /* some CPUs are traced and others are not, @until then */
 };
 
 struct sideband {

@@ -104,7 +104,7 @@ static bool mark_early_ends(struct recording *recording)
 		if ((size_t)recording->streams.items[i].cpu < cpu_count)
 			has_stream[recording->streams.items[i].cpu] = true;
 	for (int32_t cpu = 0; done && (size_t)cpu < cpu_count; cpu++)
-		if (!has_stream[cpu] && recording_cpu_turn(recording, cpu, 0).tid >= 0)
+		if (!has_stream[cpu] && recording_cpu_slice(recording, cpu, 0).tid >= 0)
 			done = vec_push(&recording->streams, (struct aux_stream){ cpu, -1, -1 });
 	for (size_t i = 0; done && i < recording->streams.count; i++)
 		done = aux_add_break(&recording->streams.items[i], "recording cut short");
@@ -112,7 +112,7 @@ static bool mark_early_ends(struct recording *recording)
 	return done;
 }
 
-int mark_uneven_edges(struct scan *scan)
+int mark_stream_edges(struct scan *scan)
 {
 	struct recording *recording = scan->recording;
 

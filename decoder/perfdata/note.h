@@ -21,7 +21,7 @@ enum note_kind {
 	NOTE_FACT = 1,
 	NOTE_LOG = 2, /* a chunk of the event log number @id */
 	/* Two times, between which tracing was switched on or off, one CPU after another. */
-	NOTE_UNEVEN = 3,
+	NOTE_TOGGLE = 3,
 };
 
 /* Follows the record header. The payload follows it, padded to 8 bytes. */

@@ -150,7 +150,7 @@ int perfdata_read(struct recording *recording, struct pttrace_error *error)
 	struct scan scan = { recording, error };
 	bool failed = read_file(&scan) < 0 || settle_setup(&scan) < 0 ||
 		      replay_sideband(&scan) < 0 || build_streams(&scan) < 0 ||
-		      mark_uneven_edges(&scan) < 0 ||
+		      mark_stream_edges(&scan) < 0 ||
 		      scan_allocated(&scan, warn_of_losses(&scan)) < 0;
 
 	vec_free(&scan.event_types);

@@ -118,7 +118,7 @@ int scan_records(struct scan *scan, uint64_t from, uint64_t to);
 /* sideband.c */
 bool sideband_is_wanted(uint32_t type);
 int scan_sideband(struct scan *scan, const struct perf_event_header *header, struct cursor body);
-int scan_uneven(struct scan *scan, struct cursor payload);
+int scan_toggle(struct scan *scan, struct cursor payload);
 int replay_sideband(struct scan *scan);
 
 /* setup.c: fills in the PT setup, or fails with the reason why there is nothing to decode. */
@@ -129,7 +129,7 @@ int settle_setup(struct scan *scan);
 int build_streams(struct scan *scan);
 
 /* edges.c: needs the streams. */
-int mark_uneven_edges(struct scan *scan);
+int mark_stream_edges(struct scan *scan);
 
 /* overlap.c: if @next repeats the end of @last, trims both so that they join, and returns 1. */
 int join_snapshots(struct scan *scan, struct aux_piece *last, struct aux_piece *next);

@@ -102,9 +102,9 @@ static int check_count(struct scan *scan)
 			 scan->recording->path, SIDEBAND_RECORDS_MAX);
 }
 
-int scan_uneven(struct scan *scan, struct cursor payload)
+int scan_toggle(struct scan *scan, struct cursor payload)
 {
-	struct sideband record = { cursor_u64(&payload), .cpu = -1, .kind = SIDEBAND_UNEVEN };
+	struct sideband record = { cursor_u64(&payload), .cpu = -1, .kind = SIDEBAND_TOGGLE };
 
 	record.until = cursor_u64(&payload);
 	return check_count(scan) ? -1 : keep(scan, &record, &payload);

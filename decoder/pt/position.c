@@ -51,8 +51,8 @@ static uint64_t sideband_time(const struct walk *walk)
 
 static void set_view(struct walk *walk)
 {
-	walk->view =
-		spaces_view(walk->decoding->recording->spaces, walk->turn.pid, sideband_time(walk));
+	walk->view = spaces_view(walk->decoding->recording->spaces, walk->slice.pid,
+				 sideband_time(walk));
 	set_mode(walk, walk->mode);
 }
 
@@ -69,7 +69,7 @@ static void start_run(struct walk *walk)
 
 	if (job->runs.count && job->runs.items[job->runs.count - 1].first == first)
 		job->runs.count--;
-	if (!vec_push(&job->runs, (struct run){ first, walk->turn.pid, walk->turn.tid }))
+	if (!vec_push(&job->runs, (struct run){ first, walk->slice.pid, walk->slice.tid }))
 		fail(walk);
 }
 
@@ -79,12 +79,12 @@ static void find_thread(struct walk *walk)
 	const struct recording *recording = walk->decoding->recording;
 	const struct aux_stream *stream = walk->job->stream;
 
-	if (walk->job->runs.count && walk->clock.ns < walk->turn.until)
+	if (walk->job->runs.count && walk->clock.ns < walk->slice.until)
 		return;
 	if (stream->cpu < 0) {
-		walk->turn = (struct cpu_turn){ stream->pid, stream->tid, 0, UINT64_MAX };
+		walk->slice = (struct cpu_slice){ stream->pid, stream->tid, 0, UINT64_MAX };
 	} else {
-		walk->turn = recording_cpu_turn(recording, stream->cpu, sideband_time(walk));
+		walk->slice = recording_cpu_slice(recording, stream->cpu, sideband_time(walk));
 	}
 	start_run(walk);
 	set_view(walk);

@@ -226,23 +226,23 @@ static bool peek_run(struct pt_source *source, struct branch_batch *batch)
 static bool next_gap(struct pt_source *source, uint64_t until, struct branch_batch *batch)
 {
 	const struct aux_stream *stream = source->stream;
-	struct cpu_turn turn = { stream->pid, stream->tid, 0, UINT64_MAX };
+	struct cpu_slice slice = { stream->pid, stream->tid, 0, UINT64_MAX };
 
 	while (source->loss && source->lost_since <= until) {
 		if (stream->cpu >= 0)
-			turn = recording_cpu_turn(source->reader->decoding->recording, stream->cpu,
-						  source->lost_since);
+			slice = recording_cpu_slice(source->reader->decoding->recording,
+						    stream->cpu, source->lost_since);
 		source->gap = (struct branch){
-			turn.arrived > source->lost_since ? turn.arrived : source->lost_since,
+			slice.arrived > source->lost_since ? slice.arrived : source->lost_since,
 			.to = source->loss, .kind = BRANCH_GAP, .detail = GAP_LOST
 		};
 		if (source->gap.time > until)
 			source->gap.time = until;
-		source->lost_since = turn.until;
-		if (turn.until == UINT64_MAX)
+		source->lost_since = slice.until;
+		if (slice.until == UINT64_MAX)
 			source->loss = NULL;
-		if (turn.tid >= 0) {
-			*batch = (struct branch_batch){ turn.pid, turn.tid, &source->gap, 1 };
+		if (slice.tid >= 0) {
+			*batch = (struct branch_batch){ slice.pid, slice.tid, &source->gap, 1 };
 			return true;
 		}
 	}

@@ -61,7 +61,7 @@ struct walk {
 	bool fup_stands_alone; /* the next FUP belongs to an earlier packet, and has no TIP */
 	bool failed;           /* memory ran out */
 
-	struct cpu_turn turn;
+	struct cpu_slice slice;
 	struct space_view view;
 	uint64_t context; /* the view's id and the mode */
 	struct cached_target *targets;

@@ -26,14 +26,20 @@ struct builder *builder_new(const struct recording *recording, struct places *pl
 	builder->recording = recording;
 	builder->places = places;
 	builder->merge = merge;
+	builder->has_fast_path = true;
 	return builder;
+}
+
+void builder_disable_fast_path(struct builder *builder)
+{
+	builder->has_fast_path = false;
 }
 
 static void thread_free(struct thread *thread)
 {
 	vec_free(&thread->frames);
 	vec_free(&thread->transaction);
-	contexts_free(thread->origins);
+	contexts_free(thread->outer_parts);
 	free(thread);
 }
 
@@ -299,7 +305,8 @@ static void feed(struct thread *thread, struct branch_batch *batch)
 		if (batch->count > EVENTS_WANTED &&
 		    !vec_reserve(&thread->frames, thread->frames.count + EVENTS_WANTED))
 			builder->failed = true;
-		run_fast_path(thread, batch, EVENTS_WANTED - builder->events.count);
+		if (builder->has_fast_path)
+			run_fast_path(thread, batch, EVENTS_WANTED - builder->events.count);
 		if (!batch->count || builder->events.count >= EVENTS_WANTED / 2)
 			break;
 		/* A copy, since looking ahead can move the batch. */

@@ -18,6 +18,9 @@ struct builder *builder_new(const struct recording *recording, struct places *pl
 			    struct merge *merge);
 void builder_free(struct builder *builder);
 
+/* The events stay the same, which is what tests check with this. */
+void builder_disable_fast_path(struct builder *builder);
+
 /* As pttrace_next(). */
 int builder_next(struct builder *builder, struct pttrace_batch *batch, struct pttrace_error *error);
 

@@ -142,7 +142,7 @@ static void check_stack(struct thread *thread)
 	const struct frame *top = top_of(thread);
 
 	if (top->flags & FRAME_SWITCHER && top->sp && top->sp - thread->sp - 1 > SWITCHER_FRAME_MAX)
-		land(thread, NULL, false);
+		arrive_at(thread, NULL, false);
 	else
 		unwind_below(thread, thread->sp + 1);
 }
@@ -216,7 +216,7 @@ static void jump(struct thread *thread, const place_t *site, const place_t *to,
 	} else if (to->flags & PLACE_ENTRY && (is_direct || !(top->flags & FRAME_SWITCHER))) {
 		tail_call(thread, site, to, NULL);
 	} else if (!is_direct) {
-		land(thread, to, false);
+		arrive_at(thread, to, false);
 	}
 }
 
@@ -334,8 +334,8 @@ void on_return(struct thread *thread, const struct branch *branch)
 		close_frames(thread, base, 0);
 		if (!knew_caller && to && !thread->sp && branch->detail != STOP_FILTERED &&
 		    !is_running_at(thread, to))
-			land(thread, to, true);
+			arrive_at(thread, to, true);
 	} else if (branch->detail != STOP_FILTERED && (to || thread->sp)) {
-		land(thread, to, true);
+		arrive_at(thread, to, true);
 	}
 }

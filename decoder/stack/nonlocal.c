@@ -46,7 +46,7 @@ bool add_candidate(struct thread *thread, const struct frame *frames, size_t cou
 	return false;
 }
 
-bool set_jump_at(const struct frame *frame, const place_t *to)
+bool called_setjmp_at(const struct frame *frame, const place_t *to)
 {
 	if (frame->flags & (FRAME_STUB | FRAME_LOCAL))
 		return false;
@@ -70,9 +70,9 @@ static bool comes_out_at(const struct frame *frame, const place_t *to)
 	return ret == to || module_landing_pad(ret->function->module, ret->address) == to->address;
 }
 
-/* Lands in one of the frames that pass @test. */
-static bool land_in_one_of(struct thread *thread, const place_t *to,
-			   bool (*test)(const struct frame *, const place_t *))
+/* Unwinds to one of the frames that pass @test. */
+static bool unwind_to_one_of(struct thread *thread, const place_t *to,
+			     bool (*test)(const struct frame *, const place_t *))
 {
 	const struct frame *frames = thread->frames.items;
 	const struct candidate *choice;
@@ -113,7 +113,7 @@ static bool returns_from(const struct thread *thread, const struct frame *frame,
 	return !to || !frame->ret || frame->ret == to || frame->flags & FRAME_SIGNAL;
 }
 
-static bool land_on_this_stack(struct thread *thread, const place_t *to, bool by_return)
+static bool arrive_on_this_stack(struct thread *thread, const place_t *to, bool by_return)
 {
 	const struct frame *frames = thread->frames.items;
 	size_t top = top_base(thread);
@@ -126,7 +126,7 @@ static bool land_on_this_stack(struct thread *thread, const place_t *to, bool by
 	}
 	if (!to)
 		return false;
-	if (land_in_one_of(thread, to, set_jump_at))
+	if (unwind_to_one_of(thread, to, called_setjmp_at))
 		return true;
 	/* An exception stops at the innermost call with this landing pad. */
 	for (size_t i = top; i; i--) {
@@ -138,17 +138,17 @@ static bool land_on_this_stack(struct thread *thread, const place_t *to, bool by
 			return true;
 		}
 	}
-	return !(to->flags & PLACE_ENTRY) && land_in_one_of(thread, to, is_in_function);
+	return !(to->flags & PLACE_ENTRY) && unwind_to_one_of(thread, to, is_in_function);
 }
 
-void land(struct thread *thread, const place_t *to, bool by_return)
+void arrive_at(struct thread *thread, const place_t *to, bool by_return)
 {
 	bool is_switch = top_of(thread)->flags & FRAME_SWITCHER;
 
 	if (top_of(thread)->flags & FRAME_RESTORER)
 		thread->frames.count--;
 	if (((by_return || to) && resume_context(thread, to)) ||
-	    land_on_this_stack(thread, to, by_return))
+	    arrive_on_this_stack(thread, to, by_return))
 		return;
 	if (!is_switch) {
 		/* Part of some function, as through a jump table. */

@@ -1,16 +1,16 @@
 /* A switch of stacks suspends one context and resumes another. The stack pointer tells which, and
  * without it the place where it goes on and the returns that follow do.
  *
- * If several still fit, only the inner frames that they share are reopened. The outer parts are the
- * thread's origins: at its next switch, each becomes a context that may be waiting. So the contexts
- * kept always include the true ones, and a later return can still tell them apart. */
+ * If several still fit, only the inner frames that they share are reopened. The thread keeps their
+ * different outer parts aside: at its next switch, each becomes a context that may be waiting. So
+ * the contexts kept always include the true ones, and a later return can still tell them apart. */
 #include "decoder/stack/contexts.h"
 #include "decoder/stack/lookahead.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#define ORIGIN_KEY 1
+#define OUTER_KEY 1
 
 /* The part of a stack that can be resumed. */
 struct resumable {
@@ -30,7 +30,7 @@ static struct resumable resumable_part(const struct thread *thread)
 			return (struct resumable){ frames[i].sp ? frames[i].sp
 								: (uintptr_t)frames[i].ret,
 						   i + 1 };
-		if (frames[i].jump_target && set_jump_at(&frames[i], frames[i].jump_target))
+		if (frames[i].jump_target && called_setjmp_at(&frames[i], frames[i].jump_target))
 			jumper = i;
 	}
 	if (jumper)
@@ -41,9 +41,10 @@ static struct resumable resumable_part(const struct thread *thread)
 }
 
 /* How many frames are left when a stack that ends in frames[@count - 1] goes on at @to. */
-static size_t count_after_landing(const struct frame *frames, size_t count, const place_t *to)
+static size_t count_after_arrival(const struct frame *frames, size_t count, const place_t *to)
 {
-	return to && set_jump_at(&frames[count - 1], to) ? count : chain_base(frames, count - 1);
+	return to && called_setjmp_at(&frames[count - 1], to) ? count
+							      : chain_base(frames, count - 1);
 }
 
 static uint64_t distance(const struct thread *thread, const struct candidate *candidate)
@@ -59,7 +60,7 @@ static void add_contexts(struct thread *thread, struct context *first, const pla
 			if ((context->tid == thread->tid) == own)
 				add_candidate(
 					thread, context->frames,
-					count_after_landing(context->frames, context->count, to),
+					count_after_arrival(context->frames, context->count, to),
 					context);
 }
 
@@ -83,7 +84,7 @@ static const struct candidate *choose_context(struct thread *thread,
 	own = resumable_part(thread);
 	if (own.key == (uintptr_t)to)
 		add_candidate(thread, thread->frames.items,
-			      count_after_landing(thread->frames.items, own.count, to), NULL);
+			      count_after_arrival(thread->frames.items, own.count, to), NULL);
 	choice = builder->candidates.items;
 	if (thread->sp) {
 		for (size_t i = 1; i < builder->candidates.count; i++)
@@ -103,19 +104,20 @@ static bool lacks_callers(const struct context *context)
 
 /* Takes off the list what cannot have been resumed in place of @choice: the thread's own stack, a
  * whole stack that is too short for the returns and, until one is seen to move, other threads'. */
-static void keep_rivals(struct thread *thread, struct contexts *contexts, struct candidate choice)
+static void keep_alternatives(struct thread *thread, struct contexts *contexts,
+			      struct candidate choice)
 {
 	struct builder *builder = thread->builder;
 	size_t count = 0;
 
 	contexts->move |= choice.context->tid != thread->tid;
 	for (size_t i = 0; i < builder->candidates.count && !thread->sp; i++) {
-		struct candidate rival = builder->candidates.items[i];
+		struct candidate other = builder->candidates.items[i];
 
-		if (rival.context && rival.context != choice.context &&
-		    (rival.matches == choice.matches || lacks_callers(rival.context)) &&
-		    (contexts->move || rival.context->tid == thread->tid))
-			builder->candidates.items[count++] = rival;
+		if (other.context && other.context != choice.context &&
+		    (other.matches == choice.matches || lacks_callers(other.context)) &&
+		    (contexts->move || other.context->tid == thread->tid))
+			builder->candidates.items[count++] = other;
 	}
 	builder->candidates.count = count;
 }
@@ -136,36 +138,37 @@ static void share_setjmps(struct frame *a, struct frame *b)
 	b->flags |= FRAME_SETJMPS;
 }
 
-/* How many inner frames of @choice are there if it was @rival; SIZE_MAX if it has no others. */
-static size_t count_shared(const struct candidate *choice, struct context *rival)
+/* How many inner frames of @choice are there if it was @other; SIZE_MAX if it has no others. */
+static size_t count_shared(const struct candidate *choice, struct context *other)
 {
 	struct context *chosen = choice->context;
-	size_t count = 0, most = MIN(chosen->count, rival->count) - 1;
+	size_t count = 0, limit = MIN(chosen->count, other->count) - 1;
 	bool same_call = true;
 
-	for (; same_call && count < most; count++) {
-		struct frame *a = inner_frame(chosen, count), *b = inner_frame(rival, count);
+	for (; same_call && count < limit; count++) {
+		struct frame *a = inner_frame(chosen, count), *b = inner_frame(other, count);
 
 		if (a->id != b->id)
 			break;
 		share_setjmps(a, b);
 		same_call = a->ret == b->ret && a->site == b->site;
 	}
-	if (same_call && count == chosen->count - 1 && count == rival->count - 1)
+	if (same_call && count == chosen->count - 1 && count == other->count - 1)
 		return SIZE_MAX;
-	/* The returns have shown what the rival lacks. */
-	if (count == rival->count - 1 && lacks_callers(rival))
+	/* The other's callers are not known, so those that the lookahead saw returns to are sure.
+	 */
+	if (count == other->count - 1 && lacks_callers(other))
 		count = MAX(count, chosen->count + 1 - MAX(choice->left, 2));
 	return MAX(count, chosen->count + 1 - MAX(choice->count, 2));
 }
 
 /* Keeps what lies outside the @inner frames of @context, and the outermost of those. */
-static void add_origin(struct thread *thread, const struct context *context, size_t inner)
+static void add_outer_part(struct thread *thread, const struct context *context, size_t inner)
 {
 	bool has_more = context->count > inner;
 
-	if (!contexts_add(&thread->origins,
-			  &(struct context){ .key = ORIGIN_KEY,
+	if (!contexts_add(&thread->outer_parts,
+			  &(struct context){ .key = OUTER_KEY,
 					     .count = has_more ? context->count - inner + 1 : 2 },
 			  has_more ? context->frames : thread->frames.items, true))
 		thread->builder->failed = true;
@@ -183,9 +186,9 @@ static void reopen_inner(struct thread *thread, const struct candidate *choice, 
 	reopen_frames(thread, inner_frame(choice->context, count - 1) + 1, count - 1, notes);
 	if (builder->failed)
 		return;
-	add_origin(thread, choice->context, count);
+	add_outer_part(thread, choice->context, count);
 	for (size_t i = 0; i < builder->candidates.count; i++)
-		add_origin(thread, builder->candidates.items[i].context, count);
+		add_outer_part(thread, builder->candidates.items[i].context, count);
 }
 
 static void reopen(struct thread *thread, struct contexts *contexts, struct candidate choice)
@@ -194,7 +197,7 @@ static void reopen(struct thread *thread, struct contexts *contexts, struct cand
 	struct context *context = choice.context;
 	size_t certain = SIZE_MAX;
 
-	keep_rivals(thread, contexts, choice);
+	keep_alternatives(thread, contexts, choice);
 	for (size_t i = 0; i < builder->candidates.count; i++) {
 		size_t shared = count_shared(&choice, builder->candidates.items[i].context);
 
@@ -210,41 +213,42 @@ static void reopen(struct thread *thread, struct contexts *contexts, struct cand
 	contexts_take(contexts, context, certain == SIZE_MAX);
 }
 
-/* The origins end with the frame that was reopened first. */
-static struct context *origins_of(const struct thread *thread)
+/* Each outer part ends with the frame that was reopened first. */
+static struct context *outer_parts_of(const struct thread *thread)
 {
 	bool has_base = thread->frames.count > 1 && thread->frames.items[1].notes & PTTRACE_RESUMED;
 
-	return has_base ? contexts_find(thread->origins, ORIGIN_KEY) : NULL;
+	return has_base ? contexts_find(thread->outer_parts, OUTER_KEY) : NULL;
 }
 
 bool may_be_caller(const struct thread *thread, const struct function *function)
 {
-	for (const struct context *origin = origins_of(thread); origin; origin = origin->next)
-		for (size_t i = 1; i < origin->count; i++)
-			if (origin->frames[i].function == function)
+	for (const struct context *outer = outer_parts_of(thread); outer; outer = outer->next)
+		for (size_t i = 1; i < outer->count; i++)
+			if (outer->frames[i].function == function)
 				return true;
 	return false;
 }
 
-/* Adds @stack as a context, or as one for each of its origins. False if memory ran out. */
+/* Adds @stack as a context, or as one for each of its possible outer parts. False if memory ran
+ * out. */
 static bool keep_stack(struct contexts **contexts, struct context like, const struct frame *stack,
-		       const struct context *origin)
+		       const struct context *outer)
 {
 	size_t inner = like.count - 2;
 	frame_list whole = { 0 };
-	bool kept = origin || contexts_add(contexts, &like, stack, true);
+	bool kept = outer || contexts_add(contexts, &like, stack, true);
 
-	for (bool is_first = true; kept && origin; origin = origin->next, is_first = false) {
+	for (bool is_first = true; kept && outer; outer = outer->next, is_first = false) {
 		struct frame *base;
 
-		like.count = origin->count + inner;
+		like.count = outer->count + inner;
 		kept = vec_reserve(&whole, like.count);
 		if (!kept)
 			break;
-		memcpy(mempcpy(whole.items, origin->frames, origin->count * sizeof(*stack)),
+		memcpy(mempcpy(whole.items, outer->frames, outer->count * sizeof(*stack)),
 		       stack + 2, inner * sizeof(*stack));
-		base = &whole.items[origin->count - 1];
+		base = &whole.items[outer->count - 1];
 		base->jump_target = stack[1].jump_target;
 		base->flags |= stack[1].flags & FRAME_SETJMPS;
 		kept = contexts_add(contexts, &like, whole.items, is_first);
@@ -258,8 +262,8 @@ static void switch_stacks(struct thread *thread, const struct candidate *resumed
 {
 	struct builder *builder = thread->builder;
 	struct contexts *contexts = map_get(&builder->contexts, (uint32_t)thread->pid);
-	struct contexts *origins = thread->origins;
-	const struct context *origin = origins_of(thread);
+	struct contexts *outer_parts = thread->outer_parts;
+	const struct context *outer = outer_parts_of(thread);
 	struct resumable own = resumable_part(thread);
 	struct context like = { .key = own.key, .tid = thread->tid, .count = own.count };
 	frame_list saved = { 0 };
@@ -267,19 +271,19 @@ static void switch_stacks(struct thread *thread, const struct candidate *resumed
 	/* It is kept last, since that could push out the context to resume. */
 	if (own.key && vec_reserve(&saved, own.count))
 		memcpy(saved.items, thread->frames.items, own.count * sizeof(*saved.items));
-	thread->origins = NULL;
+	thread->outer_parts = NULL;
 	close_frames(thread, own.count, PTTRACE_UNWOUND);
 	close_frames(thread, 1, PTTRACE_SUSPENDED);
 	if (resumed)
 		reopen(thread, contexts, *resumed);
-	if (own.key && !(saved.items && keep_stack(&contexts, like, saved.items, origin)))
+	if (own.key && !(saved.items && keep_stack(&contexts, like, saved.items, outer)))
 		builder->failed = true;
 	if (contexts && !map_put(&builder->contexts, (uint32_t)thread->pid, contexts)) {
 		if (!map_get(&builder->contexts, (uint32_t)thread->pid))
 			contexts_free(contexts);
 		builder->failed = true;
 	}
-	contexts_free(origins);
+	contexts_free(outer_parts);
 	vec_free(&saved);
 }
 

@@ -3,7 +3,7 @@
  *   fast_path.c the fast loop for the common cases of calls.c
  *   calls.c     calls, returns and tail calls, through PLT stubs and thunks
  *   kernel.c    stops and resumptions: system calls, signals, filter ranges, transactions
- *   landing.c   longjmp and exceptions
+ *   nonlocal.c  longjmp and exceptions
  *   switching.c switches of stacks
  *   recovery.c  gaps, and traces that begin mid-stack */
 #pragma once
@@ -73,7 +73,8 @@ struct thread {
 	frame_list transaction;
 	size_t transaction_base;
 
-	struct contexts *origins; /* the callers that a resumed stack may have; see switching.c */
+	struct contexts
+		*outer_parts; /* the callers that a resumed stack may have; see switching.c */
 };
 
 /* A call that the lookahead has seen begin. */
@@ -86,7 +87,7 @@ struct inner_call {
 /* A stack that execution may have gone on with. */
 struct candidate {
 	const struct frame *frames;
-	size_t count; /* up to and with the frame that it landed in */
+	size_t count; /* up to and with the frame that goes on */
 	struct context *context;
 	size_t left, matches; /* for lookahead_choose() */
 };
@@ -121,6 +122,7 @@ struct builder {
 	struct builder_totals totals;
 	struct arena arena;
 	bool failed; /* memory ran out */
+	bool has_fast_path;
 
 	struct map threads;  /* by tid */
 	struct map contexts; /* by pid */
@@ -207,16 +209,16 @@ void on_signal(struct thread *thread, const place_t *handler, const place_t *int
 void on_transaction(struct thread *thread);
 void on_abort(struct thread *thread, const place_t *to);
 
-/* landing.c */
+/* nonlocal.c */
 /* Control reached @to, which may be NULL, in a way that the innermost frame does not explain. */
-void land(struct thread *thread, const place_t *to, bool by_return);
+void arrive_at(struct thread *thread, const place_t *to, bool by_return);
 /* Whether the thread's innermost function could be running at @place, with the current sp. */
 bool is_running_at(const struct thread *thread, const place_t *place);
 /* Closes the frames that a probe's stack pointer shows to be gone: those below @sp. */
 void unwind_below(struct thread *thread, uint64_t sp);
 
 /* Whether @frame called setjmp from the site @to. */
-bool set_jump_at(const struct frame *frame, const place_t *to);
+bool called_setjmp_at(const struct frame *frame, const place_t *to);
 bool add_candidate(struct thread *thread, const struct frame *frames, size_t count,
 		   struct context *context);
 

@@ -10,8 +10,8 @@
 #define WINDOW_STEPS_MAX (1 << 19)
 #define BATCH_MAX 4096
 
-struct turn {
-	struct text_lane *lane;
+struct step_cursor {
+	struct window_thread *thread;
 	size_t next; /* step */
 };
 
@@ -19,23 +19,23 @@ struct text_source {
 	struct source source;
 	struct text_walk walk;
 	struct text_window window;
-	VEC(struct turn) turns; /* the lanes with steps left; the earliest is last */
+	VEC(struct step_cursor) cursors; /* the threads with steps left; the earliest is last */
 	uint64_t offset;
 	struct branch branches[BATCH_MAX];
 };
 
-static uint64_t time_of(const struct turn *turn)
+static uint64_t time_of(const struct step_cursor *cursor)
 {
-	return turn->lane->steps.items[turn->next].branch.time;
+	return cursor->thread->steps.items[cursor->next].branch.time;
 }
 
-static int compare_turns(const void *left, const void *right)
+static int compare_cursors(const void *left, const void *right)
 {
-	const struct turn *a = left, *b = right;
+	const struct step_cursor *a = left, *b = right;
 
 	if (time_of(a) != time_of(b))
 		return COMPARE(time_of(b), time_of(a));
-	return COMPARE(b->lane->tid, a->lane->tid);
+	return COMPARE(b->thread->tid, a->thread->tid);
 }
 
 static bool is_full(const struct text_window *window)
@@ -58,44 +58,47 @@ static int fill_window(struct text_source *self, struct pttrace_error *error)
 	window->context.totals->bytes_read += lines_offset(self->walk.lines) - self->offset;
 	self->offset = lines_offset(self->walk.lines);
 	for (size_t i = 0; i < window->busy.count; i++)
-		if (!window_settle(window->busy.items[i]) ||
-		    !vec_push(&self->turns, (struct turn){ window->busy.items[i] }))
+		if (!window_finish_times(window->busy.items[i]) ||
+		    !vec_push(&self->cursors, (struct step_cursor){ window->busy.items[i] }))
 			return error_nomem(error);
-	if (self->turns.count)
-		qsort(self->turns.items, self->turns.count, sizeof(struct turn), compare_turns);
+	if (self->cursors.count)
+		qsort(self->cursors.items, self->cursors.count, sizeof(struct step_cursor),
+		      compare_cursors);
 	return 0;
 }
 
-/* Moves the last turn to its place. */
+/* Moves the last cursor to its place. */
 static void requeue(struct text_source *self)
 {
-	struct turn *turns = self->turns.items, last = turns[self->turns.count - 1];
-	size_t at = self->turns.count - 1;
+	struct step_cursor *cursors = self->cursors.items, last = cursors[self->cursors.count - 1];
+	size_t at = self->cursors.count - 1;
 
-	for (; at && time_of(&turns[at - 1]) < time_of(&last); at--)
-		turns[at] = turns[at - 1];
-	turns[at] = last;
+	for (; at && time_of(&cursors[at - 1]) < time_of(&last); at--)
+		cursors[at] = cursors[at - 1];
+	cursors[at] = last;
 }
 
 static int next_batch(struct source *source, struct branch_batch *batch,
 		      struct pttrace_error *error)
 {
 	struct text_source *self = (struct text_source *)source;
-	struct turn *turn;
+	struct step_cursor *cursor;
 	uint64_t until;
 	size_t count = 0;
 
-	if (!self->turns.count && fill_window(self, error))
+	if (!self->cursors.count && fill_window(self, error))
 		return -1;
-	if (!self->turns.count)
+	if (!self->cursors.count)
 		return 0;
-	turn = &self->turns.items[self->turns.count - 1];
-	until = self->turns.count > 1 ? time_of(turn - 1) : UINT64_MAX;
-	while (count < BATCH_MAX && turn->next < turn->lane->steps.count && time_of(turn) <= until)
-		self->branches[count++] = turn->lane->steps.items[turn->next++].branch;
-	*batch = (struct branch_batch){ turn->lane->pid, turn->lane->tid, self->branches, count };
-	if (turn->next == turn->lane->steps.count)
-		self->turns.count--;
+	cursor = &self->cursors.items[self->cursors.count - 1];
+	until = self->cursors.count > 1 ? time_of(cursor - 1) : UINT64_MAX;
+	while (count < BATCH_MAX && cursor->next < cursor->thread->steps.count &&
+	       time_of(cursor) <= until)
+		self->branches[count++] = cursor->thread->steps.items[cursor->next++].branch;
+	*batch = (struct branch_batch){ cursor->thread->pid, cursor->thread->tid, self->branches,
+					count };
+	if (cursor->next == cursor->thread->steps.count)
+		self->cursors.count--;
 	else
 		requeue(self);
 	return 1;
@@ -107,7 +110,7 @@ static void free_source(struct source *source)
 
 	lines_close(self->walk.lines);
 	window_free(&self->window);
-	vec_free(&self->turns);
+	vec_free(&self->cursors);
 	free(self);
 }
 
@@ -120,7 +123,7 @@ int text_trace_add_sources(const struct source_context *context, struct pttrace_
 		return error_nomem(error);
 	self->source =
 		(struct source){ next_batch, free_source, .first_time = recording->start_time };
-	self->window.context = *context;
+	window_init(&self->window, context);
 	memcpy(self->walk.running, recording->text->first_tid, sizeof(self->walk.running));
 	if (!vec_push(context->sources, &self->source)) {
 		free_source(&self->source);

@@ -22,7 +22,7 @@ struct text_frame {
 	uint32_t indent;
 };
 
-struct text_lane {
+struct window_thread {
 	int32_t pid, tid;
 	uint64_t clock;
 	uint64_t floor; /* the time of the last step handed out */
@@ -32,12 +32,11 @@ struct text_lane {
 	VEC(struct text_step) steps;
 };
 
-/* Set @context, and zero the rest. */
 struct text_window {
 	struct source_context context;
-	struct map lanes;             /* by tid */
-	VEC(struct text_lane *) busy; /* those with steps */
-	size_t size;                  /* the steps of all of them */
+	struct map threads;               /* by tid */
+	VEC(struct window_thread *) busy; /* those with steps */
+	size_t size;                      /* the steps of all of them */
 	size_t open_calls;
 	uint64_t latest;                 /* of all clocks */
 	int32_t last_tid[TEXT_CPUS_MAX]; /* 0 before a CPU's first line */
@@ -45,11 +44,13 @@ struct text_window {
 	struct arena arena;
 };
 
+void window_init(struct text_window *window, const struct source_context *context);
+
 /* False if memory ran out. */
 bool window_add(struct text_window *window, const struct line *line);
 
-/* Makes the times of a busy lane's steps final. False if memory ran out. */
-bool window_settle(struct text_lane *lane);
+/* Makes the times of a busy thread's steps final. False if memory ran out. */
+bool window_finish_times(struct window_thread *thread);
 
 /* Drops the steps, but not what is open. */
 void window_clear(struct text_window *window);

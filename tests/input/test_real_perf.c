@@ -56,7 +56,7 @@ static void check_record(const struct recording *recording, const char *line)
 					  strtoull(strstr(line, "[0x") + 1, NULL, 16)),
 				mapping + strlen("]: r-xp "));
 	if (strstr(line, "SWITCH IN"))
-		assert_int_equal(recording_cpu_turn(recording, cpu, time).tid, tid);
+		assert_int_equal(recording_cpu_slice(recording, cpu, time).tid, tid);
 }
 
 static const struct recording *check_against_perf(const char *perf_input)

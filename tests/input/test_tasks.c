@@ -12,15 +12,15 @@ static const struct recording *open_traced(struct perf_file *file)
 	return open_built(file);
 }
 
-/* "tid from time" for each turn. */
+/* "tid from time" for each slice. */
 static const char *turns_of(const struct recording *recording, int32_t cpu)
 {
-	struct cpu_turn turn = { 0 };
+	struct cpu_slice slice = { 0 };
 	const char *result = "";
 
-	while (turn.until != UINT64_MAX) {
-		turn = recording_cpu_turn(recording, cpu, turn.until);
-		result = text("%s%d from %" PRIu64 "; ", result, turn.tid, turn.from);
+	while (slice.until != UINT64_MAX) {
+		slice = recording_cpu_slice(recording, cpu, slice.until);
+		result = text("%s%d from %" PRIu64 "; ", result, slice.tid, slice.from);
 	}
 	return result;
 }
@@ -73,7 +73,7 @@ static void a_thread_that_comes_back_has_a_new_turn(void **state)
 	add_switch(&file, 0, WHO(10, 10, 301));
 	recording = open_traced(&file);
 	assert_string_equal(turns_of(recording, 0), "10 from 0; 10 from 100; ");
-	assert_int_equal(recording_cpu_turn(recording, 0, 200).arrived, 300);
+	assert_int_equal(recording_cpu_slice(recording, 0, 200).arrived, 300);
 }
 
 static void nothing_is_known_among_lost_records(void **state)
@@ -105,8 +105,8 @@ static void without_times_only_an_unshared_cpu_has_a_thread(void **state)
 	add_switch(&file, 0, WHO(10, 12, 300, 1));
 	recording = open_traced(&file);
 	assert_false(recording->timed);
-	assert_int_equal(recording_cpu_turn(recording, 0, TIME_UNKNOWN).tid, 10);
-	assert_int_equal(recording_cpu_turn(recording, 1, TIME_UNKNOWN).tid, -1);
+	assert_int_equal(recording_cpu_slice(recording, 0, TIME_UNKNOWN).tid, 10);
+	assert_int_equal(recording_cpu_slice(recording, 1, TIME_UNKNOWN).tid, -1);
 	assert_contains(warnings_of(recording), "cannot be told apart without times");
 }
 

@@ -157,6 +157,8 @@ const char *rig_render(struct rig *rig, bool strict)
 	merge = merge_new(&sources, strict, UINT64_MAX);
 	builder = builder_new(&rig->recording, rig->places, merge);
 	require(out && merge && builder);
+	if (rig->has_no_fast_path)
+		builder_disable_fast_path(builder);
 	while ((status = builder_next(builder, &batch, &error)) > 0) {
 		require(batch.thread->index < COUNT_OF(checks));
 		for (size_t i = 0; i < batch.count; i++) {
@@ -247,6 +249,8 @@ const char *tree_of(const char *script)
 	tree = rig_render(&rig, false);
 	for (list->batch_size = 1; list->batch_size <= 3; list->batch_size++)
 		assert_string_equal(rig_render(&rig, false), tree);
+	rig.has_no_fast_path = true;
+	assert_string_equal(rig_render(&rig, false), tree);
 	rig_close(&rig);
 	return tree;
 }

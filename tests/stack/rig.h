@@ -10,6 +10,7 @@ struct rig {
 	struct map named; /* places, by function id and offset */
 	struct branch_list *lists[8];
 	size_t list_count;
+	bool has_no_fast_path;
 };
 
 struct branch_list {
@@ -37,5 +38,6 @@ void rig_script(struct rig *rig, struct branch_list *list, const char *script, u
  * "main(f(); g[tail]())", with the notes of a frame's end after its closing bracket. */
 const char *rig_render(struct rig *rig, bool strict);
 
-/* The same for a script of one thread's branches, in batches of several sizes, which must agree. */
+/* The same for a script of one thread's branches, in batches of several sizes and without the
+ * fast path, which must all agree. */
 const char *tree_of(const char *script);

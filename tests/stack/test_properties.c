@@ -41,11 +41,15 @@ static void any_branches_give_balanced_events_however_they_are_batched(void **st
 
 			for (uint64_t i = 0; i < 300; i++)
 				rig_add(list, random_branch(&rig, &seed, (uint64_t)tid * 1000 + i),
-					round % 2 ? 1000 + 8 * random_below(&seed, 12) : 0);
+					random_below(&seed, 2) < round % 3
+						? 1000 + 8 * random_below(&seed, 12)
+						: 0);
 		}
 		tree = rig_render(&rig, false);
 		assert_true(count_of(tree, "(") > 20);
 		rig.lists[0]->batch_size = rig.lists[1]->batch_size = 1 + round % 5;
+		assert_string_equal(rig_render(&rig, false), tree);
+		rig.has_no_fast_path = true;
 		assert_string_equal(rig_render(&rig, false), tree);
 		rig_close(&rig);
 	}

@@ -21,7 +21,7 @@ struct call {
 	long depth;
 };
 
-struct thread {
+struct compared_thread {
 	long tid;
 	VEC(struct call) reported;
 	size_t matched;
@@ -52,9 +52,9 @@ static unsigned notes_in(const char *comment)
 	return notes;
 }
 
-static struct thread *thread_of(struct comparison *comparison, long tid)
+static struct compared_thread *thread_of(struct comparison *comparison, long tid)
 {
-	struct thread *thread = map_get(&comparison->threads, tid);
+	struct compared_thread *thread = map_get(&comparison->threads, tid);
 
 	if (!thread) {
 		thread = calloc(1, sizeof(*thread));
@@ -77,7 +77,7 @@ static void take_report(struct comparison *comparison, char *line)
 
 		require(vec_push(&comparison->tallies, (struct tally){ rest + 1, count }));
 	} else if (*line) {
-		struct thread *thread = thread_of(comparison, strtol(line, &rest, 10));
+		struct compared_thread *thread = thread_of(comparison, strtol(line, &rest, 10));
 		long depth = strtol(rest, &rest, 10);
 
 		require(starts_with(rest, " t_"));
@@ -85,7 +85,7 @@ static void take_report(struct comparison *comparison, char *line)
 	}
 }
 
-static const char *match_call(struct thread *thread, const char *name)
+static const char *match_call(struct compared_thread *thread, const char *name)
 {
 	const struct call *call;
 
@@ -99,7 +99,8 @@ static const char *match_call(struct thread *thread, const char *name)
 	return NULL;
 }
 
-static const char *open_frame(struct comparison *comparison, struct thread *thread, char *name)
+static const char *open_frame(struct comparison *comparison, struct compared_thread *thread,
+			      char *name)
 {
 	char *ending = strstr(name, "();") ? strstr(name, "();") : strstr(name, "() {");
 	const char *fault = NULL;
@@ -130,7 +131,7 @@ static const char *open_frame(struct comparison *comparison, struct thread *thre
 	return fault;
 }
 
-static const char *close_frame(struct comparison *comparison, struct thread *thread,
+static const char *close_frame(struct comparison *comparison, struct compared_thread *thread,
 			       const char *name)
 {
 	const char *open;
@@ -150,7 +151,7 @@ static const char *close_frame(struct comparison *comparison, struct thread *thr
 static const char *take_traced(struct comparison *comparison, char *line)
 {
 	char *entry = strstr(line, "] | ");
-	struct thread *thread;
+	struct compared_thread *thread;
 
 	if (!*line || *line == '#')
 		return NULL;
@@ -171,7 +172,7 @@ static const char *compare_totals(const struct comparison *comparison)
 {
 	unsigned missing = comparison->reported_notes & ~comparison->traced_notes;
 	unsigned extra = comparison->traced_notes & ~comparison->reported_notes & ~TAIL_CALL;
-	const struct thread *thread;
+	const struct compared_thread *thread;
 
 	for (size_t at = 0; (thread = map_next(&comparison->threads, &at));) {
 		if (thread->matched < thread->reported.count)
@@ -197,7 +198,7 @@ static const char *compare_totals(const struct comparison *comparison)
 
 static void free_comparison(struct comparison *comparison)
 {
-	struct thread *thread;
+	struct compared_thread *thread;
 
 	for (size_t at = 0; (thread = map_next(&comparison->threads, &at));) {
 		vec_free(&thread->reported);

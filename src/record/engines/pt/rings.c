@@ -78,7 +78,7 @@ void pt_rings_enable(const struct pt_rings *rings, bool enabled)
 		return;
 	event_set_enable(rings->events, enabled);
 	times[1] = recorder_now(rings->recorder);
-	perf_writer_note(rings->recorder->writer, NOTE_UNEVEN, 0, times, sizeof(times));
+	perf_writer_note(rings->recorder->writer, NOTE_TOGGLE, 0, times, sizeof(times));
 }
 
 void pt_rings_prepare(struct ring *ring, void *context)

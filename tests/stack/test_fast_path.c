@@ -1,0 +1,101 @@
+/* On real recordings, where imports and stubs occur, the fast path changes no event. */
+#include "decoder/log/source.h"
+#include "decoder/model/task_source.h"
+#include "decoder/open.h"
+#include "decoder/pt/source.h"
+#include "decoder/stack/builder.h"
+#include "tests/lib/harness.h"
+
+/* Without the padding at its end. */
+#define EVENT_BYTES (offsetof(struct pttrace_event, marker) + 1)
+
+typedef VEC(struct pttrace_event) event_list;
+
+static event_list build(const struct recording *recording, struct places *places,
+			bool has_fast_path)
+{
+	struct pt_reader *reader = pt_reader_new(recording, places, 1);
+	struct pttrace_options options = { 0 };
+	struct source_totals totals = { 0 };
+	source_list sources = { 0 };
+	struct source_context context = { recording, &options, places, &totals, &sources };
+	event_list events = { 0 };
+	struct pttrace_error error;
+	struct pttrace_batch batch;
+	struct builder *builder;
+	struct merge *merge;
+	int status;
+
+	for (size_t i = 0; i < recording->streams.count; i++)
+		require(!pt_add_source(reader, &context, &recording->streams.items[i], 0, &error));
+	require(!log_add_sources(&context, &error) && !task_add_source(&context, &error));
+	merge = merge_new(&sources, false, UINT64_MAX);
+	builder = builder_new(recording, places, merge);
+	require(merge && builder);
+	if (!has_fast_path)
+		builder_disable_fast_path(builder);
+	while ((status = builder_next(builder, &batch, &error)) > 0)
+		for (size_t i = 0; i < batch.count; i++)
+			require(vec_push(&events, batch.events[i]));
+	assert_int_equal(status, 0);
+	builder_free(builder);
+	merge_free(merge);
+	pt_reader_free(reader);
+	return events;
+}
+
+static void compare_paths(const char *path)
+{
+	struct pttrace_error error;
+	struct recording *recording = recording_open(path, &(struct pttrace_options){ 0 }, &error);
+	struct places *places = recording ? places_new(recording->symbolizer) : NULL;
+	event_list fast, slow;
+
+	require(places);
+	fast = build(recording, places, true);
+	slow = build(recording, places, false);
+	assert_true(fast.count > 4);
+	assert_int_equal(fast.count, slow.count);
+	for (size_t i = 0; i < fast.count; i++)
+		assert_memory_equal(&fast.items[i], &slow.items[i], EVENT_BYTES);
+	vec_free(&fast);
+	vec_free(&slow);
+	places_free(places);
+	recording_close(recording);
+}
+
+static void released_recordings(void **state)
+{
+	(void)state;
+	compare_paths(FIXTURES "/recordings/emulate.tar.zst");
+	compare_paths(FIXTURES "/recordings/ftrace.tar.zst");
+	compare_paths(FIXTURES "/recordings/pt-simulated.tar.zst");
+	compare_paths(FIXTURES "/recordings/python.data");
+}
+
+static void programs(void **state)
+{
+	static const char *const sources[] = { "binding.c",    "tail_calls.c", "longjmp.c",
+					       "coroutines.c", "signals.c",    "fork.c" };
+	const char *engine = *state;
+
+	if (run(PTTRACE " record --engine %s -- /bin/true", engine).status)
+		skip_because(text("the %s engine cannot run here", engine));
+	for (size_t i = 0; i < COUNT_OF(sources); i++) {
+		run_ok("test -e %zu || gcc -O2 -pthread " FIXTURES "/cases/%s -o %zu", i,
+		       sources[i], i);
+		run_ok(PTTRACE " record --engine %s -- ./%zu", engine, i);
+		compare_paths("pttrace.data");
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(released_recordings),
+		{ "emulated programs", programs, .initial_state = "emulate" },
+		{ "probed programs", programs, .initial_state = "ftrace" },
+	};
+
+	return run_in_scratch(tests);
+}
