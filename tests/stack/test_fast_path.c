@@ -84,7 +84,9 @@ static void programs(void **state)
 	for (size_t i = 0; i < COUNT_OF(sources); i++) {
 		run_ok("test -e %zu || gcc -O2 -pthread " FIXTURES "/cases/%s -o %zu", i,
 		       sources[i], i);
-		run_ok(PTTRACE " record --engine %s -- ./%zu", engine, i);
+		run_ok("rm -f pttrace.data; " PTTRACE
+		       " record --engine %s -- ./%zu; test -s pttrace.data",
+		       engine, i);
 		compare_paths("pttrace.data");
 	}
 }
