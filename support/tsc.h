@@ -32,3 +32,46 @@ static inline uint64_t tsc_time(struct tsc_reading base, uint64_t rate, uint64_t
 {
 	return base.time + (uint64_t)((__int128_t)(int64_t)(ticks - base.ticks) * rate >> 32);
 }
+
+enum {
+	/* At 3 GHz these are about 20 us and 3 ms. The first bounds the error even where the
+	 * counters of the CPUs disagree, or jump. */
+	TSC_TRUSTED_TICKS = 1 << 16,
+	TSC_RATE_TICKS_MIN = 1 << 23,
+};
+
+/* CLOCK_MONOTONIC for one thread, at less cost: for some microseconds after each reading, the time
+ * comes from the counter. It may step back a little. All zeros is a new one. */
+struct tsc_clock {
+	struct tsc_reading last, rate_base;
+	uint64_t rate;
+	uint64_t trusted; /* ticks after @last; 0 until the rate is known */
+};
+
+/* Takes a new reading, and returns its time. */
+__attribute__((noinline, unused)) static uint64_t tsc_clock_read(struct tsc_clock *clock)
+{
+	clock->last = tsc_read();
+	if (clock->last.ticks - clock->rate_base.ticks >= TSC_RATE_TICKS_MIN) {
+		uint64_t rate = clock->rate_base.time ? tsc_rate(clock->rate_base, clock->last) : 0;
+
+		/* A counter that seems slower than 500 MHz has jumped. */
+		if (rate && rate < UINT64_C(2) << 32) {
+			clock->rate = rate;
+			clock->trusted = TSC_TRUSTED_TICKS;
+		}
+		clock->rate_base = clock->last;
+	}
+	return clock->last.time;
+}
+
+static inline uint64_t tsc_clock_now(struct tsc_clock *clock)
+{
+	uint64_t ticks = __builtin_ia32_rdtsc() - clock->last.ticks;
+
+	if (__builtin_expect(ticks >= clock->trusted, 0))
+		return clock->rate || !clock->last.time || ticks >= TSC_RATE_TICKS_MIN
+			       ? tsc_clock_read(clock)
+			       : monotonic_now();
+	return clock->last.time + (ticks * clock->rate >> 32);
+}

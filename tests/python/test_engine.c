@@ -235,9 +235,14 @@ static void the_program_can_profile_itself(void **state)
 
 static void a_thread_without_a_buffer_is_reported(void **state)
 {
+	struct outcome outcome =
+		run("ulimit -f 6000; " RECORD "%s " SCRIPTS "/lives.py bare_thread", python);
+
 	(void)state;
-	assert_contains(live("limits_files", 0).err, "cannot make its buffer: File too large");
+	assert_contains(outcome.err, "1 threads of process");
 	assert_int_equal(calls_of("mark"), 0);
+	live("limits_files", 0);
+	assert_int_equal(calls_of("mark"), 1);
 }
 
 static void other_programs_get_a_warning(void **state)

@@ -5,13 +5,17 @@
 
 struct cpu_buffer;
 
-/* Set @formats, and zero the rest. */
 struct kernel_buffers {
 	struct kernel_formats *formats;
 	VEC(struct cpu_buffer) cpus;
 	struct kbuffer *parser;
 	uint64_t losses; /* how often a buffer overflowed */
 };
+
+static inline struct kernel_buffers kernel_buffers_make(struct kernel_formats *formats)
+{
+	return (struct kernel_buffers){ formats };
+}
 
 /* Adds each CPU's buffer of @instance, which may be a copy of its files. Returns 0 or -1. */
 int kernel_buffers_add(struct kernel_buffers *buffers, struct tracefs_instance *instance,

@@ -67,7 +67,7 @@ static uint64_t buffer_size(const struct addon *self)
 
 static int load_symbols(struct addon *self, struct pttrace_error *error)
 {
-	self->kallsyms.path = "/proc/kallsyms";
+	self->kallsyms = kallsyms_make("/proc/kallsyms");
 	if (!self->plan.graph && !self->plan.sections)
 		return 0;
 	if (!kallsyms_load(&self->kallsyms))
@@ -98,7 +98,7 @@ static int prepare(struct addon *self, struct pttrace_error *error)
 	setup.size = buffer_size(self);
 	if (!self->formats || kernel_tracer_set_up(&self->tracer, plan, &setup, error))
 		return -1;
-	self->buffers.formats = self->formats;
+	self->buffers = kernel_buffers_make(self->formats);
 	self->translator = translator_new(plan, &self->kallsyms, recorder->writer);
 	if (!self->translator)
 		return error_nomem(error);

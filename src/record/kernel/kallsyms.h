@@ -13,7 +13,6 @@ struct kernel_symbol {
 	const char *module; /* in brackets; NULL for the kernel itself */
 };
 
-/* Set @path, and zero the rest. */
 struct kallsyms {
 	const char *path;
 	struct arena arena;
@@ -23,6 +22,11 @@ struct kallsyms {
 		uint64_t start, end;
 	} waiting[2]; /* the code of the scheduler and sleeping locks, and of spinning locks */
 };
+
+static inline struct kallsyms kallsyms_make(const char *path)
+{
+	return (struct kallsyms){ path };
+}
 
 /* Reads the file, or reads it again. False with errno set on failure. */
 bool kallsyms_load(struct kallsyms *kallsyms);

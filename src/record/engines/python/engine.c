@@ -2,6 +2,8 @@
 #include "src/record/engines/python/hint.h"
 #include "src/record/engines/python/receiver.h"
 
+#include <string.h>
+
 #define HOOK_FILE "pttrace-python.so"
 
 static const char *python_advise(const struct command *command)
@@ -56,12 +58,13 @@ static int set_environment(struct receiver *receiver, struct pttrace_error *erro
 	/* A child built with AddressSanitizer would refuse to start after a preloaded library. */
 	if (status < 0 || append(recorder, "ASAN_OPTIONS", "verify_asan_link_order=0", error) < 0)
 		return -1;
-	return recorder_setenv(recorder, CHANNEL_VARIABLE, receiver->channel, error);
+	return recorder_setenv(recorder, ADDRESS_VARIABLE,
+			       (const char *)&receiver->channels->address, error);
 }
 
 static void python_close(void *self)
 {
-	receiver_close(self);
+	channels_free(((struct receiver *)self)->channels);
 }
 
 static void *python_open(struct recorder *recorder, struct pttrace_error *error)
@@ -73,7 +76,7 @@ static void *python_open(struct recorder *recorder, struct pttrace_error *error)
 		return NULL;
 	}
 	if (receiver_open(receiver, recorder, error) < 0 || set_environment(receiver, error) < 0) {
-		receiver_close(receiver);
+		python_close(receiver);
 		return NULL;
 	}
 	perf_writer_fact(recorder->writer, "slowed", "a hook runs at each call and return");
@@ -82,14 +85,12 @@ static void *python_open(struct recorder *recorder, struct pttrace_error *error)
 
 static int python_drain(void *self, struct pttrace_error *error)
 {
-	(void)error;
-	receiver_drain(self);
-	return 0;
+	return receiver_drain(self, error);
 }
 
 static int python_stop(void *self, struct pttrace_error *error)
 {
-	return receiver_stop(self, error);
+	return channels_stop(((struct receiver *)self)->channels, error);
 }
 
 static int python_finish(void *self, struct pttrace_error *error)
@@ -97,7 +98,7 @@ static int python_finish(void *self, struct pttrace_error *error)
 	struct receiver *receiver = self;
 
 	(void)error;
-	if (!receiver->ring_count)
+	if (!receiver->log_count)
 		recorder_say(receiver->recorder, MESSAGE_WARNING,
 			     "no Python code was recorded: this engine needs a dynamically linked "
 			     "CPython 3.9 or later, started with LD_PRELOAD left as it is");

@@ -215,7 +215,7 @@ static void end_thread(void *own)
 		pop(tracer);
 	if (tracer->forked)
 		return;
-	if (tracer->sender.ring)
+	if (tracer->sender.slot)
 		sender_end_thread(&tracer->sender);
 	pthread_mutex_lock(&tracers.lock);
 	tracer->taken = false;
@@ -239,7 +239,8 @@ static void in_child(void)
 	struct tracer *own = pthread_getspecific(tracers.key);
 
 	for (struct tracer *tracer = tracers.all; tracer; tracer = tracer->next)
-		sender_forget_ring(&tracer->sender);
+		sender_forget_slot(&tracer->sender);
+	sender_forget_channel();
 	if (own) {
 		own->forked = true;
 		own->next = NULL;
