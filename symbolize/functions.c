@@ -64,24 +64,14 @@ static const struct function *make_whole(struct module_state *module, const stru
 
 const struct function *module_function_of(struct module_state *module, struct stretch *stretch)
 {
-	struct layout *layout = &module->layout;
-	struct stretch *first, *whole;
-	uint64_t owner, further;
-	enum part_kind kind;
+	struct stretch *first;
+	bool is_fragment;
 
 	if (stretch->function)
 		return stretch->function;
-	first = layout_stretch_at(layout, stretch->entry);
-	if (!first->function) {
-		kind = layout_part_kind(layout, &module->file, first, &owner);
-		whole = kind == PART_COLD ? layout_stretch_at(layout, owner) : NULL;
-		if (whole && whole->start == owner && whole->entry == owner &&
-		    layout_part_kind(layout, &module->file, whole, &further) == PART_WHOLE)
-			first->function = module_function_of(module, whole);
-		else
-			first->function = make_whole(module, first,
-						     kind == PART_WHOLE ? 0 : FUNCTION_FRAGMENT);
-	}
+	first = layout_owner(&module->layout, &module->file, stretch, &is_fragment);
+	if (!first->function)
+		first->function = make_whole(module, first, is_fragment ? FUNCTION_FRAGMENT : 0);
 	stretch->function = first->function;
 	return stretch->function;
 }

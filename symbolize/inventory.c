@@ -1,8 +1,6 @@
 #include "symbolize/inventory.h"
 
-#include "support/glob.h"
 #include "support/sorted.h"
-#include "symbolize/elf/demangle.h"
 #include "symbolize/internal.h"
 
 #include <string.h>
@@ -13,33 +11,7 @@ const struct elf_file *module_file(struct module *module)
 	return &state_of(module)->file;
 }
 
-static bool symbol_matches(const struct module_state *module, const struct symbol *symbol,
-			   const char *glob)
-{
-	char *raw = strndup(symbol->name, symbol_length(symbol));
-	char *shown = raw ? demangle(raw, module->symbolizer->options.demangle) : NULL;
-	bool matches = shown && (glob_matches(glob, raw) || glob_matches(glob, shown));
-
-	free(raw);
-	free(shown);
-	return matches;
-}
-
-static bool function_matches(struct module_state *module, const struct function *function,
-			     const char *glob)
-{
-	struct aliases aliases = symbols_at(&module->layout.symbols, function->entry);
-
-	if (glob_matches(glob, function_shown_name(function)))
-		return true;
-	for (size_t i = 0; i < aliases.count; i++)
-		if (!(aliases.items[i].traits & SYMBOL_IFUNC) &&
-		    symbol_matches(module, &aliases.items[i], glob))
-			return true;
-	return false;
-}
-
-bool module_extents_matching(struct module *module, const char *glob, extent_list *extents)
+bool module_extents(struct module *module, extent_list *extents)
 {
 	struct module_state *state = module_lock(module);
 	struct layout *layout = module_layout(state);
@@ -50,18 +22,10 @@ bool module_extents_matching(struct module *module, const char *glob, extent_lis
 		struct extent extent = { module_function_of(state, stretch), stretch->start,
 					 stretch->end };
 
-		if (!extent.function)
-			listed = false;
-		else if (!glob || function_matches(state, extent.function, glob))
-			listed = vec_push(extents, extent);
+		listed = extent.function && vec_push(extents, extent);
 	}
 	module_unlock(state);
 	return listed;
-}
-
-bool module_extents(struct module *module, extent_list *extents)
-{
-	return module_extents_matching(module, NULL, extents);
 }
 
 static bool add_landing_pads(const struct module_state *module, address_list *pads)
@@ -108,6 +72,6 @@ struct definition module_definition(struct module *module, const char *symbol)
 	module_unlock(state);
 	if (!best)
 		return (struct definition){ 0 };
-	return (struct definition){ best->start, !(best->traits & SYMBOL_LOCAL),
-				    best->traits & SYMBOL_IFUNC };
+	return (struct definition){ best->start, !(best->flags & SYMBOL_LOCAL),
+				    best->flags & SYMBOL_IFUNC };
 }

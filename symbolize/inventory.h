@@ -7,14 +7,15 @@
 typedef VEC(struct extent) extent_list;
 typedef VEC(uint64_t) address_list;
 
+/* Has a module that was not used yet read from @fd, which stays the caller's, and not from its
+ * path. That is for a file that was deleted, or lies in a container. */
+void module_use_file(struct module *module, int fd);
+
 /* Its members can be read from any thread. All zeros where module_problem() gives a reason. */
 const struct elf_file *module_file(struct module *module);
 
 /* Each stretch of code that has a symbol or unwind information, in address order. */
 bool module_extents(struct module *module, extent_list *extents);
-
-/* The same, for the functions that match @glob by their shown name or by any of their symbols. */
-bool module_extents_matching(struct module *module, const char *glob, extent_list *extents);
 
 /* Where exceptions can land; sorted, each once. */
 bool module_landing_pads(struct module *module, address_list *pads);

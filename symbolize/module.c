@@ -1,5 +1,6 @@
 /* A module's code, and the tables that are read from its file. */
 #include "symbolize/internal.h"
+#include "symbolize/inventory.h"
 
 #include <sys/param.h>
 
@@ -13,6 +14,17 @@ struct module_state *module_lock(struct module *module)
 		state->is_open = true;
 	}
 	return state;
+}
+
+void module_use_file(struct module *module, int fd)
+{
+	struct module_state *state = state_of(module);
+
+	pthread_mutex_lock(&state->lock);
+	if (!state->is_open)
+		state->problem = elf_file_read(&state->file, fd, state->file_path);
+	state->is_open = true;
+	pthread_mutex_unlock(&state->lock);
 }
 
 void module_unlock(struct module_state *module)

@@ -29,13 +29,13 @@ static size_t owner_length(const char *name)
 	return 0;
 }
 
-static bool jumps_into(const struct elf_file *file, const struct symbol *from,
+static bool jumps_to_part(const struct elf_file *file, const struct symbol *from,
 		       const struct stretch *part)
 {
 	struct region code = elf_file_region_at(file, from->start);
 
 	code.size = MIN(code.size, from->size);
-	return may_jump_into(code, part->start, part->end);
+	return jumps_into(code, file->is_32_bit, part->start, part->end);
 }
 
 enum evidence {
@@ -47,19 +47,20 @@ enum evidence {
 
 /* Static functions can share a name. Returns the enum evidence for the likeliest, or 0. */
 static int find_owner(struct layout *layout, const struct elf_file *file,
-		      const struct stretch *part, const struct symbol *name, uint64_t *owner)
+		      const struct stretch *part, const struct symbol *name, bool must_read_code, uint64_t *owner)
 {
 	const struct namesake *entry =
 		layout_namesakes(layout, name->name, owner_length(name->name));
 	int best = 0;
 
+	must_read_code |= entry && entry->next;
 	for (; entry; entry = entry->next) {
 		const struct symbol *symbol = entry->symbol;
 		int evidence;
 
 		evidence = SAME_NAME | (symbol->source ? 0 : IN_SCOPE) |
 			   (symbol->source == name->source ? SAME_SOURCE : 0) |
-			   (jumps_into(file, symbol, part) ? JUMPS_THERE : 0);
+			   (must_read_code && jumps_to_part(file, symbol, part) ? JUMPS_THERE : 0);
 		if (evidence > best) {
 			best = evidence;
 			*owner = symbol->start;
@@ -68,20 +69,42 @@ static int find_owner(struct layout *layout, const struct elf_file *file,
 	return best;
 }
 
-enum part_kind layout_part_kind(struct layout *layout, const struct elf_file *file,
+enum part_kind {
+	PART_WHOLE,
+	PART_COLD,   /* split off from the function at *@owner */
+	PART_ORPHAN, /* split off from a function that has no symbol */
+};
+
+static enum part_kind part_kind(struct layout *layout, const struct elf_file *file,
 				const struct stretch *stretch, uint64_t *owner)
 {
 	const struct symbol *name =
 		aliases_best(symbols_at(&layout->symbols, stretch->entry), false);
+	bool may_be_called;
 	int evidence;
 
 	if (!name || !owner_length(name->name))
 		return PART_WHOLE;
-	evidence = find_owner(layout, file, stretch, name, owner);
 	/* LLVM's parse.cold.1 is called like any function, and so is Go's main.cold. */
-	if ((layout->is_go || !ends_with(name->name, strlen(name->name), ".cold")) &&
-	    !(evidence & JUMPS_THERE) &&
-	    layout_start_state(layout, stretch->entry) == UNWIND_CALLED)
+	may_be_called = (layout->is_go || !ends_with(name->name, strlen(name->name), ".cold")) &&
+			layout_start_state(layout, stretch->entry) == UNWIND_CALLED;
+	evidence = find_owner(layout, file, stretch, name, may_be_called, owner);
+	if (may_be_called && !(evidence & JUMPS_THERE))
 		return PART_WHOLE;
 	return evidence ? PART_COLD : PART_ORPHAN;
+}
+
+struct stretch *layout_owner(struct layout *layout, const struct elf_file *file,
+			     const struct stretch *stretch, bool *is_fragment)
+{
+	struct stretch *first = layout_stretch_at(layout, stretch->entry), *whole;
+	uint64_t owner, further;
+	enum part_kind kind = part_kind(layout, file, first, &owner);
+
+	whole = kind == PART_COLD ? layout_stretch_at(layout, owner) : NULL;
+	if (whole && (whole->start != owner || whole->entry != owner ||
+		      part_kind(layout, file, whole, &further) != PART_WHOLE))
+		whole = NULL;
+	*is_fragment = kind != PART_WHOLE && !whole;
+	return whole ? whole : first;
 }

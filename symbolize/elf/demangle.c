@@ -195,6 +195,11 @@ static char *demangle_simply(char *symbol)
 	return whole;
 }
 
+bool may_demangle(const char *symbol)
+{
+	return (symbol[0] == '_' && isupper((unsigned char)symbol[1])) || strchr(symbol, '.');
+}
+
 char *demangle(const char *symbol, enum pttrace_demangle style)
 {
 	int options = DMGL_PARAMS | DMGL_ANSI | DMGL_VERBOSE;

@@ -3,6 +3,9 @@
 
 #include <pttrace/pttrace.h>
 
+/* False if demangle() would leave @symbol as it is, which is quick to tell. */
+bool may_demangle(const char *symbol);
+
 /* Returns a string to free, or NULL if memory ran out. A name that is not mangled, or cannot be
  * read, stays as it is. */
 char *demangle(const char *symbol, enum pttrace_demangle style);

@@ -58,6 +58,20 @@ static bool lacks_its_code(const struct elf_file *file)
 	return false;
 }
 
+static const char *find_soname(const struct elf_file *file)
+{
+	struct section section;
+	Elf_Data *data = elf_file_section_of_type(file, SHT_DYNAMIC, &section)
+				 ? elf_getdata(section.scn, NULL)
+				 : NULL;
+	GElf_Dyn entry;
+
+	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+		if (entry.d_tag == DT_SONAME)
+			return elf_strptr(file->elf, section.header.sh_link, entry.d_un.d_val);
+	return NULL;
+}
+
 static const char *read_headers(struct elf_file *file)
 {
 	const void *id;
@@ -75,6 +89,7 @@ static const char *read_headers(struct elf_file *file)
 	file->is_fixed = header.e_type == ET_EXEC;
 	file->is_debug_only = lacks_its_code(file);
 	file->entry = header.e_entry;
+	file->soname = find_soname(file);
 	id_size = dwelf_elf_gnu_build_id(file->elf, &id);
 	if (id_size > 0)
 		file->build_id = build_id_from(id, id_size);

@@ -30,6 +30,7 @@ struct elf_file {
 	bool is_fixed;      /* runs only at its own addresses */
 	bool is_debug_only; /* its code was stripped off */
 	uint64_t entry;
+	const char *soname; /* NULL if it has none */
 	struct build_id build_id;
 	VEC(struct segment) segments;
 };

@@ -1,8 +1,9 @@
 #include "symbolize/elf/flags.h"
 
-#include "symbolize/x86/x86.h"
+#include "symbolize/x86/encoding.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define CALL_SIZE 5
 #define THUNK_MAX 32
@@ -57,16 +58,17 @@ static bool has_word(struct aliases names, const char *const *words, size_t coun
 static size_t thunk_size(const uint8_t *code, size_t size)
 {
 	static const uint8_t pause_lfence[] = { 0xf3, 0x90, 0x0f, 0xae, 0xe8 };
-	uint32_t skipped;
-	size_t at;
+	struct x86_instruction insn;
 
-	if (size < CALL_SIZE + sizeof(pause_lfence) || code[0] != 0xe8 ||
-	    memcmp(code + CALL_SIZE, pause_lfence, sizeof(pause_lfence)) != 0)
+	if (size < CALL_SIZE + sizeof(pause_lfence) ||
+	    memcmp(code + CALL_SIZE, pause_lfence, sizeof(pause_lfence)) != 0 ||
+	    !x86_parse(X86_64, code, CALL_SIZE, &insn) || insn.flow != X86_CALL)
 		return 0;
-	memcpy(&skipped, code + 1, sizeof(skipped));
-	for (at = CALL_SIZE + (size_t)skipped; at < size && at < THUNK_MAX; at++)
-		if (code[at] == 0xc3)
-			return at + 1;
+	for (size_t at = CALL_SIZE + (size_t)(uint32_t)insn.displacement;
+	     at < MIN(size, THUNK_MAX) && x86_parse(X86_64, code + at, size - at, &insn);
+	     at += insn.size)
+		if (insn.flow == X86_RETURN)
+			return at + insn.size;
 	return 0;
 }
 
@@ -92,73 +94,45 @@ enum stack_move {
 	LOADS_FROM_ARGUMENT = 1 << 2,
 };
 
-/* How the mov at the start of @code moves the stack pointer; 0 for anything else. */
-static int stack_move_at(const uint8_t *code, size_t size, bool is_32_bit)
+/* How the instruction moves the stack pointer; 0 for anything but such a mov. */
+static int stack_move_of(const struct x86_instruction *insn, const uint8_t *bytes, bool is_32_bit)
 {
 	enum {
-		DX = 2,
-		SP = 4,
-		BP = 5,
-		SI = 6,
-		DI = 7
-	};
-	enum {
-		REX_W = 0x48,
-		REX_R = 4,
-		REX_B = 1,
 		STORE = 0x89,
 		LOAD = 0x8b
 	};
-	uint8_t rex, mode, reg, base;
+	unsigned reg = x86_reg(insn), base;
 
-	if (size < 4)
+	if (insn->map != X86_MAP_ONE_BYTE || (insn->opcode != LOAD && insn->opcode != STORE) ||
+	    !(is_32_bit || insn->rex & X86_REX_W))
 		return 0;
-	rex = is_32_bit ? REX_W : *code++;
-	if ((rex & 0xf8) != REX_W || (code[0] != LOAD && code[0] != STORE))
-		return 0;
-	mode = code[1] >> 6;
-	reg = (code[1] >> 3 & 7) | (rex & REX_R) << 1;
-	base = ((mode != 3 && (code[1] & 7) == SP ? code[2] : code[1]) & 7) | (rex & REX_B) << 3;
-	if (mode == 3) {
-		uint8_t to = code[0] == LOAD ? reg : base, from = code[0] == LOAD ? base : reg;
+	base = x86_base(insn, bytes);
+	if (!x86_has_memory_operand(insn)) {
+		unsigned to = insn->opcode == LOAD ? reg : base;
+		unsigned from = insn->opcode == LOAD ? base : reg;
 
-		return to == SP && !is_32_bit && (from == DX || from == SI || from == DI)
+		return to == X86_SP && !is_32_bit &&
+				       (from == X86_DX || from == X86_SI || from == X86_DI)
 			       ? LOADS_FROM_ARGUMENT
 			       : 0;
 	}
-	/* In mode 0, the frame pointer's number stands for a fixed address. */
-	if (reg != SP || base == SP || (base == BP && mode != 0))
+	if (reg != X86_SP || base == X86_SP || base == X86_BP)
 		return 0;
-	return code[0] == LOAD ? LOADS_FROM_MEMORY : STORES_TO_MEMORY;
-}
-
-static bool is_switch(int moves)
-{
-	return moves & LOADS_FROM_MEMORY ||
-	       (moves & STORES_TO_MEMORY && moves & LOADS_FROM_ARGUMENT);
+	return insn->opcode == LOAD ? LOADS_FROM_MEMORY : STORES_TO_MEMORY;
 }
 
 static bool switches_stack(struct region code, bool is_32_bit)
 {
 	enum x86_mode mode = is_32_bit ? X86_32 : X86_64;
 	struct x86_instruction insn;
-	struct x86_decoder *decoder;
 	int moves = 0;
 
-	if (code.size > SWITCH_MAX)
+	if (!code.size || code.size > SWITCH_MAX)
 		return false;
-	/* Few functions have such bytes at all, and only those are decoded. */
-	for (size_t at = 0; at < code.size; at++)
-		moves |= stack_move_at(code.bytes + at, code.size - at, is_32_bit);
-	decoder = is_switch(moves) ? x86_decoder_new() : NULL;
-	if (!decoder)
-		return false;
-	moves = 0;
-	for (size_t at = 0; x86_decode(decoder, mode, code.bytes + at, code.size - at, &insn);
-	     at += insn.size)
-		moves |= stack_move_at(code.bytes + at, code.size - at, is_32_bit);
-	x86_decoder_free(decoder);
-	return is_switch(moves);
+	for (size_t at = 0; x86_parse(mode, code.bytes + at, code.size - at, &insn); at += insn.size)
+		moves |= stack_move_of(&insn, code.bytes + at, is_32_bit);
+	return moves & LOADS_FROM_MEMORY ||
+	       (moves & STORES_TO_MEMORY && moves & LOADS_FROM_ARGUMENT);
 }
 
 uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_bit)
@@ -177,16 +151,15 @@ uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_
 	return flags;
 }
 
-bool may_jump_into(struct region code, uint64_t start, uint64_t end)
+bool jumps_into(struct region code, bool is_32_bit, uint64_t start, uint64_t end)
 {
-	for (size_t at = 0; at + 5 <= code.size; at++) {
-		const uint8_t *opcode = code.bytes + at;
-		int32_t displacement;
+	struct x86_instruction insn;
 
-		if (*opcode != 0xe9 && !(at && opcode[-1] == 0x0f && (*opcode & 0xf0) == 0x80))
-			continue;
-		memcpy(&displacement, opcode + 1, sizeof(displacement));
-		if (code.address + at + 5 + displacement - start < end - start)
+	for (size_t at = 0; at < code.size && x86_parse(is_32_bit ? X86_32 : X86_64, code.bytes + at,
+							code.size - at, &insn);) {
+		at += insn.size;
+		if ((insn.flow == X86_JUMP || insn.flow == X86_BRANCH) &&
+		    code.address + at + insn.displacement - start < end - start)
 			return true;
 	}
 	return false;

@@ -12,5 +12,5 @@ uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_
 /* The first retpoline or return thunk in @code; no bytes if there is none. */
 struct region find_thunk(struct region code);
 
-/* Whether @code has the bytes of a long jump to an address in start <= address < end. */
-bool may_jump_into(struct region code, uint64_t start, uint64_t end);
+/* Whether @code has a direct jump to an address in start <= address < end. */
+bool jumps_into(struct region code, bool is_32_bit, uint64_t start, uint64_t end);

@@ -81,7 +81,7 @@ static void begin_symbols(struct builder *builder, struct aliases aliases,
 	uint32_t size = 0, room = 0;
 
 	for (size_t i = 0; i < aliases.count; i++) {
-		if (aliases.items[i].traits & SYMBOL_UNSIZED)
+		if (aliases.items[i].flags & SYMBOL_UNSIZED)
 			room = aliases.items[i].size;
 		else
 			size = MAX(size, aliases.items[i].size);

@@ -47,12 +47,7 @@ struct namesake {
 /* The symbols whose name is the first @length bytes of @name; NULL if there are none. */
 const struct namesake *layout_namesakes(struct layout *layout, const char *name, size_t length);
 
-enum part_kind {
-	PART_WHOLE,
-	PART_COLD,   /* split off from the function at *@owner */
-	PART_ORPHAN, /* split off from a function that has no symbol */
-};
-
-/* Tells by its name whether the compiler split @stretch off from another function. */
-enum part_kind layout_part_kind(struct layout *layout, const struct elf_file *file,
-				const struct stretch *stretch, uint64_t *owner);
+/* The first stretch of the function that @stretch belongs to, which is elsewhere for a part that
+ * the compiler split off. @is_fragment says that it is such a part, of no known function. */
+struct stretch *layout_owner(struct layout *layout, const struct elf_file *file,
+			     const struct stretch *stretch, bool *is_fragment);

@@ -47,7 +47,7 @@ static uint64_t room_after(const struct reader *reader, const GElf_Sym *entry)
 	return into < section->size ? MIN(section->size - into, UINT64_MAX - entry->st_value) : 0;
 }
 
-static uint8_t traits_of(const struct reader *reader, const GElf_Sym *entry, int index)
+static uint8_t flags_of(const struct reader *reader, const GElf_Sym *entry, int index)
 {
 	GElf_Versym version = 0;
 
@@ -77,9 +77,9 @@ static bool read_symbol(struct reader *reader, const GElf_Sym *entry, int index,
 		.start = entry->st_value,
 		.name = (const char *)reader->names->d_buf + entry->st_name,
 		.size = MIN(entry->st_size ? MIN(entry->st_size, room) : room, UINT32_MAX),
-		.traits = traits_of(reader, entry, index),
+		.flags = flags_of(reader, entry, index),
 	};
-	if (symbol->traits & SYMBOL_LOCAL && GELF_ST_VISIBILITY(entry->st_other) == STV_DEFAULT)
+	if (symbol->flags & SYMBOL_LOCAL && GELF_ST_VISIBILITY(entry->st_other) == STV_DEFAULT)
 		symbol->source = reader->source;
 	/* Assemblers write the labels within a function as .L1 or function.label. */
 	return type != STT_NOTYPE || !strchr(symbol->name, '.');
@@ -140,14 +140,14 @@ size_t symbol_length(const struct symbol *symbol)
 uint64_t symbol_rank(const struct symbol *symbol)
 {
 	size_t length = symbol_length(symbol);
-	bool is_old = symbol->traits & SYMBOL_OLD_VERSION ||
+	bool is_old = symbol->flags & SYMBOL_OLD_VERSION ||
 		      (symbol->name[length] && symbol->name[length + 1] != '@');
-	uint64_t rank = (symbol->traits & SYMBOL_LABEL) != 0;
+	uint64_t rank = (symbol->flags & SYMBOL_LABEL) != 0;
 
-	rank = rank << 1 | ((symbol->traits & SYMBOL_LOCAL) != 0);
+	rank = rank << 1 | ((symbol->flags & SYMBOL_LOCAL) != 0);
 	rank = rank << 1 | is_old;
 	rank = rank << 2 | MIN(strspn(symbol->name, "_"), 3);
-	rank = rank << 1 | ((symbol->traits & SYMBOL_WEAK) != 0);
+	rank = rank << 1 | ((symbol->flags & SYMBOL_WEAK) != 0);
 	return rank << 32 | (uint32_t)length;
 }
 
@@ -160,7 +160,7 @@ const struct symbol *aliases_best(struct aliases aliases, bool ifunc)
 		const struct symbol *symbol = &aliases.items[i];
 		uint64_t rank;
 
-		if (((symbol->traits & SYMBOL_IFUNC) != 0) != ifunc)
+		if (((symbol->flags & SYMBOL_IFUNC) != 0) != ifunc)
 			continue;
 		rank = symbol_rank(symbol);
 		if (!best || rank < best_rank ||

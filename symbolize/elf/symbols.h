@@ -3,7 +3,7 @@
 
 #include "symbolize/elf/elf_file.h"
 
-enum symbol_trait {
+enum symbol_flag {
 	SYMBOL_LOCAL = 1 << 0,
 	SYMBOL_WEAK = 1 << 1,
 	SYMBOL_LABEL = 1 << 2,       /* has no type, as in assembly source */
@@ -17,7 +17,7 @@ struct symbol {
 	const char *name; /* may end in @VERSION */
 	uint32_t size;
 	uint32_t source : 24; /* equal for the local symbols of one source file; 0 for others */
-	uint32_t traits : 8;
+	uint32_t flags : 8;
 };
 
 /* Sorted, so that aliases lie together. Names last as long as the file. */

@@ -108,3 +108,55 @@ static inline int64_t x86_signed(const uint8_t *bytes, unsigned size)
 		value = value << 8 | bytes[size];
 	return (int64_t)value;
 }
+
+/* Numbered as in machine code; r8 is 8. */
+enum x86_register {
+	X86_AX,
+	X86_CX,
+	X86_DX,
+	X86_BX,
+	X86_SP,
+	X86_BP,
+	X86_SI,
+	X86_DI,
+	X86_NO_REGISTER = 32,
+};
+
+/* The rest is for an instruction with ModRM, and with 32-bit or 64-bit addresses. */
+
+static inline bool x86_has_memory_operand(const struct x86_instruction *insn)
+{
+	return insn->modrm_offset && insn->modrm < 0xc0;
+}
+
+static inline unsigned x86_extend(const struct x86_instruction *insn, unsigned field, unsigned bit)
+{
+	return (field & 7) | (insn->rex & bit ? 8 : 0) | (insn->rex & bit << 4 ? 16 : 0);
+}
+
+/* The register in the reg field. */
+static inline unsigned x86_reg(const struct x86_instruction *insn)
+{
+	return x86_extend(insn, insn->modrm >> 3, X86_REX_R);
+}
+
+/* The register in the r/m field, or the base of the memory operand: X86_NO_REGISTER if that is
+ * absolute or RIP-relative. */
+static inline unsigned x86_base(const struct x86_instruction *insn, const uint8_t *bytes)
+{
+	bool has_sib = insn->modrm < 0xc0 && (insn->modrm & 7) == X86_SP;
+	unsigned base = (has_sib ? bytes[insn->modrm_offset + 1] : insn->modrm) & 7;
+
+	return insn->modrm < 0x40 && base == X86_BP ? X86_NO_REGISTER
+						    : x86_extend(insn, base, X86_REX_B);
+}
+
+/* The general register that indexes the memory operand, or X86_NO_REGISTER. */
+static inline unsigned x86_index(const struct x86_instruction *insn, const uint8_t *bytes)
+{
+	unsigned index = X86_SP;
+
+	if (insn->modrm < 0xc0 && (insn->modrm & 7) == X86_SP)
+		index = x86_extend(insn, bytes[insn->modrm_offset + 1] >> 3, X86_REX_X);
+	return index == X86_SP ? X86_NO_REGISTER : index;
+}

@@ -1,130 +1,152 @@
 #include "src/record/session/targets.h"
 
 #include "src/record/host/libraries.h"
-#include "support/glob.h"
+#include "support/files.h"
 #include "support/sorted.h"
+#include "support/suggest.h"
 #include "symbolize/inventory.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 struct search {
 	struct recorder *recorder;
-	const char *option;
-	bool entries_only; /* no modules, and no split-off parts of functions */
-	target_list *targets;
+	struct selection *selection;
+	target_list *targets; /* may be NULL */
 	struct symbolizer *symbolizer;
-	path_list files;
+	path_list files; /* the program first */
 };
 
-static int add(struct search *search, const char *path, uint64_t offset, uint64_t size,
-	       struct pttrace_error *error)
+static bool add_target(struct search *search, const char *path, struct module *module,
+		       const struct code_range *range)
 {
-	return vec_push(search->targets, (struct target){ path, offset, size })
-		       ? 0
-		       : error_nomem(error);
+	struct target target = { path, .size = range->end - range->start };
+
+	if (!(range->choices & CHOICE_ONLY) &&
+	    !(range->choices & CHOICE_TRIGGER && range->start == range->entry && !range->flags))
+		return true;
+	return !module_offset(module, range->start, &target.offset) ||
+	       vec_push(search->targets, target);
 }
 
-static int add_module(struct search *search, const char *path, struct module *module,
-		      struct pttrace_error *error)
+static bool search_file(struct search *search, size_t index, bool in_system)
 {
-	const struct elf_file *file = module_file(module);
+	const char *path = search->files.items[index];
+	struct module *module = symbolizer_module(search->symbolizer, path, NULL);
+	range_list ranges = { 0 };
+	bool fine;
 
-	for (size_t i = 0; i < file->segments.count; i++) {
-		const struct segment *segment = &file->segments.items[i];
-
-		if (segment->executable && add(search, path, segment->offset, segment->size, error))
-			return -1;
-	}
-	return 0;
+	if (!module || (index && module->flags & MODULE_SYSTEM) != in_system)
+		return module;
+	if (in_system && !selection_may_match_library(search->selection, module))
+		return true;
+	fine = module_ranges(module, &ranges);
+	selection_mark(search->selection, module, !index, &ranges);
+	for (size_t i = 0; fine && search->targets && i < ranges.count; i++)
+		fine = add_target(search, path, module, &ranges.items[i]);
+	vec_free(&ranges);
+	return fine;
 }
 
-static int search_file(struct search *search, const char *glob, const char *path,
-		       struct module *module, struct pttrace_error *error)
+static bool search_files(struct search *search, bool in_system)
 {
-	extent_list extents = { 0 };
-	int result = 0;
-
-	if (!search->entries_only && (!strcmp(glob, path) || glob_matches(glob, module->name)))
-		return add_module(search, path, module, error);
-	if (!module_extents_matching(module, glob, &extents))
-		result = error_nomem(error);
-	for (size_t i = 0; !result && i < extents.count; i++) {
-		const struct extent *extent = &extents.items[i];
-		uint64_t offset;
-
-		if (!(extent->function->flags & FUNCTION_PLT) &&
-		    (!search->entries_only || extent->start == extent->function->entry) &&
-		    module_offset(module, extent->start, &offset))
-			result = add(search, path, offset, extent->end - extent->start, error);
-	}
-	vec_free(&extents);
-	return result;
+	for (size_t i = 0; i < search->files.count; i++)
+		if (!search_file(search, i, in_system))
+			return false;
+	return true;
 }
 
-static int search_program(struct search *search, const char *glob, bool in_system,
-			  struct pttrace_error *error)
-{
-	for (size_t i = 0; i < search->files.count; i++) {
-		const char *path = search->files.items[i];
-		struct module *module = symbolizer_module(search->symbolizer, path, NULL);
-
-		if (!module)
-			return error_nomem(error);
-		if ((i && module->flags & MODULE_SYSTEM) == in_system &&
-		    search_file(search, glob, path, module, error))
-			return -1;
-	}
-	return 0;
-}
-
-static int search_named_file(struct search *search, const char *glob, const char *file,
-			     struct pttrace_error *error)
+static bool add_file(struct search *search, const char *path)
 {
 	char real[PATH_MAX];
-	struct module *module;
-	const char *path;
+	const char *copy;
 
-	if (!realpath(file, real))
-		return error_os(error, errno, "%s: cannot read %s", search->option, file);
-	path = arena_printf(&search->recorder->arena, "%s", real);
-	module = path ? symbolizer_module(search->symbolizer, path, NULL) : NULL;
-	if (!module || !glob)
-		return error_nomem(error);
-	if (module_problem(module))
-		return error_set(error, PTTRACE_EINVAL, "%s: cannot use %s: %s", search->option,
-				 file, module_problem(module));
-	return search_file(search, glob == file ? path : glob, path, module, error);
+	if (!realpath(path, real))
+		return true;
+	for (size_t i = 0; i < search->files.count; i++)
+		if (!strcmp(search->files.items[i], real))
+			return true;
+	copy = arena_printf(&search->recorder->arena, "%s", real);
+	return copy && vec_push(&search->files, copy);
 }
 
-static int find(struct search *search, const char *glob, struct pttrace_error *error)
+static bool matches_file(struct search *search, const struct pattern *pattern, const char *path)
 {
-	const char *at = strchr(glob, '@');
-	size_t before = search->targets->count;
-	int result;
+	struct module *module = symbolizer_module(search->symbolizer, path, NULL);
 
-	if (at)
-		result = search_named_file(search,
-					   arena_strndup(&search->recorder->arena, glob, at - glob),
-					   at + 1, error);
-	else if (strchr(glob, '/') && !strstr(glob, "operator/") && !search->entries_only)
-		result = search_named_file(search, glob, glob, error);
-	else if (!(result = search_program(search, glob, false, error)) &&
-		 search->targets->count == before)
-		result = search_program(search, glob, true, error);
-	if (result || search->targets->count > before)
-		return result;
-	if (at)
-		return error_set(error, PTTRACE_EINVAL, "%s: no function matches %s",
-				 search->option, glob);
+	return module && pattern_matches_module(pattern, module) && module_file(module)->is_elf;
+}
+
+/* A library that the program does not start with may come by dlopen(). */
+static bool add_named_files(struct search *search, const struct pattern *pattern)
+{
+	char wanted[PATH_MAX];
+	bool fine = true;
+	glob_t found;
+
+	if (pattern->file)
+		return add_file(search, pattern->file);
+	for (size_t i = 0; i < search->files.count; i++)
+		if (matches_file(search, pattern, search->files.items[i]))
+			return true;
+	if (!path_printf(wanted, "%s%s*",
+			 strchr(pattern->module, '/') ? "" : "/usr/{,local/}lib{/x86_64-linux-gnu,64,}/",
+			 pattern->module) ||
+	    glob(wanted, GLOB_BRACE, NULL, &found))
+		return true;
+	for (size_t i = 0; fine && i < found.gl_pathc; i++)
+		if (matches_file(search, pattern, found.gl_pathv[i]))
+			fine = add_file(search, found.gl_pathv[i]);
+	globfree(&found);
+	return fine;
+}
+
+static const char *suggest_functions(struct search *search, struct suggestions *suggestions)
+{
+	struct module *program = symbolizer_module(search->symbolizer, search->files.items[0], NULL);
+	extent_list extents = { 0 };
+
+	if (program)
+		module_extents(program, &extents);
+	for (size_t i = 0; i < extents.count; i++)
+		suggest_offer(suggestions,
+			      symbolizer_describe(search->symbolizer, extents.items[i].function->id)
+				      .name);
+	vec_free(&extents);
+	return suggest_text(suggestions);
+}
+
+static int explain_no_match(struct search *search, const struct pattern *pattern,
+			    struct pttrace_error *error)
+{
+	const char *option = pattern->choice == CHOICE_ONLY ? "--only" : "--trigger";
+	struct module *module =
+		pattern->file ? symbolizer_module(search->symbolizer, pattern->file, NULL) : NULL;
+	struct suggestions suggestions = { pattern->text };
+	const char *near;
+
+	if (module && module_problem(module))
+		return error_set(error, PTTRACE_EINVAL, "%s: cannot use %s: %s", option,
+				 pattern->module, module_problem(module));
+	if (strchr("./", *pattern->module) && access(pattern->module, R_OK))
+		return error_os(error, errno, "%s: cannot read %s", option, pattern->module);
+	if (pattern->module != pattern->text || !search->files.count)
+		return error_set(error, PTTRACE_EINVAL, "%s: no function matches %s", option,
+				 pattern->text);
+	near = suggest_functions(search, &suggestions);
+	if (*near)
+		return error_set(error, PTTRACE_EINVAL,
+				 "%s: nothing matches %s in %s or its libraries%s", option,
+				 pattern->text, search->files.items[0], near);
 	return error_set(
 		error, PTTRACE_EINVAL,
 		"%s: nothing matches %s in %s or its libraries; for code that is loaded later, write %s@FILE",
-		search->option, glob, search->files.count ? search->files.items[0] : "the program",
-		glob);
+		option, pattern->text, search->files.items[0], pattern->text);
 }
 
 static int list_files(struct recorder *recorder, path_list *files, struct pttrace_error *error)
@@ -139,19 +161,62 @@ static int list_files(struct recorder *recorder, path_list *files, struct pttrac
 	return 0;
 }
 
-static int find_all(struct search *search, const char *const *globs, struct pttrace_error *error)
+static int find_targets(struct search *search, struct pttrace_error *error)
 {
-	int result;
+	const struct pattern *patterns = search->selection->patterns.items;
+	size_t count = search->selection->patterns.count;
 
-	search->symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
-	if (!search->symbolizer)
+	for (size_t i = 0; i < count; i++)
+		if (pattern_names_module(&patterns[i]) && !add_named_files(search, &patterns[i]))
+			return error_nomem(error);
+	if (!search_files(search, false) || !search_files(search, true))
 		return error_nomem(error);
-	result = list_files(search->recorder, &search->files, error);
-	for (; !result && *globs; globs++)
-		result = find(search, *globs, error);
-	symbolizer_free(search->symbolizer);
-	vec_free(&search->files);
+	for (size_t i = 0; i < count; i++)
+		if (!patterns[i].matched)
+			return explain_no_match(search, &patterns[i], error);
+	return 0;
+}
+
+/* Without @targets, only the program's own files are searched, and nothing need match. */
+static int run_search(struct recorder *recorder, struct selection *selection, target_list *targets,
+		      struct pttrace_error *error)
+{
+	struct search search = { recorder, selection, targets, symbolizer_new(NULL) };
+	int result =
+		search.symbolizer ? list_files(recorder, &search.files, error) : error_nomem(error);
+
+	if (!result && targets)
+		result = find_targets(&search, error);
+	else if (!result && !search_files(&search, false))
+		result = error_nomem(error);
+	symbolizer_free(search.symbolizer);
+	vec_free(&search.files);
 	return result;
+}
+
+static int find_all(struct recorder *recorder, enum choice choice, const char *const *texts,
+		    target_list *targets, struct pttrace_error *error)
+{
+	struct selection selection = { 0 };
+	int result = selection_add(&selection, choice, texts)
+			     ? run_search(recorder, &selection, targets, error)
+			     : error_nomem(error);
+
+	selection_free(&selection);
+	return result;
+}
+
+int targets_selection(struct recorder *recorder, struct selection *selection,
+		      struct pttrace_error *error)
+{
+	const struct record_options *options = recorder->options;
+	const char *const trigger[] = { options->trigger, NULL };
+
+	if (!selection_add(selection, CHOICE_ONLY, options->only) ||
+	    !selection_add(selection, CHOICE_SKIP, options->skip) ||
+	    !selection_add(selection, CHOICE_TRIGGER, trigger))
+		return error_nomem(error);
+	return selection->choices & ~CHOICE_SKIP ? run_search(recorder, selection, NULL, error) : 0;
 }
 
 static int compare_targets(const void *left, const void *right)
@@ -181,9 +246,7 @@ void targets_join(target_list *targets, uint64_t distance)
 
 int targets_of_only(struct recorder *recorder, target_list *targets, struct pttrace_error *error)
 {
-	struct search search = { recorder, "--only", false, targets };
-
-	if (find_all(&search, recorder->options->only, error))
+	if (find_all(recorder, CHOICE_ONLY, recorder->options->only, targets, error))
 		return -1;
 	qsort(targets->items, targets->count, sizeof(*targets->items), compare_targets);
 	targets_join(targets, 0);
@@ -192,10 +255,9 @@ int targets_of_only(struct recorder *recorder, target_list *targets, struct pttr
 
 int targets_of_trigger(struct recorder *recorder, target_list *targets, struct pttrace_error *error)
 {
-	struct search search = { recorder, "--trigger", true, targets };
-	const char *const globs[] = { recorder->options->trigger, NULL };
+	const char *const texts[] = { recorder->options->trigger, NULL };
 
-	return find_all(&search, globs, error);
+	return find_all(recorder, CHOICE_TRIGGER, texts, targets, error);
 }
 
 const char *targets_filter(const target_list *targets, struct arena *arena)

@@ -3,6 +3,7 @@
 
 #include "src/record/engine.h"
 #include "support/vec.h"
+#include "symbolize/selection.h"
 
 /* A function, or all the code of a module. Strings are in the recorder's arena. */
 struct target {
@@ -12,10 +13,16 @@ struct target {
 
 typedef VEC(struct target) target_list;
 
-/* A glob is matched against the modules and functions of the program (recorder->command, or the
- * process of -p) and of its own libraries; failing that, against those of the system's.
- * GLOB@FILE looks in that file alone. One that matches nothing is an error.
- * Both add to @targets, which the caller frees, also after a failure. */
+/* For engines that meet modules as they are loaded: fills an empty @selection with the patterns of
+ * --only, --skip and --trigger. It has seen the program's own libraries, so modules may then be
+ * marked in any order. The caller frees it, also after a failure. */
+int targets_selection(struct recorder *recorder, struct selection *selection,
+		      struct pttrace_error *error);
+
+/* For engines that must know the code beforehand. These search the files that the program
+ * (recorder->command, or the process of -p) starts with, and libraries that a pattern names.
+ * A pattern that matches nothing is an error. Both add to @targets, which the caller frees, also
+ * after a failure. */
 
 /* For --only: in order of path and offset, without overlaps. */
 int targets_of_only(struct recorder *recorder, target_list *targets, struct pttrace_error *error);

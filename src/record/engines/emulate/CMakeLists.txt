@@ -2,13 +2,12 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 target_sources(pttrace_record PRIVATE ${sources})
 
 # Every emulated process loads the plugin, so it takes only the few files that it needs.
-pkg_check_modules(CAPSTONE REQUIRED IMPORTED_TARGET capstone)
 file(GLOB plugin_sources CONFIGURE_DEPENDS plugin/*.c)
 set(borrowed
-	support/maps.c support/map.c support/vec.c symbolize/x86/encoding.c symbolize/x86/x86.c)
+	support/maps.c support/map.c support/vec.c symbolize/x86/encoding.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(pttrace-qemu MODULE ${plugin_sources} program.c ${borrowed})
-target_link_libraries(pttrace-qemu PRIVATE PkgConfig::CAPSTONE Threads::Threads)
+target_link_libraries(pttrace-qemu PRIVATE Threads::Threads)
 set_target_properties(pttrace-qemu PROPERTIES PREFIX "")
 add_dependencies(pttrace_record pttrace-qemu)
 install(TARGETS pttrace-qemu LIBRARY DESTINATION ${PTTRACE_PLUGIN_DIR})

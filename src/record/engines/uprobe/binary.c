@@ -2,33 +2,21 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #define DWARF_RSP 7
-
-/* The file may be deleted, or lie in a container. */
-static bool open_module(struct binary *binary, const char *path)
-{
-	struct stat by_path;
-	char link[32];
-
-	binary->label = symbolizer_module(binary->symbolizer, path, NULL);
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", binary->fd);
-	if (stat(path, &by_path) || !is_same_file(&by_path, &binary->identity))
-		path = link;
-	binary->module = symbolizer_module(binary->symbolizer, path, NULL);
-	return binary->label && binary->module;
-}
 
 bool binary_open(struct binary *binary, int fd, const char *path)
 {
 	*binary = (struct binary){ .fd = fd };
 	fstat(fd, &binary->identity);
 	binary->symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
-	if (!binary->symbolizer || !open_module(binary, path))
+	binary->module =
+		binary->symbolizer ? symbolizer_module(binary->symbolizer, path, NULL) : NULL;
+	if (!binary->module)
 		return false;
+	module_use_file(binary->module, fd);
 	binary->file = module_file(binary->module);
 	if (binary->file->is_elf)
 		binary->frames = dwarf_getcfi_elf(binary->file->elf);

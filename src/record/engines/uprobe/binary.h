@@ -11,7 +11,6 @@ struct binary {
 	struct stat identity;
 	struct symbolizer *symbolizer; /* its own, since a path can hold another file later on */
 	struct module *module;
-	const struct module *label; /* the same, under the path that the process knows */
 	const struct elf_file *file;
 	struct Dwarf_CFI_s *frames;
 };

@@ -1,5 +1,6 @@
 /* The ftrace engine: uprobes on the entries and exits of the program's functions. */
 #include "src/record/engines/uprobe/follow.h"
+#include "src/record/session/targets.h"
 #include "support/suggest.h"
 
 #include <fcntl.h>
@@ -60,7 +61,6 @@ static void ftrace_close(void *self)
 
 static void *ftrace_open(struct recorder *recorder, struct pttrace_error *error)
 {
-	const struct record_options *options = recorder->options;
 	struct ftrace *ftrace = calloc(1, sizeof(*ftrace));
 
 	if (!ftrace) {
@@ -69,11 +69,10 @@ static void *ftrace_open(struct recorder *recorder, struct pttrace_error *error)
 	}
 	ftrace->priority = getpriority(PRIO_PROCESS, 0);
 	ftrace->uprobes = uprobes_make(recorder, open_tracefs(error));
-	ftrace->files = probed_files_make(&ftrace->uprobes,
-					  (struct selection){ options->only, options->skip });
+	ftrace->files = probed_files_make(&ftrace->uprobes);
 	ftrace->tracees = tracees_make(&ftrace->files);
 	ftrace->follower = follower_make(&ftrace->tracees);
-	if (ftrace->uprobes.tracefs &&
+	if (ftrace->uprobes.tracefs && !targets_selection(recorder, &ftrace->files.selection, error) &&
 	    (!recorder->command.path ||
 	     !probed_files_check(&ftrace->files, recorder->command.path, error)))
 		return ftrace;
@@ -127,7 +126,7 @@ static void offer_names(struct suggestions *suggestions, const struct probed_fil
 /* Not an error at the start, since a library or a program that comes later may match. */
 static void report_no_match(const struct ftrace *ftrace)
 {
-	struct suggestions suggestions = { ftrace->files.selection.only[0] };
+	struct suggestions suggestions = { ftrace->uprobes.recorder->options->only[0] };
 
 	for (size_t i = 0; i < ftrace->files.all.count; i++)
 		offer_names(&suggestions, ftrace->files.all.items[i]);
@@ -146,7 +145,7 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 			     "the kernel dropped %" PRIu64
 			     " probe hits, which show as gaps; a larger -m gives them more room",
 			     ftrace->tracees.hits_lost);
-	if (ftrace->files.selection.only && !ftrace->uprobes.probes.count)
+	if (recorder->options->only && !ftrace->uprobes.probes.count)
 		report_no_match(ftrace);
 	costs_report(&ftrace->tracees.costs, &ftrace->files);
 	return 0;

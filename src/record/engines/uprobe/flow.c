@@ -291,7 +291,7 @@ static bool visit(struct walk *walk, struct routine *routine, struct extent exte
 	}
 	if (insn->flow >= X86_BRANCH && insn->flow <= X86_RETURN)
 		return add_transfer(walk, routine, insn);
-	reference = insn_reference(walk->flow->reader, insn, extent.start, extent.end);
+	reference = insn_reference(insn, extent.start, extent.end);
 	if (reference && reference != routine->function->entry)
 		walk->out_of_memory |= !vec_push(&walk->references, reference);
 	return runs_on(insn);

@@ -31,16 +31,6 @@ bool import_never_returns(const char *name)
 	return glob_matches_any(names, name);
 }
 
-bool import_returns_twice(const char *name)
-{
-	static const char *const names[] = {
-		"setjmp",     "_setjmp",     "sigsetjmp",     "__sigsetjmp",
-		"getcontext", "swapcontext", "jump_fcontext", NULL,
-	};
-
-	return glob_matches_any(names, name);
-}
-
 bool import_ends_thread(const char *name)
 {
 	static const char *const names[] = {

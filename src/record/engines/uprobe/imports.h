@@ -5,9 +5,6 @@
 
 bool import_never_returns(const char *name);
 
-/* Or comes back on another thread, so that its return can come with no call before it. */
-bool import_returns_twice(const char *name);
-
 /* Whether it may unwind the thread's whole stack. */
 bool import_ends_thread(const char *name);
 

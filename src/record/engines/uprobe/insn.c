@@ -4,19 +4,11 @@
 
 #include <capstone/capstone.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct insn_reader {
 	struct x86_decoder *decoder;
 	csh capstone;
 	cs_insn *detailed;
-};
-
-struct opcode {
-	const uint8_t *at;
-	uint8_t rex;
-	bool short_operand, short_address, repeats, thread_segment;
-	bool refused_prefix;
 };
 
 struct insn_reader *insn_reader_new(void)
@@ -66,44 +58,30 @@ bool insn_read(struct insn_reader *reader, const struct code *code, uint64_t add
 		.target = address + decoded.size + decoded.displacement,
 		.flow = decoded.flow,
 		.through_slot = decoded.through_slot,
+		.parts = decoded,
 	};
 	return true;
 }
 
-static struct opcode opcode_of(const struct insn *insn)
+/* The opcode with its map above it, as in 0x11f for 0f 1f. Vector opcodes equal none of these. */
+static unsigned opcode_of(const struct insn *insn)
 {
-	const uint8_t *last = insn->bytes + (insn->end - insn->address) - 1;
-	struct opcode opcode = { insn->bytes };
+	const struct x86_instruction *parts = &insn->parts;
 
-	for (; opcode.at < last; opcode.at++) {
-		uint8_t byte = *opcode.at;
-
-		if ((byte & 0xf0) == 0x40)
-			opcode.rex = byte;
-		else if (byte == 0x66)
-			opcode.short_operand = true;
-		else if (byte == 0x67)
-			opcode.short_address = true;
-		else if (byte == 0xf2 || byte == 0xf3)
-			opcode.repeats = true;
-		else if (byte == 0x64 || byte == 0x65)
-			opcode.thread_segment = true;
-		else if (byte == 0xf0 || (byte & 0xe7) == 0x26) /* lock, es, cs, ss, ds */
-			opcode.refused_prefix = true;
-		else
-			break;
-	}
-	return opcode;
+	return parts->encoding << 16 | parts->map << 8 | parts->opcode;
 }
 
-static bool is_unsafe_one_byte(const struct opcode *opcode)
+static bool has_prefix(const struct insn *insn, unsigned prefixes)
 {
-	switch (opcode->at[0]) {
-	case 0x62: /* Vector prefixes: the kernel takes the opcode behind them for a one-byte
-		      opcode. */
-	case 0xc4:
-	case 0xc5:
-	case 0xd5:
+	return insn->parts.prefixes & prefixes;
+}
+
+static bool is_unsafe_opcode(const struct insn *insn)
+{
+	/* The kernel takes the opcode behind a vector prefix for a legacy one. */
+	if (insn->parts.encoding != X86_LEGACY)
+		return true;
+	switch (opcode_of(insn)) {
 	case 0x8e: /* mov to a segment register */
 	case 0x9c: /* pushf would show the program the trap flag */
 	case 0x9d:
@@ -112,22 +90,27 @@ static bool is_unsafe_one_byte(const struct opcode *opcode)
 	case 0xec ... 0xef:
 	case 0xf4:
 	case 0xfa ... 0xfb:
+	case 0x100 ... 0x10b: /* system instructions, and those meant to fault */
+	case 0x1b9:
+	case 0x1ff:
 		return true;
-	case 0x8f: /* XOP */
-		return opcode->at[1] & 0x18;
 	case 0x90: /* xchg with r8 would be skipped as a nop */
-		return opcode->rex & 1;
+		return insn->parts.rex & X86_REX_B;
 	case 0xa4 ... 0xa7: /* A repeated string instruction would fire for each round. */
 	case 0xaa ... 0xaf:
-		return opcode->repeats;
+		return has_prefix(insn, X86_HAS_REP | X86_HAS_REPNE);
 	case 0xc6: /* xabort, xbegin */
 	case 0xc7:
-		return opcode->at[1] == 0xf8;
-	case 0x0f: /* system instructions, and those meant to fault */
-		return opcode->at[1] <= 0x0b || opcode->at[1] == 0xb9 || opcode->at[1] == 0xff;
+		return insn->parts.modrm == 0xf8;
 	default:
 		return false;
 	}
+}
+
+/* loop and jrcxz */
+static bool is_counting_branch(const struct insn *insn)
+{
+	return (opcode_of(insn) & ~3U) == 0xe0;
 }
 
 /* Newer kernels turn such a nop into a call, which overwrites what lies below the stack pointer. */
@@ -140,26 +123,26 @@ static bool is_patchable_nop(const struct insn *insn)
 
 enum handling insn_handling(const struct insn *insn)
 {
-	struct opcode opcode = opcode_of(insn);
-	uint8_t first = opcode.at[0];
+	const struct x86_instruction *parts = &insn->parts;
+	unsigned opcode = opcode_of(insn);
 
-	if (opcode.refused_prefix || is_unsafe_one_byte(&opcode) || is_patchable_nop(insn))
+	if (has_prefix(insn, X86_HAS_LOCK | X86_HAS_SEGMENT) || is_unsafe_opcode(insn) ||
+	    is_patchable_nop(insn))
 		return HANDLING_UNSAFE;
 	switch (insn->flow) {
 	case X86_NO_BRANCH:
 		/* A push is emulated only in its shortest form. */
-		if ((first & 0xf8) == 0x50)
-			return opcode.at == insn->bytes ||
-					       (opcode.at == insn->bytes + 1 && opcode.rex == 0x41)
+		if (opcode >= 0x50 && opcode <= 0x57)
+			return parts->size == 1 || (parts->size == 2 && parts->rex == X86_REX_B)
 				       ? HANDLING_EMULATED
 				       : HANDLING_STEPPED;
-		return first == 0x90 ? HANDLING_EMULATED : HANDLING_STEPPED;
+		return opcode == 0x90 ? HANDLING_EMULATED : HANDLING_STEPPED;
 	case X86_BRANCH:
 	case X86_JUMP:
 	case X86_CALL:
-		if (opcode.short_operand)
+		if (has_prefix(insn, X86_HAS_OPERAND_SIZE))
 			return HANDLING_UNSAFE;
-		return (first & 0xfc) == 0xe0 ? HANDLING_STEPPED : HANDLING_EMULATED;
+		return is_counting_branch(insn) ? HANDLING_STEPPED : HANDLING_EMULATED;
 	case X86_JUMP_INDIRECT:
 	case X86_CALL_INDIRECT:
 	case X86_RETURN:
@@ -233,7 +216,7 @@ struct effect insn_effect(struct insn_reader *reader, const struct insn *insn)
 	const cs_x86 *x86;
 	bool writes;
 
-	if (!found || !is_simple(found->id) || opcode_of(insn).at[0] == 0x8e)
+	if (!found || !is_simple(found->id) || opcode_of(insn) == 0x8e)
 		return (struct effect){ 0 };
 	x86 = &found->detail->x86;
 	writes = found->id != X86_INS_CMP && found->id != X86_INS_TEST && found->id != X86_INS_PUSH;
@@ -248,51 +231,41 @@ struct effect insn_effect(struct insn_reader *reader, const struct insn *insn)
 		effect.stores |= writes && i == 0;
 	}
 	if (found->id == X86_INS_PUSH || found->id == X86_INS_POP) {
-		effect.harmless = !opcode_of(insn).short_operand;
+		effect.harmless = !has_prefix(insn, X86_HAS_OPERAND_SIZE);
 		effect.stores |= found->id == X86_INS_PUSH;
 		effect.stack = found->id == X86_INS_PUSH ? -8 : 8;
 	}
 	return effect;
 }
 
-static int32_t signed_at(const uint8_t *bytes)
+static int64_t displacement_of(const struct insn *insn)
 {
-	int32_t value;
-
-	memcpy(&value, bytes, sizeof(value));
-	return value;
+	return x86_signed(insn->bytes + insn->parts.displacement_offset,
+			  insn->parts.displacement_size);
 }
 
 struct operand insn_operand(const struct insn *insn)
 {
-	struct opcode opcode = opcode_of(insn);
-	const uint8_t *next = opcode.at + 2;
-	unsigned mod = opcode.at[1] >> 6, base = opcode.at[1] & 7;
-	struct operand operand = { mod == 3 ? OPERAND_REGISTER : OPERAND_MEMORY };
+	const struct x86_instruction *parts = &insn->parts;
+	unsigned base;
 
-	if (opcode.at[0] != 0xff || opcode.thread_segment || opcode.short_address)
+	if (opcode_of(insn) != 0xff ||
+	    has_prefix(insn, X86_HAS_FS | X86_HAS_GS | X86_HAS_ADDRESS_SIZE))
 		return (struct operand){ OPERAND_UNKNOWN };
 	if (insn->through_slot)
 		return (struct operand){ OPERAND_ABSOLUTE, .offset = insn->target };
-	if (mod != 3 && base == 4) {
-		bool indexed = (*next & 0x38) != 0x20 || opcode.rex & 2;
-
-		base = *next++ & 7;
-		if (indexed || (mod == 0 && base == 5))
-			return (struct operand){ OPERAND_UNKNOWN };
-	}
-	operand.reg = base | (opcode.rex & 1) << 3;
-	operand.offset = mod == 1 ? (int8_t)*next : mod == 2 ? signed_at(next) : 0;
-	return operand;
+	base = x86_base(parts, insn->bytes);
+	if (base == X86_NO_REGISTER || x86_index(parts, insn->bytes) != X86_NO_REGISTER)
+		return (struct operand){ OPERAND_UNKNOWN };
+	return (struct operand){ x86_has_memory_operand(parts) ? OPERAND_MEMORY : OPERAND_REGISTER,
+				 base, displacement_of(insn) };
 }
 
 uint8_t insn_condition(const struct insn *insn)
 {
-	const uint8_t *opcode = opcode_of(insn).at;
-
-	if (insn->flow != X86_BRANCH || (opcode[0] & 0xfc) == 0xe0)
+	if (insn->flow != X86_BRANCH || is_counting_branch(insn))
 		return CONDITION_ALWAYS;
-	return opcode[opcode[0] == 0x0f] & 15;
+	return insn->parts.opcode & 15;
 }
 
 bool condition_holds(uint8_t condition, uint64_t flags)
@@ -304,63 +277,43 @@ bool condition_holds(uint8_t condition, uint64_t flags)
 	return condition == CONDITION_ALWAYS || tests[condition / 2] != (condition & 1);
 }
 
-/* Capstone is slow, so it is only asked where the last bytes could be such an address. */
-static bool may_refer(const struct insn *insn, uint64_t start, uint64_t end)
+uint64_t insn_reference(const struct insn *insn, uint64_t start, uint64_t end)
 {
-	static const unsigned tails[] = { 4, 5, 6, 8 };
-	size_t size = insn->end - insn->address;
+	const struct x86_instruction *parts = &insn->parts;
+	unsigned opcode = opcode_of(insn);
+	/* Only code at a fixed place, which starts at 4 MiB, has absolute addresses. */
+	bool is_fixed = start >= 0x400000;
+	uint64_t address = parts->rip_relative ? insn->target : is_fixed ? displacement_of(insn) : 0;
 
-	for (size_t i = 0; i < COUNT_OF(tails) && tails[i] < size; i++) {
-		int64_t value = signed_at(insn->bytes + size - tails[i]);
-
-		if (insn->end + value - start < end - start || value - start < end - start)
-			return true;
-	}
-	return false;
-}
-
-uint64_t insn_reference(struct insn_reader *reader, const struct insn *insn, uint64_t start,
-			uint64_t end)
-{
-	const cs_insn *found = may_refer(insn, start, end) ? detail_of(reader, insn) : NULL;
-
-	for (int i = 0; found && i < found->detail->x86.op_count; i++) {
-		const cs_x86_op *operand = &found->detail->x86.operands[i];
-		uint64_t address = 0;
-
-		if (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RIP)
-			address = insn->end + operand->mem.disp;
-		/* Only code at a fixed place, which starts at 4 MiB, has absolute addresses. */
-		else if (operand->type == X86_OP_MEM && start >= 0x400000)
-			address = operand->mem.disp;
-		else if (operand->type == X86_OP_IMM && start >= 0x400000 &&
-			 (found->id == X86_INS_MOV || found->id == X86_INS_MOVABS))
-			address = operand->imm;
-		if (address >= start && address < end)
-			return address;
-	}
-	return 0;
+	if (address - start >= end - start && is_fixed && (opcode == 0xc7 || (opcode & ~7U) == 0xb8))
+		address = x86_signed(insn->bytes + parts->immediate_offset, parts->immediate_size);
+	return address - start < end - start ? address : 0;
 }
 
 bool insn_traps(const struct insn *insn)
 {
-	const uint8_t *opcode = opcode_of(insn).at;
+	unsigned opcode = opcode_of(insn);
 
-	return opcode[0] == 0xf4 || opcode[0] == 0xcc ||
-	       (opcode[0] == 0x0f && (opcode[1] == 0x0b || opcode[1] == 0xb9));
+	return opcode == 0xf4 || opcode == 0xcc || opcode == 0x10b || opcode == 0x1b9;
 }
 
 bool insn_can_be_passed(const struct insn *insn)
 {
 	return insn->flow == X86_NO_BRANCH && !insn_traps(insn) &&
-	       (opcode_of(insn).at[0] & 0xfe) != 0x9c;
+	       (opcode_of(insn) & ~1U) != 0x9c; /* pushf, popf */
+}
+
+bool insn_adds_register_to(const struct insn *insn, unsigned reg)
+{
+	const struct x86_instruction *parts = &insn->parts;
+
+	return opcode_of(insn) == 0x01 && parts->rex & X86_REX_W &&
+	       !x86_has_memory_operand(parts) && x86_base(parts, insn->bytes) == reg;
 }
 
 bool insn_is_nop(const struct insn *insn)
 {
-	const uint8_t *opcode = opcode_of(insn).at;
-
-	return opcode[0] == 0x90 || (opcode[0] == 0x0f && opcode[1] == 0x1f);
+	return opcode_of(insn) == 0x90 || opcode_of(insn) == 0x11f;
 }
 
 bool is_signal_restorer(uint64_t code)

@@ -17,6 +17,7 @@ struct insn {
 	uint64_t target; /* of a direct branch, or the slot of one that goes through a slot */
 	enum x86_flow flow;
 	bool through_slot;
+	struct x86_instruction parts;
 };
 
 /* What a non-branch instruction does, as far as a probe may be moved across it. */
@@ -59,7 +60,7 @@ uint8_t insn_condition(const struct insn *insn);
 bool condition_holds(uint8_t condition, uint64_t flags);
 
 /* The address from @start up to @end that an operand names outright; 0 if there is none. */
-uint64_t insn_reference(struct insn_reader *reader, const struct insn *insn, uint64_t start,
+uint64_t insn_reference(const struct insn *insn, uint64_t start,
 			uint64_t end);
 
 /* Whether execution cannot go on to the next instruction: ud2, hlt and int3. */
@@ -67,6 +68,9 @@ bool insn_traps(const struct insn *insn);
 
 /* Whether the next instruction follows, with the same stack pointer, on one that is unsafe. */
 bool insn_can_be_passed(const struct insn *insn);
+
+/* Whether it adds a 64-bit register to @reg. */
+bool insn_adds_register_to(const struct insn *insn, unsigned reg);
 
 bool insn_is_nop(const struct insn *insn);
 

@@ -10,7 +10,7 @@
 static const struct code_mapping *loader_of(const mapping_list *mappings)
 {
 	for (size_t i = 0; i < mappings->count; i++)
-		if (mappings->items[i].file->binary.label->flags & MODULE_LOADER)
+		if (mappings->items[i].file->binary.module->flags & MODULE_LOADER)
 			return &mappings->items[i];
 	return NULL;
 }

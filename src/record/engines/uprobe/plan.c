@@ -2,7 +2,6 @@
 
 #include "src/record/engines/uprobe/imports.h"
 #include "src/record/engines/uprobe/placing.h"
-#include "support/glob.h"
 #include "support/sorted.h"
 
 struct planner {
@@ -24,9 +23,11 @@ static const struct import *new_import(struct planner *planner, const char *name
 	const struct binary *binary = planner->flow->binary;
 	struct import *import = arena_alloc(&planner->plan->arena, sizeof(*import));
 	const struct function *named =
-		symbolizer_named(binary->symbolizer, name, binary->label->path, NULL, 0);
+		symbolizer_named(binary->symbolizer, name, binary->module->path, NULL, 0);
 	struct provider provider = { "" };
+	struct module *library;
 	const char *shown;
+	unsigned choices;
 
 	if (!import || !named)
 		return NULL;
@@ -38,17 +39,18 @@ static const struct import *new_import(struct planner *planner, const char *name
 	}
 	shown = binary_name(binary, named);
 	name = arena_printf(&planner->plan->arena, "%s", name); /* the file may be overwritten */
-	if (!name)
+	library = symbolizer_module(binary->symbolizer, provider.library, NULL);
+	if (!name || !library)
 		return NULL;
-	import->asked_for = glob_matches_any(request->selection->only, shown);
+	choices = selection_of_symbol(request->selection, library, name);
+	import->asked_for = choices & CHOICE_ONLY;
 	import->callee = (struct callee){
-		.kind = glob_matches_any(request->selection->skip, shown) ? CALLEE_HIDDEN
-									  : CALLEE_LEAF,
+		.kind = choices & CHOICE_SKIP ? CALLEE_HIDDEN : CALLEE_LEAF,
 		.name = name,
 		.shown_name = shown,
 		.library = provider.library,
 		.never_returns = import_never_returns(name),
-		.returns_twice = import_returns_twice(name),
+		.returns_twice = named->flags & (FUNCTION_SETJMP | FUNCTION_SWITCHES_STACK),
 		.ends_thread = import_ends_thread(name),
 		.calls_back = import_calls_back(name, provider.library),
 	};

@@ -10,7 +10,7 @@ struct provider {
 };
 
 struct plan_request {
-	const struct selection *selection;
+	struct selection *selection;
 	struct provider (*resolve)(void *context, const char *import); /* may be NULL */
 	void *context;
 	size_t probes_max; /* planning stops once there are more probes than this */

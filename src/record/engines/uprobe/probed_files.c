@@ -41,6 +41,7 @@ void probed_files_free(struct probed_files *files)
 		free(file);
 	}
 	vec_free(&files->all);
+	selection_free(&files->selection);
 }
 
 /* Takes over @fd. Returns NULL if memory ran out. */
@@ -108,6 +109,7 @@ static int take_mapping(void *context, const struct perf_mapping *seen, struct p
 	    !binary_bias(&mapping.file->binary, mapping.start, seen->offset, &mapping.bias))
 		return 0;
 	mapping.is_executable = is_same_file(&mapping.file->binary.identity, &scan->executable);
+	mapping.file->is_program |= mapping.is_executable;
 	return vec_push(&scan->now, mapping) ? 0 : error_nomem(error);
 }
 
@@ -158,9 +160,9 @@ static bool is_own(const struct probed_files *files, const struct code_mapping *
 {
 	const struct binary *binary = &mapping->file->binary;
 
-	return !(binary->label->flags & MODULE_LOADER) &&
-	       (mapping->is_executable || !(binary->label->flags & MODULE_SYSTEM) ||
-		selection_names_file(&files->selection, binary));
+	return !(binary->module->flags & MODULE_LOADER) &&
+	       (mapping->is_executable || !(binary->module->flags & MODULE_SYSTEM) ||
+		selection_names_library(&files->selection, CHOICE_ONLY, binary->module));
 }
 
 bool mapping_is_probed(const struct probed_files *files, const struct code_mapping *mapping)
@@ -179,7 +181,7 @@ static int too_large(const struct probed_files *files, const struct probed_file 
 	return error_set(
 		error, PTTRACE_ELIMIT,
 		"%s %s more than %d probes, which take too long to set up; choose functions with --only GLOB, or use --engine emulate",
-		file->binary.label->path,
+		file->binary.module->path,
 		files->uprobes->probes.count ? "and the files before it need" : "needs",
 		PROBES_MAX);
 }
@@ -193,9 +195,9 @@ static int survey_now(struct probed_files *files, struct probed_file *file,
 
 	if (problem)
 		return error_set(error, PTTRACE_ELIMIT, "cannot probe %s: %s",
-				 file->binary.label->path, problem);
+				 file->binary.module->path, problem);
 	file->flow = flow_new(binary);
-	wanted = file->flow ? survey_select(file->flow, &files->selection, &file->plan) : -1;
+	wanted = file->flow ? survey_select(file->flow, &files->selection, file->is_program, &file->plan) : -1;
 	if (wanted > 0 && (size_t)wanted > probes_left(files))
 		return too_large(files, file, error);
 	if (wanted < 0 || !flow_follow(file->flow))
@@ -232,7 +234,7 @@ static struct provider resolve(void *context, const char *import)
 
 		if (found.address && found.is_global)
 			return (struct provider){
-				file->binary.label->path,
+				file->binary.module->path,
 				probed ? map_get(&file->plan.callees, found.address) : NULL
 			};
 	}
@@ -264,8 +266,9 @@ int probed_files_check(struct probed_files *files, const char *path, struct pttr
 		return 0;
 	if (find_file(files, real, real, &file, error))
 		return -1;
-	if (!file || !binary_is_x86_64(&file->binary) || file->binary.label->flags & MODULE_LOADER)
+	if (!file || !binary_is_x86_64(&file->binary) || file->binary.module->flags & MODULE_LOADER)
 		return 0;
+	file->is_program = true;
 	return survey(files, file, error) ? -1 : plan(files, file, &(mapping_list){ 0 }, error);
 }
 
@@ -287,7 +290,7 @@ static void report_left_out(const struct probed_files *files, const struct probe
 	if (count)
 		recorder_say(files->uprobes->recorder, MESSAGE_WARNING,
 			     "%zu function%s of %s can be seen only from outside: %s%s", count,
-			     count == 1 ? "" : "s", file->binary.label->name, names,
+			     count == 1 ? "" : "s", file->binary.module->name, names,
 			     count > NAMES_SHOWN ? ", ..." : "");
 }
 

@@ -25,6 +25,7 @@ struct probed_file {
 		FILE_STALE,   /* the file was overwritten */
 	} state;
 	bool hooked;
+	bool is_program; /* of some process */
 	struct flow *flow; /* only while surveyed */
 	struct probe_plan plan;
 	struct uprobe_event events[ROLE_COUNT];
@@ -45,10 +46,9 @@ struct probed_files {
 	VEC(struct probed_file *) all;
 };
 
-static inline struct probed_files probed_files_make(struct uprobes *uprobes,
-						    struct selection selection)
+static inline struct probed_files probed_files_make(struct uprobes *uprobes)
 {
-	return (struct probed_files){ uprobes, selection };
+	return (struct probed_files){ uprobes };
 }
 
 /* All of these that return int give 0 or -1. */

@@ -1,74 +1,31 @@
 #include "src/record/engines/uprobe/survey.h"
 
 #include "src/record/engines/uprobe/imports.h"
-#include "support/glob.h"
 
 /* How far before its jump a switch adds the table's address to the entry. */
 #define TABLE_ADD_DISTANCE 4
 
-/* As in GLOB@FILE, where FILE is a path or a file's name. */
-static bool is_file(const struct binary *binary, const char *file)
+static bool mark_wanted(struct flow *flow, struct selection *selection, bool is_program)
 {
-	struct stat identity;
+	range_list ranges = { 0 };
+	bool listed = !selection->choices || module_ranges(flow->binary->module, &ranges);
 
-	return !strcmp(file, binary->label->name) ||
-	       (!stat(file, &identity) && is_same_file(&identity, &binary->identity));
-}
+	selection_mark(selection, flow->binary->module, is_program, &ranges);
+	for (size_t i = 0; i < flow->routines.count; i++) {
+		struct routine *routine = flow->routines.items[i];
+		const struct code_range *range = range_at(&ranges, routine->function->entry);
 
-bool selection_names_file(const struct selection *selection, const struct binary *binary)
-{
-	for (const char *const *glob = selection->only; glob && *glob; glob++) {
-		const char *at = strchr(*glob, '@');
-
-		if (at ? is_file(binary, at + 1)
-		       : strstr(*glob, ".so") && glob_matches(*glob, binary->label->name))
-			return true;
+		routine->probed = selection_traces(selection, range ? range->choices : 0);
 	}
-	return false;
+	vec_free(&ranges);
+	return listed;
 }
 
-/* Sets .probed of the functions that @pattern names. False if memory ran out. */
-static bool mark_matching(struct flow *flow, const char *pattern, bool probed)
-{
-	const struct binary *binary = flow->binary;
-	const char *at = strchr(pattern, '@');
-	char *glob = strndup(pattern, at ? (size_t)(at - pattern) : strlen(pattern));
-	extent_list extents = { 0 };
-	bool fine = glob;
-
-	if (fine && probed && !at && glob_matches(glob, binary->label->name))
-		fine = module_extents(binary->module, &extents);
-	else if (fine && (!at || is_file(binary, at + 1)))
-		fine = module_extents_matching(binary->module, glob, &extents);
-	for (size_t i = 0; i < extents.count; i++) {
-		struct routine *routine = flow_routine_at(flow, extents.items[i].start);
-
-		if (routine)
-			routine->probed = probed;
-	}
-	vec_free(&extents);
-	free(glob);
-	return fine;
-}
-
-static bool mark_wanted(struct flow *flow, const struct selection *selection)
-{
-	bool fine = true;
-
-	for (size_t i = 0; i < flow->routines.count; i++)
-		flow->routines.items[i]->probed = !selection->only;
-	for (const char *const *glob = selection->only; glob && *glob; glob++)
-		fine &= mark_matching(flow, *glob, true);
-	for (const char *const *glob = selection->skip; glob && *glob; glob++)
-		fine &= mark_matching(flow, *glob, false);
-	return fine;
-}
-
-long survey_select(struct flow *flow, const struct selection *selection, struct probe_plan *plan)
+long survey_select(struct flow *flow, struct selection *selection, bool is_program, struct probe_plan *plan)
 {
 	long count = 0;
 
-	if (!mark_wanted(flow, selection))
+	if (!mark_wanted(flow, selection, is_program))
 		return -1;
 	for (size_t i = 0; i < flow->routines.count; i++) {
 		struct routine *routine = flow->routines.items[i];
@@ -107,9 +64,7 @@ static bool follows_table_add(const struct flow *flow, const struct transfer *ju
 	if (operand->kind != OPERAND_REGISTER)
 		return false;
 	for (int i = 0; i < TABLE_ADD_DISTANCE && flow_read_before(flow, insn.address, &insn); i++)
-		if (insn.end - insn.address == 3 && insn.bytes[1] == 0x01 &&
-		    (insn.bytes[0] & 0xfb) == (0x48 | operand->reg >> 3) &&
-		    (insn.bytes[2] & 0xc7) == (0xc0 | (operand->reg & 7)))
+		if (insn_adds_register_to(&insn, operand->reg))
 			return true;
 	return false;
 }

@@ -3,18 +3,10 @@
 
 #include "src/record/engines/uprobe/flow.h"
 #include "src/record/engines/uprobe/probe.h"
-
-/* Lists of globs; each may be NULL. */
-struct selection {
-	const char *const *only; /* of functions and modules */
-	const char *const *skip; /* of functions */
-};
-
-/* Whether --only names the file itself, as it must for a system library. */
-bool selection_names_file(const struct selection *selection, const struct binary *binary);
+#include "symbolize/selection.h"
 
 /* Gives each routine its callee, and returns how many are wanted; -1 if memory ran out. */
-long survey_select(struct flow *flow, const struct selection *selection, struct probe_plan *plan);
+long survey_select(struct flow *flow, struct selection *selection, bool is_program, struct probe_plan *plan);
 
 /* After flow_follow(): turns the functions that cannot be probed into leaves, and finds those that
  * may return unseen. */

@@ -97,7 +97,7 @@ static int write_probes(struct uprobes *uprobes, const struct binary *binary,
 	else if (tracefs_instance_file_append(uprobes->tracefs->top, "uprobe_events", lines) !=
 		 (int)size)
 		result = error_os(error, errno, "cannot define the probes of %s",
-				  binary->label->path);
+				  binary->module->path);
 	drain_thread_pause(&uprobes->drain_thread);
 	free(lines);
 	return result;
@@ -170,11 +170,11 @@ static int define(struct uprobes *uprobes, const struct binary *binary, struct p
 	for (size_t done = 0; done < count && !result; done += PROBES_PER_WRITE) {
 		if (count >= PROGRESS_FROM)
 			recorder_say(recorder, MESSAGE_PROGRESS, "probing %s: %zu of %zu probes",
-				     binary->label->name, done, count);
+				     binary->module->name, done, count);
 		if (done && recorder_interrupted(recorder))
 			result = error_set(error, PTTRACE_EIO,
 					   "interrupted while setting up the probes of %s",
-					   binary->label->name);
+					   binary->module->name);
 		else
 			result = write_probes(uprobes, binary, probes + done,
 					      count - done < PROBES_PER_WRITE ? count - done

@@ -1,15 +1,6 @@
 /* What a block's instructions say of how it can end. */
 #include "src/record/engines/emulate/plugin/plugin.h"
-#include "symbolize/x86/x86.h"
-
-/* QEMU translates on one thread at a time. */
-static struct x86_decoder *x86;
-
-bool blocks_install(void)
-{
-	x86 = x86_decoder_new();
-	return x86;
-}
+#include "symbolize/x86/encoding.h"
 
 static enum block_kind kind_in_file(const struct x86_instruction *last, uint64_t target)
 {
@@ -63,7 +54,7 @@ block_t block_describe(const struct qemu_plugin_tb *tb, bool in_file)
 	struct x86_instruction last;
 	enum block_kind kind;
 
-	if (!x86_decode(x86, X86_64, (const uint8_t *)end, size, &last))
+	if (!x86_parse(X86_64, (const uint8_t *)end, size, &last))
 		last = (struct x86_instruction){ .size = size, .flow = X86_NO_BRANCH };
 	if (last.flow != X86_INTERRUPT)
 		end += last.size;
@@ -73,13 +64,11 @@ block_t block_describe(const struct qemu_plugin_tb *tb, bool in_file)
 
 bool is_atomic_instruction(uint64_t address)
 {
-	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64,
-					    0x65, 0x66, 0x67, 0xf2, 0xf3 };
-	const uint8_t *code = (const uint8_t *)address, *last = code + X86_LONGEST - 1;
+	struct x86_instruction insn;
 
-	while (code < last && (memchr(prefixes, *code, sizeof(prefixes)) || *code >> 4 == 4))
-		code++;
-	return *code == 0xf0 || *code == 0x86 || *code == 0x87; /* lock, xchg */
+	return x86_parse(X86_64, (const uint8_t *)address, X86_LONGEST, &insn) &&
+	       (insn.prefixes & X86_HAS_LOCK ||
+		(insn.map == X86_MAP_ONE_BYTE && (insn.opcode & 0xfe) == 0x86)); /* xchg */
 }
 
 /* The displacement is the block's last byte, or its last four. */

@@ -45,7 +45,6 @@ static inline bool recorder_listens(void)
 void start_program(struct guest_thread *thread);
 
 /* blocks.c */
-bool blocks_install(void);
 block_t block_describe(const struct qemu_plugin_tb *tb, bool in_file);
 bool is_atomic_instruction(uint64_t address);
 

@@ -164,7 +164,7 @@ int qemu_plugin_install(qemu_plugin_id_t id, const void *info, int argc, char **
 {
 	(void)info;
 	if (argc != 1 || !take_over(argv[0]) || !tasks_install() || !mappings_install() ||
-	    !watch_for_crashes(id) || !blocks_install())
+	    !watch_for_crashes(id))
 		return 1;
 	note_ignored_signals();
 	flow_install(id);

@@ -1,0 +1,291 @@
+#include "symbolize/selection.h"
+
+#include "support/files.h"
+#include "support/glob.h"
+#include "support/sorted.h"
+#include "support/text.h"
+#include "symbolize/elf/demangle.h"
+#include "symbolize/internal.h"
+#include "symbolize/inventory.h"
+#include "symbolize/x86/encoding.h"
+
+#include <stdio.h>
+
+static bool has_at_sign(const struct pattern *pattern)
+{
+	return pattern->module != pattern->text;
+}
+
+static bool add_pattern(struct selection *selection, enum choice choice, const char *text)
+{
+	struct pattern pattern = { choice, arena_strndup(&selection->arena, text, SIZE_MAX) };
+	char real[PATH_MAX];
+	struct stat status;
+	const char *at;
+
+	if (!pattern.text)
+		return false;
+	/* A path may hold an @ too. */
+	at = *text == '/' || starts_with(text, "./") ? NULL : strchr(pattern.text, '@');
+	pattern.module = at ? at + 1 : pattern.text;
+	pattern.function =
+		at ? arena_strndup(&selection->arena, text, at - pattern.text) : pattern.text;
+	if ((at || strchr(text, '/')) && realpath(pattern.module, real) && !stat(real, &status) &&
+	    !S_ISDIR(status.st_mode) &&
+	    !(pattern.file = arena_strndup(&selection->arena, real, SIZE_MAX)))
+		return false;
+	selection->choices |= choice;
+	return pattern.function && vec_push(&selection->patterns, pattern);
+}
+
+bool selection_add(struct selection *selection, enum choice choice, const char *const *texts)
+{
+	for (; texts && *texts; texts++)
+		if (!add_pattern(selection, choice, *texts))
+			return false;
+	return true;
+}
+
+void selection_free(struct selection *selection)
+{
+	vec_free(&selection->patterns);
+	arena_free(&selection->arena);
+	selection->choices = 0;
+}
+
+/* libz.so.1.2 also goes by libz.so.1, libz.so and libz. */
+static bool file_name_matches(const char *glob, const char *name)
+{
+	char shorter[NAME_MAX + 1], *suffix, *dot;
+
+	if (glob_matches(glob, name))
+		return true;
+	snprintf(shorter, sizeof(shorter), "%s", name);
+	suffix = strstr(shorter, ".so");
+	while (suffix && (dot = strrchr(suffix, '.'))) {
+		*dot = '\0';
+		if (glob_matches(glob, shorter))
+			return true;
+	}
+	return false;
+}
+
+bool pattern_matches_module(const struct pattern *pattern, struct module *module)
+{
+	const char *path = state_of(module)->file_path, *soname;
+
+	if (pattern->file && strcmp(pattern->file, path) == 0)
+		return true;
+	if (strchr(pattern->module, '/'))
+		return glob_matches(pattern->module, path);
+	if (file_name_matches(pattern->module, module->name))
+		return true;
+	/* ldd shows this name, which need not begin as the file's does: libc-2.31.so. */
+	soname = strstr(module->name, ".so") ? module_file(module)->soname : NULL;
+	return soname && file_name_matches(pattern->module, soname);
+}
+
+bool pattern_names_module(const struct pattern *pattern)
+{
+	const char *text = pattern->text;
+
+	return has_at_sign(pattern) || starts_with(text, "lib") || starts_with(text, "ld-") ||
+	       strstr(text, ".so") || strchr(text, '/');
+}
+
+static bool reaches_system_libraries(const struct pattern *pattern)
+{
+	return !pattern->matched_in_program || pattern->choice == CHOICE_SKIP ||
+	       has_at_sign(pattern);
+}
+
+bool selection_names_library(const struct selection *selection, enum choice choice,
+			     struct module *module)
+{
+	for (size_t i = 0; i < selection->patterns.count; i++) {
+		const struct pattern *pattern = &selection->patterns.items[i];
+
+		if (pattern->choice == choice && reaches_system_libraries(pattern) &&
+		    pattern_names_module(pattern) && pattern_matches_module(pattern, module))
+			return true;
+	}
+	return false;
+}
+
+enum reach {
+	REACH_NOTHING,
+	REACH_FUNCTIONS,
+	REACH_ALL,
+};
+
+static enum reach reach_in(const struct pattern *pattern, struct module *module, bool is_system)
+{
+	if (is_system && !reaches_system_libraries(pattern))
+		return REACH_NOTHING;
+	if (!pattern_names_module(pattern) || !pattern_matches_module(pattern, module))
+		return has_at_sign(pattern) ? REACH_NOTHING : REACH_FUNCTIONS;
+	return has_at_sign(pattern) && strcmp(pattern->function, "*") != 0 ? REACH_FUNCTIONS
+									   : REACH_ALL;
+}
+
+bool selection_may_match_library(const struct selection *selection, struct module *module)
+{
+	for (size_t i = 0; i < selection->patterns.count; i++)
+		if (reach_in(&selection->patterns.items[i], module, true) != REACH_NOTHING)
+			return true;
+	return false;
+}
+
+/* @symbol may end in @VERSION. */
+static bool symbol_matches(const char *glob, const char *symbol)
+{
+	size_t length = strcspn(symbol, "@");
+	char *copy = symbol[length] ? strndup(symbol, length) : NULL, *shown = NULL;
+	bool matches;
+
+	symbol = copy ? copy : symbol;
+	matches = glob_matches(glob, symbol);
+	if (!matches && may_demangle(symbol))
+		shown = demangle(symbol, PTTRACE_DEMANGLE_SIMPLE);
+	matches = matches || (shown && glob_matches(glob, shown));
+	free(shown);
+	free(copy);
+	return matches;
+}
+
+unsigned selection_of_symbol(struct selection *selection, struct module *module, const char *symbol)
+{
+	unsigned choices = 0;
+
+	for (size_t i = 0; i < selection->patterns.count; i++) {
+		struct pattern *pattern = &selection->patterns.items[i];
+		enum reach reach = reach_in(pattern, module, true);
+
+		if (reach == REACH_ALL ||
+		    (reach == REACH_FUNCTIONS && symbol_matches(pattern->function, symbol))) {
+			pattern->matched = true;
+			choices |= pattern->choice;
+		}
+	}
+	return choices;
+}
+
+/* Marks only the first range of the function at @entry. Returns whether there is one. */
+static bool mark_entry(range_list *ranges, uint64_t entry, enum choice choice)
+{
+	struct code_range *range = range_at(ranges, entry);
+
+	if (!range || range->entry != entry || range->flags)
+		return false;
+	range->choices |= choice;
+	return true;
+}
+
+/* An ifunc such as strlen stands for each function whose address its resolver loads. */
+static bool mark_implementations(const struct module_state *module, const struct symbol *resolver,
+				 enum choice choice, range_list *ranges)
+{
+	struct region code = module_region(module, resolver->start, resolver->start + resolver->size);
+	struct x86_instruction insn;
+	bool found = false;
+
+	if (module->file.is_32_bit || resolver->flags & SYMBOL_UNSIZED || !code.size)
+		return false;
+	for (size_t at = 0; x86_parse(X86_64, code.bytes + at, code.size - at, &insn);) {
+		at += insn.size;
+		if (insn.rip_relative && insn.map == X86_MAP_ONE_BYTE && insn.opcode == 0x8d) /* lea */
+			found |= mark_entry(ranges, code.address + at + insn.displacement, choice);
+	}
+	return found;
+}
+
+static bool mark_by_symbols(const struct module_state *module, const struct pattern *pattern,
+			    range_list *ranges)
+{
+	const symbol_list *symbols = &module->layout.symbols;
+	bool found = false;
+
+	for (size_t i = 0; i < symbols->count; i++) {
+		const struct symbol *symbol = &symbols->items[i];
+
+		if (!symbol_matches(pattern->function, symbol->name))
+			continue;
+		found |= symbol->flags & SYMBOL_IFUNC
+				 ? mark_implementations(module, symbol, pattern->choice, ranges)
+				 : mark_entry(ranges, symbol->start, pattern->choice);
+	}
+	return found;
+}
+
+/* A function without a symbol is named from debug information, or as module+0xADDRESS. */
+static bool mark_by_shown_names(struct module_state *module, const struct pattern *pattern,
+				range_list *ranges)
+{
+	struct layout *layout = &module->layout;
+	bool found = false;
+
+	for (size_t i = 0; i < layout->stretches.count; i++) {
+		struct stretch *stretch = &layout->stretches.items[i];
+		const struct function *function;
+
+		if (aliases_best(symbols_at(&layout->symbols, stretch->entry), false))
+			continue;
+		function = module_function_of(module, stretch);
+		if (function && glob_matches(pattern->function, function_shown_name(function)))
+			found |= mark_entry(ranges, function->entry, pattern->choice);
+	}
+	return found;
+}
+
+static bool mark_functions(struct module *module, bool is_system, const struct pattern *pattern,
+			   range_list *ranges)
+{
+	struct module_state *state = module_lock(module);
+	bool found = mark_by_symbols(state, pattern, ranges);
+
+	/* Otherwise l* would match all nameless code of libc.so.6. */
+	if (!is_system || has_at_sign(pattern) || strstr(pattern->text, "+0x"))
+		found |= mark_by_shown_names(state, pattern, ranges);
+	module_unlock(state);
+	return found;
+}
+
+static bool mark_pattern(const struct pattern *pattern, struct module *module, bool is_system,
+			 range_list *ranges)
+{
+	enum reach reach = reach_in(pattern, module, is_system);
+
+	if (reach == REACH_NOTHING)
+		return false;
+	if (reach == REACH_FUNCTIONS && mark_functions(module, is_system, pattern, ranges))
+		return true;
+	if (reach == REACH_FUNCTIONS &&
+	    (is_system || has_at_sign(pattern) || !pattern_matches_module(pattern, module)))
+		return false;
+	for (size_t i = 0; i < ranges->count; i++)
+		ranges->items[i].choices |= pattern->choice;
+	return ranges->count;
+}
+
+void selection_mark(struct selection *selection, struct module *module, bool is_program,
+		    range_list *ranges)
+{
+	bool is_system = !is_program && module->flags & (MODULE_SYSTEM | MODULE_LOADER);
+
+	for (size_t i = 0; i < selection->patterns.count; i++) {
+		struct pattern *pattern = &selection->patterns.items[i];
+
+		if (mark_pattern(pattern, module, is_system, ranges)) {
+			pattern->matched = true;
+			pattern->matched_in_program |= !is_system;
+		}
+	}
+	for (size_t i = 0; selection->patterns.count && i < ranges->count; i++) {
+		struct code_range *range = &ranges->items[i];
+		const struct code_range *first =
+			range->entry == range->start ? NULL : range_at(ranges, range->entry);
+
+		if (first)
+			range->choices |= first->choices;
+	}
+}
