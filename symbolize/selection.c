@@ -11,11 +11,6 @@
 
 #include <stdio.h>
 
-static bool has_at_sign(const struct pattern *pattern)
-{
-	return pattern->module != pattern->text;
-}
-
 static bool add_pattern(struct selection *selection, enum choice choice, const char *text)
 {
 	struct pattern pattern = { choice, arena_strndup(&selection->arena, text, SIZE_MAX) };
@@ -89,14 +84,14 @@ bool pattern_names_module(const struct pattern *pattern)
 {
 	const char *text = pattern->text;
 
-	return has_at_sign(pattern) || starts_with(text, "lib") || starts_with(text, "ld-") ||
+	return pattern_has_both(pattern) || starts_with(text, "lib") || starts_with(text, "ld-") ||
 	       strstr(text, ".so") || strchr(text, '/');
 }
 
 static bool reaches_system_libraries(const struct pattern *pattern)
 {
 	return !pattern->matched_in_program || pattern->choice == CHOICE_SKIP ||
-	       has_at_sign(pattern);
+	       pattern_has_both(pattern);
 }
 
 bool selection_names_library(const struct selection *selection, enum choice choice,
@@ -122,10 +117,12 @@ static enum reach reach_in(const struct pattern *pattern, struct module *module,
 {
 	if (is_system && !reaches_system_libraries(pattern))
 		return REACH_NOTHING;
+	if (strcmp(pattern->text, "*") == 0)
+		return REACH_ALL;
 	if (!pattern_names_module(pattern) || !pattern_matches_module(pattern, module))
-		return has_at_sign(pattern) ? REACH_NOTHING : REACH_FUNCTIONS;
-	return has_at_sign(pattern) && strcmp(pattern->function, "*") != 0 ? REACH_FUNCTIONS
-									   : REACH_ALL;
+		return pattern_has_both(pattern) ? REACH_NOTHING : REACH_FUNCTIONS;
+	return pattern_has_both(pattern) && strcmp(pattern->function, "*") != 0 ? REACH_FUNCTIONS
+										: REACH_ALL;
 }
 
 bool selection_may_match_library(const struct selection *selection, struct module *module)
@@ -185,7 +182,8 @@ static bool mark_entry(range_list *ranges, uint64_t entry, enum choice choice)
 static bool mark_implementations(const struct module_state *module, const struct symbol *resolver,
 				 enum choice choice, range_list *ranges)
 {
-	struct region code = module_region(module, resolver->start, resolver->start + resolver->size);
+	struct region code =
+		module_region(module, resolver->start, resolver->start + resolver->size);
 	struct x86_instruction insn;
 	bool found = false;
 
@@ -193,7 +191,8 @@ static bool mark_implementations(const struct module_state *module, const struct
 		return false;
 	for (size_t at = 0; x86_parse(X86_64, code.bytes + at, code.size - at, &insn);) {
 		at += insn.size;
-		if (insn.rip_relative && insn.map == X86_MAP_ONE_BYTE && insn.opcode == 0x8d) /* lea */
+		if (insn.rip_relative && insn.map == X86_MAP_ONE_BYTE &&
+		    insn.opcode == 0x8d) /* lea */
 			found |= mark_entry(ranges, code.address + at + insn.displacement, choice);
 	}
 	return found;
@@ -237,34 +236,33 @@ static bool mark_by_shown_names(struct module_state *module, const struct patter
 	return found;
 }
 
-static bool mark_functions(struct module *module, bool is_system, const struct pattern *pattern,
-			   range_list *ranges)
+static bool mark_all(const struct pattern *pattern, range_list *ranges)
 {
-	struct module_state *state = module_lock(module);
-	bool found = mark_by_symbols(state, pattern, ranges);
-
-	/* Otherwise l* would match all nameless code of libc.so.6. */
-	if (!is_system || has_at_sign(pattern) || strstr(pattern->text, "+0x"))
-		found |= mark_by_shown_names(state, pattern, ranges);
-	module_unlock(state);
-	return found;
+	for (size_t i = 0; i < ranges->count; i++)
+		ranges->items[i].choices |= pattern->choice;
+	return ranges->count;
 }
 
 static bool mark_pattern(const struct pattern *pattern, struct module *module, bool is_system,
 			 range_list *ranges)
 {
 	enum reach reach = reach_in(pattern, module, is_system);
+	bool may_be_all = !is_system && !pattern_has_both(pattern);
+	struct module_state *state;
+	bool found;
 
-	if (reach == REACH_NOTHING)
-		return false;
-	if (reach == REACH_FUNCTIONS && mark_functions(module, is_system, pattern, ranges))
-		return true;
-	if (reach == REACH_FUNCTIONS &&
-	    (is_system || has_at_sign(pattern) || !pattern_matches_module(pattern, module)))
-		return false;
-	for (size_t i = 0; i < ranges->count; i++)
-		ranges->items[i].choices |= pattern->choice;
-	return ranges->count;
+	if (reach != REACH_FUNCTIONS)
+		return reach == REACH_ALL && mark_all(pattern, ranges);
+	may_be_all = may_be_all && pattern_matches_module(pattern, module);
+	state = module_lock(module);
+	found = mark_by_symbols(state, pattern, ranges);
+	if (may_be_all && !found)
+		found = mark_all(pattern, ranges);
+	/* In a system library, l* would match all nameless code of libc.so.6. */
+	else if (!is_system || pattern_has_both(pattern) || strstr(pattern->text, "+0x"))
+		found |= mark_by_shown_names(state, pattern, ranges);
+	module_unlock(state);
+	return found;
 }
 
 void selection_mark(struct selection *selection, struct module *module, bool is_program,

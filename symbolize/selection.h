@@ -28,6 +28,12 @@ struct pattern {
 	bool matched_in_program;       /* or in one of the program's own libraries */
 };
 
+/* Whether it is FUNCTION@MODULE. */
+static inline bool pattern_has_both(const struct pattern *pattern)
+{
+	return pattern->module != pattern->text;
+}
+
 /* All zeros is an empty one. For one thread at a time. */
 struct selection {
 	VEC(struct pattern) patterns;

@@ -26,7 +26,7 @@ static uint8_t judge(struct names *names, const struct pttrace_event *event)
 {
 	struct symbolizer *symbolizer = names->stage.context->recording->symbolizer;
 	const char *name = symbolizer_describe(symbolizer, event->function).name;
-	const struct module *module = symbolizer_function(symbolizer, event->function)->module;
+	const struct function *function = symbolizer_function(symbolizer, event->function);
 	uint8_t verdict = JUDGED;
 
 	if (patterns_match_name(&names->keep, name) || !names->keep.count)
@@ -35,7 +35,8 @@ static uint8_t judge(struct names *names, const struct pttrace_event *event)
 		verdict |= DROPPED;
 	if (patterns_match_name(&names->hide, name))
 		verdict |= HIDDEN;
-	if (names->only_modules.count && !patterns_match_module(&names->only_modules, module))
+	if (names->only_modules.count &&
+	    !patterns_match_module(&names->only_modules, symbolizer, function))
 		verdict |= HIDDEN;
 	return verdict;
 }

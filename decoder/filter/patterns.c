@@ -3,21 +3,19 @@
 #include "support/glob.h"
 #include "support/suggest.h"
 
-#include <limits.h>
-#include <stdio.h>
-
 bool patterns_init(struct patterns *patterns, const char *option, const char *const *globs)
 {
 	*patterns = (struct patterns){ option, globs };
 	while (globs && globs[patterns->count])
 		patterns->count++;
 	patterns->matched = calloc(patterns->count + 1, sizeof(bool));
-	return patterns->matched;
+	return patterns->matched && selection_add(&patterns->parsed, CHOICE_ONLY, globs);
 }
 
 void patterns_free(struct patterns *patterns)
 {
 	free(patterns->matched);
+	selection_free(&patterns->parsed);
 }
 
 bool patterns_match_name(struct patterns *patterns, const char *name)
@@ -30,28 +28,20 @@ bool patterns_match_name(struct patterns *patterns, const char *name)
 	return any;
 }
 
-static bool module_matches(const char *glob, const struct module *module)
-{
-	const char *suffix = strstr(module->name, ".so");
-	char stem[NAME_MAX + 1];
-
-	if (strchr(glob, '/'))
-		return glob_matches(glob, module->path);
-	if (glob_matches(glob, module->name))
-		return true;
-	if (!suffix)
-		return false;
-	snprintf(stem, sizeof(stem), "%.*s", (int)(suffix - module->name), module->name);
-	return glob_matches(glob, stem);
-}
-
-bool patterns_match_module(struct patterns *patterns, const struct module *module)
+bool patterns_match_module(struct patterns *patterns, struct symbolizer *symbolizer,
+			   const struct function *function)
 {
 	bool any = false;
 
-	for (size_t i = 0; module && i < patterns->count; i++)
-		if (module_matches(patterns->globs[i], module))
+	for (size_t i = 0; i < patterns->count; i++) {
+		const struct pattern *pattern = &patterns->parsed.patterns.items[i];
+
+		if (pattern_matches_module(pattern, function->module) &&
+		    (!pattern_has_both(pattern) ||
+		     glob_matches(pattern->function,
+				  symbolizer_describe(symbolizer, function->id).name)))
 			any = patterns->matched[i] = true;
+	}
 	return any;
 }
 

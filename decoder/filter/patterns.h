@@ -2,10 +2,12 @@
 #pragma once
 
 #include "decoder/filter/stage.h"
+#include "symbolize/selection.h"
 
 struct patterns {
 	const char *option;
 	const char *const *globs;
+	struct selection parsed;
 	bool *matched;
 	size_t count;
 };
@@ -21,8 +23,9 @@ void patterns_free(struct patterns *patterns);
 
 bool patterns_match_name(struct patterns *patterns, const char *name);
 
-/* A glob with a slash is for the path. Others are for the file name, with or without ".so*". */
-bool patterns_match_module(struct patterns *patterns, const struct module *module);
+/* Each pattern is taken as MODULE, or as FUNCTION@MODULE. */
+bool patterns_match_module(struct patterns *patterns, struct symbolizer *symbolizer,
+			   const struct function *function);
 
 /* Nonzero for each function id that a stage has met. */
 typedef VEC(uint8_t) function_table;

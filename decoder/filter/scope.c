@@ -2,6 +2,7 @@
  * the two together decide whether a frame is shown. */
 #include "decoder/filter/scope.h"
 
+#include "decoder/filter/chosen.h"
 #include "decoder/model/kernel.h"
 #include "support/text.h"
 
@@ -96,6 +97,7 @@ static const struct {
 struct scope {
 	struct stage stage;
 	struct patterns modules, only_modules;
+	struct chosen chosen;
 	function_table roles;
 };
 
@@ -117,13 +119,13 @@ static enum role role_by_name(const char *name)
 	return starts_with(name, "__") && !strstr(name, "::") ? ROLE_HELPER : ROLE_PROGRAM;
 }
 
-static bool is_executable(const struct recording *recording, const struct module *module,
-			  int32_t pid, uint64_t time)
+static const struct module *executable_of(const struct recording *recording, int32_t pid,
+					  uint64_t time)
 {
 	struct space_view view =
 		spaces_view(recording->spaces, pid, recording->timed ? time : TIME_UNKNOWN);
 
-	return module == space_executable(&view);
+	return space_executable(&view);
 }
 
 static bool is_kernel(const struct module *module)
@@ -145,17 +147,21 @@ static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64
 	const struct recording *recording = scope->stage.context->recording;
 	const struct function *function = symbolizer_function(recording->symbolizer, id);
 	const struct module *module = function->module;
-	bool named = patterns_match_module(&scope->modules, module);
+	const struct module *program = executable_of(recording, pid, time);
+	bool named = patterns_match_module(&scope->modules, recording->symbolizer, function);
 
-	named |= patterns_match_module(&scope->only_modules, module);
+	named |= patterns_match_module(&scope->only_modules, recording->symbolizer, function);
 	/* Probes know the functions of system libraries only by name. Python's have a file. */
 	if (function->flags & FUNCTION_NO_CODE &&
 	    (!(module->flags & MODULE_SYSTEM) ||
 	     symbolizer_describe(recording->symbolizer, id).file))
 		return is_kernel(module) ? ROLE_UNFOLDED : ROLE_MAIN;
+	if (module->flags & MODULE_SYSTEM && module != program &&
+	    chosen_has(&scope->chosen, function, program))
+		return ROLE_MAIN;
 	if (module->flags & MODULE_LOADER)
 		return named ? ROLE_MAIN : ROLE_LOADER;
-	if (module->flags & MODULE_SYSTEM && !is_executable(recording, module, pid, time))
+	if (module->flags & MODULE_SYSTEM && module != program)
 		return named ? unfolded_role(function) : ROLE_SYSTEM;
 	if (function->flags & FUNCTION_CRT)
 		return ROLE_CRT;
@@ -290,7 +296,8 @@ static int scope_start(struct stage *stage, struct pttrace_error *error)
 	const struct pttrace_options *options = stage->context->options;
 
 	if (!patterns_init(&scope->modules, "--module", options->modules) ||
-	    !patterns_init(&scope->only_modules, "--only-module", options->only_modules))
+	    !patterns_init(&scope->only_modules, "--only-module", options->only_modules) ||
+	    !chosen_init(&scope->chosen, stage->context->recording))
 		return error_nomem(error);
 	return 0;
 }
@@ -317,6 +324,7 @@ static void scope_free(struct stage *stage)
 
 	patterns_free(&scope->modules);
 	patterns_free(&scope->only_modules);
+	chosen_free(&scope->chosen);
 	vec_free(&scope->roles);
 }
 

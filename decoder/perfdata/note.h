@@ -14,6 +14,9 @@
 /* With any value: the tracer does work of its own on the program's threads. */
 #define FACT_TRACER_WORK "tracer work"
 
+/* Between the items of a fact that is a list. */
+#define FACT_LIST_SEPARATOR ", "
+
 enum note_kind {
 	/* A key and a value, each ending in NUL. A later value replaces an earlier one. The keys
 	 * "engine", "slowed", "cpuid" (as in perf's header) and "warning" (which may repeat) have

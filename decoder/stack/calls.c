@@ -1,8 +1,7 @@
 /* A PLT stub or thunk gets a silent frame, which is replaced when control reaches a real function.
  */
 #include "decoder/stack/thread.h"
-
-#include <string.h>
+#include "symbolize/x86/encoding.h"
 
 /* A call to a function that switches stacks stays this close to its caller's frame. */
 enum {
@@ -13,42 +12,31 @@ struct alias {
 	const struct function *target, *shown;
 };
 
-/* Reads four bytes of code at @offset from a place. */
-static bool read_code(const place_t *place, int offset, uint32_t *word)
-{
-	uint64_t address = place->address + offset;
-	struct code code;
-
-	if (!module_code(place->function->module, address, &code) ||
-	    code.end - address < sizeof(*word))
-		return false;
-	memcpy(word, code.bytes + (address - code.start), sizeof(*word));
-	return true;
-}
-
+/* The branch that ends at @after goes through a GOT slot, so its displacement comes last. */
 static const char *import_name(const place_t *after)
 {
-	uint32_t displacement;
+	uint64_t address = after->address - 4;
+	struct code code;
 
-	if (!read_code(after, -4, &displacement))
+	if (!module_code(after->function->module, address, &code) || after->address > code.end)
 		return NULL;
-	return module_import(after->function->module, after->address + (int32_t)displacement);
+	return module_import(after->function->module,
+			     after->address + x86_signed(code.bytes + (address - code.start), 4));
 }
 
 bool drops_return_address(const place_t *target)
 {
 	enum {
-		REX_W = 0x48,
 		LEA = 0x8d,
 		ADD = 0x83
 	};
-	uint32_t word;
+	struct x86_instruction insn;
+	struct code code;
 
-	if (!read_code(target, 0, &word))
-		return false;
-	if ((word & 0xff) == REX_W)
-		word >>= 8;
-	return (word & 0xff) == LEA || (word & 0xff) == ADD;
+	return module_code(target->function->module, target->address, &code) &&
+	       x86_parse(X86_64, code.bytes + (target->address - code.start),
+			 code.end - target->address, &insn) &&
+	       insn.map == X86_MAP_ONE_BYTE && (insn.opcode == LEA || insn.opcode == ADD);
 }
 
 /* @target, which may be NULL, under the name by which the branch before @import reached it. */

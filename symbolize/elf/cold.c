@@ -30,7 +30,7 @@ static size_t owner_length(const char *name)
 }
 
 static bool jumps_to_part(const struct elf_file *file, const struct symbol *from,
-		       const struct stretch *part)
+			  const struct stretch *part)
 {
 	struct region code = elf_file_region_at(file, from->start);
 
@@ -47,7 +47,8 @@ enum evidence {
 
 /* Static functions can share a name. Returns the enum evidence for the likeliest, or 0. */
 static int find_owner(struct layout *layout, const struct elf_file *file,
-		      const struct stretch *part, const struct symbol *name, bool must_read_code, uint64_t *owner)
+		      const struct stretch *part, const struct symbol *name, bool must_read_code,
+		      uint64_t *owner)
 {
 	const struct namesake *entry =
 		layout_namesakes(layout, name->name, owner_length(name->name));

@@ -101,7 +101,7 @@ static int stack_move_of(const struct x86_instruction *insn, const uint8_t *byte
 		STORE = 0x89,
 		LOAD = 0x8b
 	};
-	unsigned reg = x86_reg(insn), base;
+	unsigned reg = x86_reg_field(insn), base;
 
 	if (insn->map != X86_MAP_ONE_BYTE || (insn->opcode != LOAD && insn->opcode != STORE) ||
 	    !(is_32_bit || insn->rex & X86_REX_W))
@@ -129,7 +129,8 @@ static bool switches_stack(struct region code, bool is_32_bit)
 
 	if (!code.size || code.size > SWITCH_MAX)
 		return false;
-	for (size_t at = 0; x86_parse(mode, code.bytes + at, code.size - at, &insn); at += insn.size)
+	for (size_t at = 0; x86_parse(mode, code.bytes + at, code.size - at, &insn);
+	     at += insn.size)
 		moves |= stack_move_of(&insn, code.bytes + at, is_32_bit);
 	return moves & LOADS_FROM_MEMORY ||
 	       (moves & STORES_TO_MEMORY && moves & LOADS_FROM_ARGUMENT);
@@ -155,8 +156,8 @@ bool jumps_into(struct region code, bool is_32_bit, uint64_t start, uint64_t end
 {
 	struct x86_instruction insn;
 
-	for (size_t at = 0; at < code.size && x86_parse(is_32_bit ? X86_32 : X86_64, code.bytes + at,
-							code.size - at, &insn);) {
+	for (size_t at = 0; at < code.size && x86_parse(is_32_bit ? X86_32 : X86_64,
+							code.bytes + at, code.size - at, &insn);) {
 		at += insn.size;
 		if ((insn.flow == X86_JUMP || insn.flow == X86_BRANCH) &&
 		    code.address + at + insn.displacement - start < end - start)

@@ -135,7 +135,7 @@ static inline unsigned x86_extend(const struct x86_instruction *insn, unsigned f
 }
 
 /* The register in the reg field. */
-static inline unsigned x86_reg(const struct x86_instruction *insn)
+static inline unsigned x86_reg_field(const struct x86_instruction *insn)
 {
 	return x86_extend(insn, insn->modrm >> 3, X86_REX_R);
 }

@@ -371,34 +371,16 @@ static void functions_without_code(void **state)
 	assert_null(symbolizer_function(symbolizer, 1997));
 }
 
-static size_t count_matching(struct module *module, const char *glob)
-{
-	extent_list extents = { 0 };
-	size_t count;
-
-	require(module_extents_matching(module, glob, &extents));
-	count = extents.count;
-	vec_free(&extents);
-	return count;
-}
-
-static void search_by_name(void **state)
+static void definitions(void **state)
 {
 	struct module *module = build("gcc -O2", SHAPES);
 
 	(void)state;
-	assert_int_equal(count_matching(module, "help*"), 4);
-	assert_int_equal(count_matching(module, "internal_long_name"), 2);
-	assert_int_equal(count_matching(module, "dispatched"), 0);
 	assert_false(module_definition(module, "helper").is_global);
 	assert_int_equal(module_definition(module, "puts").address, 0);
 	module = load(LIBC);
 	assert_true(module_definition(module, "memcpy").is_ifunc);
 	assert_int_equal(module_definition(module, "puts").address, address_of(LIBC, "puts"));
-	module = build("g++ -O2", SOURCES "/templates.cpp");
-	assert_true(count_matching(module, "shop::Item::Item") >= 1);
-	run_ok("objcopy --redefine-sym 'main=generic[int]' prog renamed");
-	assert_true(count_matching(load("renamed"), "generic[int]") >= 1);
 }
 
 static void stripped_go_programs_have_names(void **state)
@@ -434,7 +416,7 @@ int main(void)
 		symbolizer_test(pointers_in_the_got),
 		symbolizer_test(aliases),
 		symbolizer_test(functions_without_code),
-		symbolizer_test(search_by_name),
+		symbolizer_test(definitions),
 		symbolizer_test(stripped_go_programs_have_names),
 	};
 

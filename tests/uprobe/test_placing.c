@@ -89,7 +89,7 @@ static void check_probe(const struct probe *probe, const char *instruction)
 
 static void check_program(const char *program, size_t probes_min)
 {
-	const struct selection selection = { 0 };
+	struct selection selection = { 0 };
 	struct map texts = disassemble(program);
 	struct probe_plan plan = { 0 };
 	struct binary binary;
@@ -98,7 +98,7 @@ static void check_program(const char *program, size_t probes_min)
 
 	require(binary_open(&binary, open(program, O_RDONLY), program));
 	flow = flow_new(&binary);
-	require(flow && survey_select(flow, &selection, &plan) > 0 && flow_follow(flow));
+	require(flow && survey_select(flow, &selection, true, &plan) > 0 && flow_follow(flow));
 	survey_settle(flow);
 	require(plan_probes(&plan, flow,
 			    &(struct plan_request){ &selection, .probes_max = SIZE_MAX }));

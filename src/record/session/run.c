@@ -20,14 +20,15 @@ static uint64_t room_to_keep(int fd)
 	return tenth < KEEP_FREE_MAX ? tenth : KEEP_FREE_MAX;
 }
 
-static void write_command(struct session *session)
+static void write_list(struct perf_writer *writer, const char *key, const char *const *items,
+		       const char *separator)
 {
-	char line[1024] = "";
+	char line[4096] = "";
 
-	for (char *const *word = session->options.argv; *word; word++)
-		snprintf(line + strlen(line), sizeof(line) - strlen(line), *line ? " %s" : "%s",
-			 *word);
-	perf_writer_fact(session->recorder.writer, "command line", "%s", line);
+	for (; *items; items++)
+		snprintf(line + strlen(line), sizeof(line) - strlen(line), "%s%s",
+			 *line ? separator : "", *items);
+	perf_writer_fact(writer, key, "%s", line);
 }
 
 static int begin_file(struct session *session, struct pttrace_error *error)
@@ -50,7 +51,9 @@ static int begin_file(struct session *session, struct pttrace_error *error)
 	if (layout.cpuid)
 		perf_writer_fact(writer, "cpuid", "%s", layout.cpuid);
 	if (layout.command)
-		write_command(session);
+		write_list(writer, "command line", (const char *const *)layout.command, " ");
+	if (session->options.only)
+		write_list(writer, "only", session->options.only, FACT_LIST_SEPARATOR);
 	perf_writer_begin(writer, &layout);
 	if (perf_writer_problem(writer))
 		return error_os(error, perf_writer_problem(writer), "cannot write %s",

@@ -95,7 +95,8 @@ static bool add_named_files(struct search *search, const struct pattern *pattern
 		if (matches_file(search, pattern, search->files.items[i]))
 			return true;
 	if (!path_printf(wanted, "%s%s*",
-			 strchr(pattern->module, '/') ? "" : "/usr/{,local/}lib{/x86_64-linux-gnu,64,}/",
+			 strchr(pattern->module, '/') ? ""
+						      : "/usr/{,local/}lib{/x86_64-linux-gnu,64,}/",
 			 pattern->module) ||
 	    glob(wanted, GLOB_BRACE, NULL, &found))
 		return true;
@@ -108,7 +109,8 @@ static bool add_named_files(struct search *search, const struct pattern *pattern
 
 static const char *suggest_functions(struct search *search, struct suggestions *suggestions)
 {
-	struct module *program = symbolizer_module(search->symbolizer, search->files.items[0], NULL);
+	struct module *program =
+		symbolizer_module(search->symbolizer, search->files.items[0], NULL);
 	extent_list extents = { 0 };
 
 	if (program)
@@ -135,7 +137,7 @@ static int explain_no_match(struct search *search, const struct pattern *pattern
 				 pattern->module, module_problem(module));
 	if (strchr("./", *pattern->module) && access(pattern->module, R_OK))
 		return error_os(error, errno, "%s: cannot read %s", option, pattern->module);
-	if (pattern->module != pattern->text || !search->files.count)
+	if (pattern_has_both(pattern) || !search->files.count)
 		return error_set(error, PTTRACE_EINVAL, "%s: no function matches %s", option,
 				 pattern->text);
 	near = suggest_functions(search, &suggestions);

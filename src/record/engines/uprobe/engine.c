@@ -72,7 +72,8 @@ static void *ftrace_open(struct recorder *recorder, struct pttrace_error *error)
 	ftrace->files = probed_files_make(&ftrace->uprobes);
 	ftrace->tracees = tracees_make(&ftrace->files);
 	ftrace->follower = follower_make(&ftrace->tracees);
-	if (ftrace->uprobes.tracefs && !targets_selection(recorder, &ftrace->files.selection, error) &&
+	if (ftrace->uprobes.tracefs &&
+	    !targets_selection(recorder, &ftrace->files.selection, error) &&
 	    (!recorder->command.path ||
 	     !probed_files_check(&ftrace->files, recorder->command.path, error)))
 		return ftrace;

@@ -283,9 +283,12 @@ uint64_t insn_reference(const struct insn *insn, uint64_t start, uint64_t end)
 	unsigned opcode = opcode_of(insn);
 	/* Only code at a fixed place, which starts at 4 MiB, has absolute addresses. */
 	bool is_fixed = start >= 0x400000;
-	uint64_t address = parts->rip_relative ? insn->target : is_fixed ? displacement_of(insn) : 0;
+	uint64_t address = parts->rip_relative ? (int64_t)insn->target
+			   : is_fixed          ? displacement_of(insn)
+					       : 0;
 
-	if (address - start >= end - start && is_fixed && (opcode == 0xc7 || (opcode & ~7U) == 0xb8))
+	if (address - start >= end - start && is_fixed &&
+	    (opcode == 0xc7 || (opcode & ~7U) == 0xb8))
 		address = x86_signed(insn->bytes + parts->immediate_offset, parts->immediate_size);
 	return address - start < end - start ? address : 0;
 }

@@ -60,8 +60,7 @@ uint8_t insn_condition(const struct insn *insn);
 bool condition_holds(uint8_t condition, uint64_t flags);
 
 /* The address from @start up to @end that an operand names outright; 0 if there is none. */
-uint64_t insn_reference(const struct insn *insn, uint64_t start,
-			uint64_t end);
+uint64_t insn_reference(const struct insn *insn, uint64_t start, uint64_t end);
 
 /* Whether execution cannot go on to the next instruction: ud2, hlt and int3. */
 bool insn_traps(const struct insn *insn);

@@ -197,7 +197,9 @@ static int survey_now(struct probed_files *files, struct probed_file *file,
 		return error_set(error, PTTRACE_ELIMIT, "cannot probe %s: %s",
 				 file->binary.module->path, problem);
 	file->flow = flow_new(binary);
-	wanted = file->flow ? survey_select(file->flow, &files->selection, file->is_program, &file->plan) : -1;
+	wanted = file->flow ? survey_select(file->flow, &files->selection, file->is_program,
+					    &file->plan)
+			    : -1;
 	if (wanted > 0 && (size_t)wanted > probes_left(files))
 		return too_large(files, file, error);
 	if (wanted < 0 || !flow_follow(file->flow))

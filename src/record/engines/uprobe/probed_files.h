@@ -25,7 +25,7 @@ struct probed_file {
 		FILE_STALE,   /* the file was overwritten */
 	} state;
 	bool hooked;
-	bool is_program; /* of some process */
+	bool is_program;   /* of some process */
 	struct flow *flow; /* only while surveyed */
 	struct probe_plan plan;
 	struct uprobe_event events[ROLE_COUNT];

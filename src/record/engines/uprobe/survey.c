@@ -21,7 +21,8 @@ static bool mark_wanted(struct flow *flow, struct selection *selection, bool is_
 	return listed;
 }
 
-long survey_select(struct flow *flow, struct selection *selection, bool is_program, struct probe_plan *plan)
+long survey_select(struct flow *flow, struct selection *selection, bool is_program,
+		   struct probe_plan *plan)
 {
 	long count = 0;
 

@@ -151,7 +151,8 @@ int tracee_begin(struct tracee *tracee, struct traced_process *process, struct p
 	}
 	tracee->process = process;
 	tracee->thread_log = thread_log_make(log, &process->placements,
-					     selection->choices & (CHOICE_ONLY | CHOICE_SKIP), selection->choices & CHOICE_ONLY);
+					     selection->choices & (CHOICE_ONLY | CHOICE_SKIP),
+					     selection->choices & CHOICE_ONLY);
 	return open_ring(tracee, error);
 }
 
