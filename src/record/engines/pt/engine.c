@@ -236,7 +236,7 @@ static int keep_threads_apart(struct pt *pt, struct pttrace_error *error)
 
 static int describe_format(struct pt *pt, struct pttrace_error *error)
 {
-	const struct lane *last = &pt->rings.lanes.items[pt->rings.lanes.count - 1];
+	const struct cpu_ring *last = &pt->rings.cpus.items[pt->rings.cpus.count - 1];
 
 	pt->format.per_cpu = true;
 	pt->format.nominal_ratio = pt->pmu.nominal_ratio;

@@ -25,27 +25,27 @@ static uint64_t smallest_distance(const target_list *ranges)
 	return smallest;
 }
 
-int pt_filter_plan(struct recorder *recorder, uint32_t most, target_list *ranges,
+int pt_filter_plan(struct recorder *recorder, uint32_t filter_count, target_list *ranges,
 		   struct pttrace_error *error)
 {
 	uint64_t distance = 0;
 
-	if (!most)
+	if (!filter_count)
 		return error_set(
 			error, PTTRACE_EUNAVAILABLE,
 			"this processor has no address filters for --only; record everything, and narrow the view with -F");
-	if (most > RANGES_MAX)
-		most = RANGES_MAX;
+	if (filter_count > RANGES_MAX)
+		filter_count = RANGES_MAX;
 	if (targets_of_only(recorder, ranges, error))
 		return -1;
-	while (ranges->count > most) {
+	while (ranges->count > filter_count) {
 		distance = smallest_distance(ranges);
 		if (distance == UINT64_MAX)
 			return error_set(
 				error, PTTRACE_EINVAL,
 				"--only names code in %zu files, but this processor has %" PRIu32
 				" address filters",
-				ranges->count, most);
+				ranges->count, filter_count);
 		targets_join(ranges, distance);
 	}
 	if (distance > PADDING_MAX)
@@ -53,7 +53,7 @@ int pt_filter_plan(struct recorder *recorder, uint32_t most, target_list *ranges
 			recorder, MESSAGE_NOTE,
 			"this processor has %" PRIu32
 			" address filters, so some code between the chosen functions is traced too",
-			most);
+			filter_count);
 	return 0;
 }
 

@@ -4,8 +4,8 @@
 #include "src/record/session/events.h"
 #include "src/record/session/targets.h"
 
-/* Finds the code, and fits it into @most ranges. The caller frees @ranges. */
-int pt_filter_plan(struct recorder *recorder, uint32_t most, target_list *ranges,
+/* Finds the code, and fits it into @filter_count ranges. The caller frees @ranges. */
+int pt_filter_plan(struct recorder *recorder, uint32_t filter_count, target_list *ranges,
 		   struct pttrace_error *error);
 
 int pt_filter_apply(struct recorder *recorder, const target_list *ranges,

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
-static struct lane *lane_of(const struct ring *ring)
+static struct cpu_ring *cpu_of(const struct ring *ring)
 {
 	const struct pt_rings *rings = ring->context;
 
-	return &rings->lanes.items[ring->cpu];
+	return &rings->cpus.items[ring->cpu];
 }
 
 static void restart(const struct pt_rings *rings, int cpu)
@@ -19,12 +19,12 @@ static void restart(const struct pt_rings *rings, int cpu)
 static void note_loss(struct ring *ring, uint64_t position, uint64_t time)
 {
 	struct pt_rings *rings = ring->context;
-	struct lane *lane = lane_of(ring);
+	struct cpu_ring *state = cpu_of(ring);
 
-	lane->marked = position;
-	if (lane->lost_since)
+	state->marked = position;
+	if (state->lost_since)
 		return;
-	lane->lost_since = time;
+	state->lost_since = time;
 	rings->fills++;
 }
 
@@ -52,21 +52,21 @@ static int on_record(struct ring *ring, const struct perf_event_header *record,
 static void on_drained(struct ring *ring)
 {
 	const struct pt_rings *rings = ring->context;
-	struct lane *lane = lane_of(ring);
+	struct cpu_ring *state = cpu_of(ring);
 	uint64_t head = __atomic_load_n(&ring->control->aux_head, __ATOMIC_ACQUIRE);
-	uint64_t used = head - lane->tail;
+	uint64_t used = head - state->tail;
 
-	if ((used == ring->aux_size - 1 || used == ring->aux_size) && lane->marked != head) {
+	if ((used == ring->aux_size - 1 || used == ring->aux_size) && state->marked != head) {
 		struct perf_trailer who = { -1, -1, recorder_now(rings->recorder), ring->cpu };
 
 		perf_writer_lost_trace(rings->recorder->writer, head, &who);
 		note_loss(ring, head, who.time);
 	}
-	lane->tail = ring->control->aux_tail;
+	state->tail = ring->control->aux_tail;
 	/* At once: a full ring turns off only the threads that ran into it, and the others would
 	 * write trace that hides the loss. */
 	restart(rings, ring->cpu);
-	lane->rounds_until_restart = 2;
+	state->rounds_until_restart = 2;
 }
 
 /* That takes a system call for each CPU, and readers must know of threads that moved meanwhile. */
@@ -85,7 +85,7 @@ void pt_rings_prepare(struct ring *ring, void *context)
 {
 	struct pt_rings *rings = context;
 
-	if (!vec_extend(&rings->lanes, (size_t)ring->cpu + 1)) {
+	if (!vec_extend(&rings->cpus, (size_t)ring->cpu + 1)) {
 		rings->out_of_memory = true;
 		return;
 	}
@@ -93,7 +93,7 @@ void pt_rings_prepare(struct ring *ring, void *context)
 	ring->on_record = on_record;
 	if (!ring->overwrites)
 		ring->on_drained = on_drained;
-	lane_of(ring)->ring = ring;
+	cpu_of(ring)->ring = ring;
 }
 
 /* Adds the time since the earliest loss, so that a time when two CPUs lost trace counts once. */
@@ -101,12 +101,12 @@ static void account_for_losses(struct pt_rings *rings)
 {
 	uint64_t since = UINT64_MAX, now;
 
-	for (size_t cpu = 0; cpu < rings->lanes.count; cpu++) {
-		struct lane *lane = &rings->lanes.items[cpu];
+	for (size_t cpu = 0; cpu < rings->cpus.count; cpu++) {
+		struct cpu_ring *state = &rings->cpus.items[cpu];
 
-		if (lane->lost_since && lane->lost_since < since)
-			since = lane->lost_since;
-		lane->lost_since = 0;
+		if (state->lost_since && state->lost_since < since)
+			since = state->lost_since;
+		state->lost_since = 0;
 	}
 	if (since == UINT64_MAX)
 		return;
@@ -122,10 +122,10 @@ static void account_for_losses(struct pt_rings *rings)
  * come too early. It wakes the recorder again when it does. */
 void pt_rings_restart(struct pt_rings *rings)
 {
-	for (size_t cpu = 0; cpu < rings->lanes.count; cpu++) {
-		struct lane *lane = &rings->lanes.items[cpu];
+	for (size_t cpu = 0; cpu < rings->cpus.count; cpu++) {
+		struct cpu_ring *state = &rings->cpus.items[cpu];
 
-		if (lane->rounds_until_restart && !--lane->rounds_until_restart)
+		if (state->rounds_until_restart && !--state->rounds_until_restart)
 			restart(rings, cpu);
 	}
 	account_for_losses(rings);
@@ -158,5 +158,5 @@ void pt_rings_report(struct pt_rings *rings)
 void pt_rings_free(struct pt_rings *rings)
 {
 	event_set_free(rings->events);
-	vec_free(&rings->lanes);
+	vec_free(&rings->cpus);
 }

@@ -6,7 +6,7 @@
 #include "support/vec.h"
 
 /* One CPU's ring. */
-struct lane {
+struct cpu_ring {
 	struct ring *ring;
 	uint64_t tail;       /* at the last drain */
 	uint64_t marked;     /* the position of the last loss that the file knows of */
@@ -17,7 +17,7 @@ struct lane {
 struct pt_rings {
 	struct recorder *recorder;
 	struct event_set *events;
-	VEC(struct lane) lanes; /* by CPU */
+	VEC(struct cpu_ring) cpus; /* by CPU */
 	bool stopped, out_of_memory;
 
 	uint64_t start_time;
