@@ -4,6 +4,14 @@ pkg_check_modules(CORE REQUIRED IMPORTED_TARGET libelf libdw capstone libzstd zl
 find_library(IPT_LIBRARY ipt REQUIRED)
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
 
+# Debian keeps libiberty's headers in a folder of that name, and others do not. Red Hat ships only
+# these three, so no others are to be used.
+find_path(IBERTY_HEADERS demangle.h PATH_SUFFIXES libiberty REQUIRED)
+foreach(header demangle.h hashtab.h libiberty.h)
+	file(CONFIGURE OUTPUT system/libiberty/${header} CONTENT "#include \"${IBERTY_HEADERS}/${header}\"\n")
+endforeach()
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/system)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(pttrace_support STATIC ${support_sources})
 target_link_libraries(pttrace_support PUBLIC PkgConfig::CORE ${IBERTY_LIBRARY} sanitizers)

@@ -1,22 +1,45 @@
 #include "support/arena.h"
 
-#include <libiberty/objalloc.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#define CHUNK_SIZE 4064
+
+struct arena_chunk {
+	struct arena_chunk *next;
+	size_t used, size;
+	char bytes[];
+};
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
-	void *memory;
+	struct arena_chunk *chunk = arena->chunks;
 
-	if (!arena->pool)
-		arena->pool = objalloc_create();
-	memory = arena->pool ? objalloc_alloc(arena->pool, size) : NULL;
-	return memory ? memset(memory, 0, size) : NULL;
+	if (size > PTRDIFF_MAX / 2)
+		return NULL;
+	size = size ? (size + 7) & ~(size_t)7 : 8;
+	if (!chunk || size > chunk->size - chunk->used) {
+		/* A large object gets a chunk of its own, behind the one that is being filled. */
+		bool is_large = size > CHUNK_SIZE / 8;
+		struct arena_chunk **link = is_large && chunk ? &chunk->next : &arena->chunks;
+		size_t room = is_large ? size : CHUNK_SIZE;
+
+		chunk = calloc(1, sizeof(*chunk) + room);
+		if (!chunk)
+			return NULL;
+		*chunk = (struct arena_chunk){ *link, 0, room };
+		*link = chunk;
+	}
+	chunk->used += size;
+	return chunk->bytes + chunk->used - size;
 }
 
-char *arena_strndup(struct arena *arena, const char *text, size_t most)
+char *arena_strndup(struct arena *arena, const char *text, size_t limit)
 {
-	size_t length = strnlen(text, most);
+	size_t length = strnlen(text, limit);
 	char *copy = arena_alloc(arena, length + 1);
 
 	return copy ? memcpy(copy, text, length) : NULL;
@@ -50,7 +73,8 @@ char *arena_printf(struct arena *arena, const char *format, ...)
 
 void arena_free(struct arena *arena)
 {
-	if (arena->pool)
-		objalloc_free(arena->pool);
-	arena->pool = NULL;
+	for (struct arena_chunk *chunk; (chunk = arena->chunks);) {
+		arena->chunks = chunk->next;
+		free(chunk);
+	}
 }

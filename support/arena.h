@@ -5,12 +5,12 @@
 #include <stddef.h>
 
 struct arena {
-	struct objalloc *pool;
+	struct arena_chunk *chunks;
 };
 
 /* Each returns NULL if memory ran out. Memory is zeroed, and aligned to 8 bytes. */
 void *arena_alloc(struct arena *arena, size_t size);
-char *arena_strndup(struct arena *arena, const char *text, size_t most);
+char *arena_strndup(struct arena *arena, const char *text, size_t limit);
 char *arena_printf(struct arena *arena, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 char *arena_vprintf(struct arena *arena, const char *format, va_list args)

@@ -55,3 +55,10 @@ int open_regular(const char *path, int flags, const char **problem)
 		close(fd);
 	return *problem ? -1 : fd;
 }
+
+bool is_same_path(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	return a && b && !stat(a, &first) && !stat(b, &second) && is_same_file(&first, &second);
+}

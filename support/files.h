@@ -20,3 +20,6 @@ static inline bool is_same_file(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
+
+/* Whether both lead to one file that exists. Either may be NULL. */
+bool is_same_path(const char *a, const char *b);

@@ -20,24 +20,25 @@ static bool is_standard_output(const struct stat *status)
 
 static int create_beside(struct replacement *file)
 {
+	const char *name = basename(file->path);
+	char path[PATH_MAX];
 	struct stat old;
-	int fd = -1;
+	int folder, cause;
 
-	/* Unlike mkstemp(), this leaves the permissions to the umask. */
-	for (unsigned attempt = 0; fd < 0 && attempt < 100; attempt++) {
-		if (asprintf(&file->temporary, "%s.%d-%u.tmp", file->path, getpid(), attempt) < 0)
-			break;
-		fd = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-		if (fd < 0)
-			free(file->temporary);
-		if (fd < 0 && errno != EEXIST)
-			break;
+	errno = ENAMETOOLONG;
+	if (!path_printf(path, "%.*s.", (int)(name - file->path), file->path) ||
+	    (folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return -1;
+	if (temporary_open(&file->temporary, folder, 0666)) {
+		cause = errno;
+		close(folder);
+		errno = cause;
+		return -1;
 	}
-	if (fd < 0)
-		file->temporary = NULL;
-	else if (!lstat(file->path, &old) && S_ISREG(old.st_mode) && old.st_uid == geteuid())
-		fchmod(fd, old.st_mode & 0777);
-	return fd;
+	file->is_new = true;
+	if (!lstat(file->path, &old) && S_ISREG(old.st_mode) && old.st_uid == geteuid())
+		fchmod(file->temporary.fd, old.st_mode & 0777);
+	return file->temporary.fd;
 }
 
 int replacement_open(struct replacement *file, const char *path, struct pttrace_error *error)
@@ -64,17 +65,13 @@ int replacement_open(struct replacement *file, const char *path, struct pttrace_
 
 int replacement_commit(struct replacement *file, struct pttrace_error *error)
 {
-	int result = close(file->fd);
+	/* NFS reports a failed write when a descriptor is closed. */
+	int result = close(dup(file->fd));
 
-	file->fd = -1;
-	if (!result && file->temporary)
-		result = rename(file->temporary, file->path);
-	if (result < 0) {
+	if (!result && file->is_new)
+		result = temporary_rename(&file->temporary, basename(file->path), true);
+	if (result < 0)
 		error_os(error, errno, "cannot write %s", file->path);
-	} else {
-		free(file->temporary);
-		file->temporary = NULL;
-	}
 	replacement_abandon(file);
 	return result;
 }
@@ -83,9 +80,10 @@ void replacement_abandon(struct replacement *file)
 {
 	if (file->fd >= 0)
 		close(file->fd);
-	if (file->temporary)
-		unlink(file->temporary);
-	free(file->temporary);
+	if (file->is_new) {
+		temporary_discard(&file->temporary);
+		close(file->temporary.folder);
+	}
 	free(file->path);
 	*file = (struct replacement){ .fd = -1 };
 }

@@ -1,12 +1,15 @@
 /* Writes a file so that the one it replaces survives any failure. */
 #pragma once
 
+#include "support/temporary.h"
+
 #include <pttrace/pttrace.h>
 
 struct replacement {
 	int fd;
 	char *path;
-	char *temporary; /* NULL for a device or a pipe, which is written in place */
+	bool is_new; /* false for a device or a pipe, which is written in place */
+	struct temporary temporary;
 };
 
 /* Returns 0 or -1. A symbolic link to a regular file is replaced, not followed. */

@@ -46,8 +46,7 @@ static void keep_private(const struct output *output, const struct recording *re
 {
 	struct stat from, to;
 
-	if (output->file.temporary && fstat(recording->fd, &from) == 0 &&
-	    fstat(output->fd, &to) == 0)
+	if (output->file.is_new && fstat(recording->fd, &from) == 0 && fstat(output->fd, &to) == 0)
 		fchmod(output->fd, to.st_mode & (from.st_mode | S_IRWXU) & 0777);
 }
 
@@ -70,6 +69,9 @@ static int write_archive(struct recording *recording, const char *path, struct p
 	const char *name;
 	int result;
 
+	if (is_same_path(recording->path, path))
+		return error_set(error, PTTRACE_EINVAL,
+				 "%s is the recording; write to another file", path);
 	if (output_open(&output, path, false, error) < 0)
 		return -1;
 	name = output.path ? output.path : "standard output";

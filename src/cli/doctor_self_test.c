@@ -179,6 +179,8 @@ static int record_trial(const struct engine *engine, const struct trial *trial, 
 	else
 		return error_set(error, PTTRACE_EIO, "cannot run %s", program);
 	failed = recorder_run(&options, &result, error);
+	if (result.saved)
+		close(result.lock);
 	if (options.pid && !waitpid(options.pid, NULL, WNOHANG) && !kill(options.pid, SIGKILL))
 		waitpid(options.pid, NULL, 0);
 	if (result.signal == SIGINT)

@@ -94,8 +94,7 @@ static void on_signal(int number)
 	if (output) {
 		erase_progress(output);
 		wait_for_pager(output);
-		if (output->file.temporary)
-			unlink(output->file.temporary);
+		temporary_discard(&output->file.temporary);
 	}
 	signal(number, SIG_DFL);
 	raise(number);

@@ -21,12 +21,7 @@ static void show_message(void *context, enum record_message kind, const char *te
 		cli_say("%s%s", kind == MESSAGE_WARNING ? "warning: " : "", text);
 }
 
-static const char *output_of(const struct record_options *options)
-{
-	return options->output ? options->output : DEFAULT_RECORDING;
-}
-
-static struct record_result record(struct record_args *args)
+struct record_result record_run(struct record_args *args)
 {
 	struct record_options *options = &args->options;
 	struct record_result result;
@@ -50,15 +45,6 @@ static struct record_result record(struct record_args *args)
 	return result;
 }
 
-int record_run(struct record_args *args, const char **recording)
-{
-	struct record_result result = record(args);
-
-	if (result.saved)
-		*recording = output_of(&args->options);
-	return result.status;
-}
-
 int record_command(int argc, char **argv)
 {
 	static const struct argp_child children[] = { { &record_argp }, { 0 } };
@@ -77,8 +63,8 @@ int record_command(int argc, char **argv)
 
 	argp_err_exit_status = RECORD_FAILED;
 	argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &args);
-	result = record(&args);
+	result = record_run(&args);
 	if (result.saved && isatty(STDERR_FILENO))
-		cli_say("wrote %s to %s", size_text(size, result.size), output_of(&args.options));
+		cli_say("wrote %s to %s", size_text(size, result.size), result.path);
 	return result.status;
 }

@@ -15,6 +15,5 @@ struct record_args {
  * option begins the program's command line. */
 extern const struct argp record_argp;
 
-/* Returns the exit status, and releases @args. Sets *@recording to the path of the file, if there
- * is one to view. */
-int record_run(struct record_args *args, const char **recording);
+/* Says what there is to say, and releases @args. */
+struct record_result record_run(struct record_args *args);

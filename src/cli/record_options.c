@@ -100,7 +100,7 @@ static bool records_calls(const char *name)
 {
 	const struct engine *engine = name ? engine_named(record_engines, name) : NULL;
 
-	return !engine || engine->abilities & (ENGINE_NATIVE_CALLS | ENGINE_PYTHON_CALLS);
+	return !engine || engine->abilities & ENGINE_CALLS;
 }
 
 static void check(struct argp_state *state, const struct record_options *options)

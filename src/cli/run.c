@@ -1,4 +1,5 @@
 /* pttrace [OPTIONS] -- PROG: records, then prints the tree. Its help is the program's. */
+#include "decoder/filter/ids.h"
 #include "src/cli/record.h"
 #include "src/cli/viewing.h"
 
@@ -14,6 +15,18 @@ struct run {
 static const struct argp_child groups[] = {
 	{ &record_argp }, { &tree_argp }, { &filter_argp }, { &name_argp }, { &common_argp }, { 0 },
 };
+
+/* Now, rather than after a long run. */
+static int check_ids(const struct pttrace_options *options, struct pttrace_error *error)
+{
+	struct ids pids = { 0 }, tids = { 0 };
+	bool failed = ids_parse(&pids, "process", options->pids, error) ||
+		      ids_parse(&tids, "thread", options->tids, error);
+
+	ids_free(&pids);
+	ids_free(&tids);
+	return failed ? -1 : 0;
+}
 
 static error_t parse_run(int key, char *arg, struct argp_state *state)
 {
@@ -32,7 +45,8 @@ static error_t parse_run(int key, char *arg, struct argp_state *state)
 		if (run->record.options.argv && !state->quoted)
 			argp_error(state,
 				   "a command comes before its options, and a program after --");
-		if (view_check_tree(&run->viewing.view, &error))
+		if (view_check_tree(&run->viewing.view, &error) ||
+		    check_ids(&run->viewing.trace, &error))
 			argp_error(state, "%s", error.message);
 		return 0;
 	case 'V':
@@ -76,13 +90,15 @@ static const struct argp argp = {
 int run_command(int argc, char **argv)
 {
 	struct run run = { .viewing = { .show = view_tree, .just_recorded = true } };
-	int status;
+	struct record_result result;
 
 	argp_err_exit_status = RECORD_FAILED;
 	argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &run);
-	status = record_run(&run.record, &run.viewing.input);
-	if (run.viewing.input && viewing_run(&run.viewing) != 0)
-		status = RECORD_FAILED;
+	result = record_run(&run.record);
+	run.viewing.input = result.path;
+	run.viewing.input_lock = result.lock;
+	if (result.saved && viewing_run(&run.viewing) != 0)
+		result.status = RECORD_FAILED;
 	viewing_free(&run.viewing);
-	return status;
+	return result.status;
 }

@@ -5,7 +5,6 @@
 #include "support/files.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Whatever makes the result less than the whole truth. */
@@ -31,21 +30,13 @@ static void say_caveats(struct pttrace *trace, size_t warnings_said)
 			info->gaps, info->gaps == 1 ? "gap" : "gaps");
 }
 
-static bool writes_over_input(const struct viewing *viewing)
-{
-	struct stat input, output;
-
-	return viewing->output && !stat(viewing->input, &input) &&
-	       !stat(viewing->output, &output) && is_same_file(&input, &output);
-}
-
 static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_error *error)
 {
 	size_t warnings_said = viewing->just_recorded ? pttrace_info(trace)->warning_count : 0;
 	struct output output;
 	int result;
 
-	if (writes_over_input(viewing))
+	if (is_same_path(viewing->input, viewing->output))
 		return error_set(error, PTTRACE_EINVAL,
 				 "%s is the recording; write to another file", viewing->output);
 	if (output_open(&output, viewing->output, !viewing->no_pager, error) < 0)
@@ -84,6 +75,8 @@ int viewing_run(struct viewing *viewing)
 		viewing->input = DEFAULT_RECORDING;
 	viewing->trace.size = sizeof(viewing->trace);
 	trace = pttrace_open(viewing->input, &viewing->trace, &error);
+	if (viewing->just_recorded && viewing->input_lock >= 0)
+		close(viewing->input_lock);
 	if (trace && viewing->other_input)
 		viewing->view.other = pttrace_open(viewing->other_input, &viewing->trace, &error);
 	if (trace && (viewing->view.other || !viewing->other_input))

@@ -48,6 +48,7 @@ struct viewing {
 	enum color_choice color;
 	bool no_pager;
 	bool just_recorded; /* the recorder has said the warnings that the file holds */
+	int input_lock;     /* with @just_recorded, as in struct record_result */
 	bool is_binary;
 	bool has_no_header; /* the format has no place to name the engine */
 };

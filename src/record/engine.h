@@ -32,6 +32,7 @@ enum engine_ability {
 	/* What it records. `--engine auto` chooses among the native ones. */
 	ENGINE_NATIVE_CALLS = 1 << 16,
 	ENGINE_PYTHON_CALLS = 1 << 17,
+	ENGINE_CALLS = ENGINE_NATIVE_CALLS | ENGINE_PYTHON_CALLS,
 
 	/* Code outside --only runs untouched, so auto prefers it for -p with --only. */
 	ENGINE_IN_PLACE = 1 << 18,
@@ -53,7 +54,8 @@ struct engine {
 	bool (*wanted)(const struct record_options *options);
 
 	/* Whether it can run on this machine, as this user. Quick, and leaves nothing behind.
-	 * The message is "CAUSE; REMEDY": `doctor` prints all of it, and auto the cause. */
+	 * The message is "CAUSE; REMEDY": `doctor` prints all of it, and auto the cause.
+	 * An add-on's is for `doctor` alone. */
 	int (*probe)(struct pttrace_error *error);
 
 	/* Returns the state that the other hooks get, or NULL. May change recorder->command. */
@@ -107,6 +109,7 @@ struct recorder {
 	const struct record_options *options;
 	struct perf_writer *writer; /* usable from open on */
 	struct arena arena;         /* lasts until after close */
+	uint32_t abilities;         /* the engine's, for add-ons */
 	struct record_user user;
 	struct command command; /* all NULL without a program */
 	id_list attached;       /* the processes of -p, from open on; empty for a program */

@@ -3,6 +3,7 @@
 
 #include <pttrace/pttrace.h>
 
+#include <limits.h>
 #include <sys/types.h>
 
 #define DEFAULT_RECORDING "pttrace.data"
@@ -71,7 +72,11 @@ struct record_result {
 	int signal;         /* that ended the program, or 0 */
 	bool saved;         /* there is a new recording, even after a failure */
 	const char *engine; /* that ran */
-	uint64_t size;      /* of the recording */
+
+	/* These are set if it was saved. */
+	char path[PATH_MAX]; /* not the one asked for, if another run was using that */
+	uint64_t size;
+	int lock; /* -1, or a descriptor to close: until then, other runs leave the file alone */
 };
 
 /* Returns 0, or -1 and fills @error; @result is filled either way. While it runs it takes over

@@ -71,6 +71,8 @@ static void wrong_options_start_nothing(void **state)
 	run_ok("mkfifo fifo; mkdir blocked.old");
 	for (size_t i = 0; i < COUNT_OF(cases); i++)
 		assert_fails(run(PTTRACE " record %s -- ./busy", cases[i][0]), 125, cases[i][1]);
+	assert_fails(run(PTTRACE " --tid x -- ./busy"), 125, "thread");
+	assert_fails(run(PTTRACE " --pid 3-1 -- ./busy"), 125, "process");
 	assert_fails(run(PTTRACE " record"), 125, "nothing to record");
 	assert_fails(run(PTTRACE " record -p 2147483647"), 125, "there is no process");
 	assert_true(access("running", F_OK) && access("pttrace.data", F_OK));
@@ -92,6 +94,50 @@ static void the_earlier_recording_is_kept(void **state)
 	assert_string_equal(run_ok("cat pttrace.data.old; stat -c %%a pttrace.data"),
 			    "earlier\n600\n");
 	run_ok(NATIVE " -o /dev/null -- true && test -c /dev/null");
+}
+
+static void runs_at_once_each_keep_their_recording(void **state)
+{
+	(void)state;
+	run_ok(AWAIT
+	       "for i in 1 2 3; do " PTTRACE
+	       " --engine emulate -- sh -c \"touch up$i; until [ -e stop ]; do sleep 0.05; done; exec ./own$i\" >tree$i 2>said$i & "
+	       "echo \"void only$i(void) {} int main(void) { only$i(); }\" | cc -xc - -o own$i; done; "
+	       "await '[ -e up1 -a -e up2 -a -e up3 ]'; touch stop; wait");
+	for (int i = 1; i <= 3; i++)
+		assert_string_equal(run_ok("grep -o 'only[0-9]' tree%d", i), text("only%d\n", i));
+	assert_string_equal(run_ok("for file in pttrace.data*; do " PTTRACE
+				   " report $file; done | grep -o 'only[0-9]' | sort"),
+			    "only1\nonly2\nonly3\n");
+	assert_int_equal(count_of(run_ok("cat said?"), "another run is using pttrace.data, so"), 2);
+	run_ok("rm pttrace.data.[12]");
+}
+
+static void the_output_never_replaces_what_is_needed(void **state)
+{
+	(void)state;
+	run_ok("cp busy copy; ln -s copy link; echo exit >script; touch taken; cp busy taken.old");
+	assert_fails(run(NATIVE " -o copy -- ./link"), 125, "the program to record");
+	assert_fails(run(NATIVE " -o copy -- env ./link"), 125, "a program or a library");
+	assert_fails(run(NATIVE " -o script -- sh script"), 125, "one of the program's arguments");
+	assert_fails(run(NATIVE " -o taken -- ./taken.old"), 125, "the program to record");
+	run_ok("cmp busy copy && cmp busy taken.old && grep exit script");
+	run_ok(NATIVE " -- true && " NATIVE " -- ls pttrace.data && cp pttrace.data before");
+	assert_fails(run(PTTRACE " archive -o ./pttrace.data pttrace.data"), 2, "is the recording");
+	run_ok("cmp before pttrace.data");
+}
+
+/* strace kills it at the moment when the file is about to get its name. */
+static void a_killed_run_leaves_no_file(void **state)
+{
+	const char *kill =
+		"strace -o /dev/null -e inject=linkat,renameat,renameat2:signal=KILL " PTTRACE;
+
+	(void)state;
+	run_ok(EMULATE " -- ./busy; mkdir empty");
+	assert_int_equal(run("%s export -o empty/out.json", kill).status, 137);
+	assert_int_equal(run("%s record --engine none -o empty/out -- true", kill).status, 137);
+	assert_string_equal(run_ok("ls -A empty"), "");
 }
 
 static void the_program_inherits_what_pttrace_did(void **state)
@@ -131,6 +177,8 @@ static void under_sudo_all_is_the_users(void **state)
 	assert_string_equal(run_ok("stat -c '%%u %%g %%a' pttrace.data"),
 			    NOBODY " " NOBODY " 600\n");
 	assert_string_equal(run_ok("SUDO_UID=" NOBODY " " NATIVE " --user root -- id -u"), "0\n");
+	assert_contains(run("SUDO_UID=" NOBODY " " NATIVE " -- true").err,
+			"running true as nobody, who ran sudo; --user root");
 	assert_string_equal(run_ok(NATIVE " --user 54321 -- id -G"), "54321\n");
 }
 
@@ -211,6 +259,9 @@ int main(int argc, char **argv)
 		tidy_test(wrong_options_start_nothing),
 		tidy_test(without_the_hardware_pt_starts_nothing),
 		tidy_test(the_earlier_recording_is_kept),
+		tidy_test(runs_at_once_each_keep_their_recording),
+		tidy_test(the_output_never_replaces_what_is_needed),
+		tidy_test(a_killed_run_leaves_no_file),
 		tidy_test(the_program_inherits_what_pttrace_did),
 		tidy_test(closed_streams_stay_closed),
 		tidy_test(under_sudo_all_is_the_users),

@@ -1,12 +1,15 @@
 #include "src/record/files/destination.h"
 
+#include "decoder/perfdata/format.h"
+#include "support/files.h"
 #include "support/text.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,21 +95,51 @@ static int check_names(const struct destination *output, struct pttrace_error *e
 static int create(struct destination *output, const struct record_user *user,
 		  struct pttrace_error *error)
 {
-	char name[sizeof(output->passing_name)];
-	unsigned long token;
-
-	if (getrandom(&token, sizeof(token), 0) < 0)
-		return error_os(error, errno, "cannot get a random name");
-	snprintf(name, sizeof(name), ".pttrace.%lx", token);
-	output->fd = openat(output->folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (output->fd < 0)
+	if (temporary_open(&output->temporary, output->folder, 0600))
 		return error_os(error, errno, "cannot write %s (-o names another file)",
 				output->path);
-	memcpy(output->passing_name, name, sizeof(name));
+	output->fd = output->temporary.fd;
 	/* EPERM is from a file system without owners. */
 	if (user->differs && fchown(output->fd, user->uid, user->gid) && errno != EPERM)
 		return error_os(error, errno, "cannot give %s to user %u", output->path, user->uid);
 	return 0;
+}
+
+/* Why the file at @path must stay where it is, or NULL. */
+static const char *reason_to_keep(const char *path, const struct command *command)
+{
+	char start[PERF_MAGIC_SIZE + 1] = "";
+	const char *problem;
+	int fd;
+
+	if (is_same_path(path, command->path))
+		return "the program to record";
+	fd = open_regular(path, O_NOFOLLOW, &problem);
+	if (fd < 0)
+		return NULL;
+	if (read(fd, start, PERF_MAGIC_SIZE) < 0)
+		*start = '\0';
+	close(fd);
+	if (starts_with(start, ELFMAG) || starts_with(start, "#!"))
+		return "a program or a library";
+	for (char *const *word = command->argv; word && *word && strcmp(start, PERF_MAGIC) != 0;
+	     word++)
+		if (is_same_path(path, *word))
+			return "one of the program's arguments";
+	return NULL;
+}
+
+int destination_check(const char *path, const struct command *command, struct pttrace_error *error)
+{
+	const char *reason = reason_to_keep(path, command);
+	char old[PATH_MAX];
+
+	if (!reason && !access(path, F_OK) && path_printf(old, "%s.old", path))
+		reason = reason_to_keep(path = old, command);
+	return reason ? error_set(error, PTTRACE_EINVAL,
+				  "will not replace %s, which is %s; give -o another file", path,
+				  reason)
+		      : 0;
 }
 
 static bool is_null_device(const struct stat *file)
@@ -134,30 +167,57 @@ int destination_open(struct destination *output, const char *path, const struct 
 	if (!is_null_device(&old))
 		return error_set(error, PTTRACE_EINVAL,
 				 "cannot write %s: it is not a regular file; give -o a file", path);
+	output->is_device = true;
 	output->fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
 	return output->fd < 0 ? error_os(error, errno, "cannot write %s", path) : 0;
 }
 
-int destination_commit(struct destination *output, struct pttrace_error *error)
+/* Returns 0 once the name is free, 1 if another run is using the file, or -1 with errno set.
+ * Holding the file's lock meanwhile keeps two runs from both moving something. */
+static int move_aside(const struct destination *output)
 {
-	char old[NAME_MAX + 1];
+	int fd = openat(output->folder, output->name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat opened, named;
+	char old[PATH_MAX];
+	int result = 0;
 
-	if (!*output->passing_name)
+	if (fd < 0 && errno == ENOENT)
 		return 0;
 	snprintf(old, sizeof(old), "%s.old", output->name);
-	if (renameat(output->folder, output->name, output->folder, old) && errno != ENOENT)
+	if (fd >= 0 &&
+	    ((flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) || fstat(fd, &opened) ||
+	     fstatat(output->folder, output->name, &named, AT_SYMLINK_NOFOLLOW) ||
+	     !is_same_file(&opened, &named)))
+		result = 1;
+	else if (renameat(output->folder, output->name, output->folder, old) && errno != ENOENT)
+		result = -1;
+	if (fd >= 0)
+		close(fd);
+	return result;
+}
+
+int destination_commit(struct destination *output, char path[PATH_MAX], struct pttrace_error *error)
+{
+	const char *name = path + (output->name - output->path);
+	int in_use = output->is_device ? 0 : move_aside(output);
+
+	if (in_use < 0)
 		return error_os(error, errno, "cannot keep the earlier recording as %s.old",
 				output->path);
-	if (renameat(output->folder, output->passing_name, output->folder, output->name))
-		return error_os(error, errno, "cannot write %s", output->path);
-	*output->passing_name = '\0';
-	return 0;
+	for (unsigned number = in_use;; number++) {
+		errno = ENAMETOOLONG;
+		if ((number ? path_printf(path, "%s.%u", output->path, number)
+			    : path_printf(path, "%s", output->path)) &&
+		    (output->is_device || !temporary_rename(&output->temporary, name, false)))
+			return 0;
+		if (errno != EEXIST)
+			return error_os(error, errno, "cannot write %s", output->path);
+	}
 }
 
 void destination_close(struct destination *output)
 {
-	if (*output->passing_name)
-		unlinkat(output->folder, output->passing_name, 0);
+	temporary_discard(&output->temporary);
 	if (output->fd >= 0)
 		close(output->fd);
 	if (output->folder >= 0)

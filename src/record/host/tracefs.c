@@ -3,6 +3,8 @@
  * in its name. The kernel drops the lock however the run ends. */
 #include "src/record/host/tracefs.h"
 
+#include "src/record/host/mount_api.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/random.h>
 #include <sys/vfs.h>
 #include <tracefs.h>
@@ -42,14 +43,9 @@ static int open_mounted(void)
 
 static int mount_detached(void)
 {
-	int context = fsopen("tracefs", FSOPEN_CLOEXEC), mount = -1, root = -1;
+	int mount = mount_new("tracefs"), root = mount < 0 ? -1 : openat(mount, ".", FOLDER_FLAGS);
 
-	if (context >= 0 && !fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
-		mount = fsmount(context, FSMOUNT_CLOEXEC, 0);
-	if (mount >= 0)
-		root = openat(mount, ".", FOLDER_FLAGS);
 	close_keeping_errno(mount);
-	close_keeping_errno(context);
 	return root;
 }
 
@@ -138,8 +134,18 @@ static int claim_name(struct tracefs *tracefs)
 
 static void explain_failure(int errnum, struct pttrace_error *error)
 {
-	if (errnum == EPERM || errnum == EACCES || errnum == EROFS)
-		error_format(error, PTTRACE_EUNAVAILABLE, 0, "tracefs needs root");
+	bool refused = errnum == EPERM || errnum == EACCES || errnum == EROFS;
+
+	if (refused && geteuid())
+		error_format(error, PTTRACE_EUNAVAILABLE, 0, "tracefs needs root; use sudo");
+	else if (errnum == EROFS)
+		error_format(
+			error, PTTRACE_EUNAVAILABLE, 0,
+			"tracefs is mounted read-only; remount it, or in Docker add `--privileged`");
+	else if (refused)
+		error_format(
+			error, PTTRACE_EUNAVAILABLE, 0,
+			"this root lacks CAP_SYS_ADMIN, or a security policy denies it tracefs; in Docker add `--cap-add SYS_ADMIN` or `--privileged`");
 	else if (errnum == ENODEV || errnum == ENOSYS)
 		error_format(error, PTTRACE_EUNAVAILABLE, 0, "this kernel has no tracefs");
 	else

@@ -51,6 +51,14 @@ static int check_namespace(struct pttrace_error *error)
 		"the host's pid namespace (docker run --pid=host)");
 }
 
+static int probe(struct pttrace_error *error)
+{
+	struct tracefs *tracefs = tracefs_open(error);
+
+	tracefs_close(tracefs);
+	return tracefs ? check_namespace(error) : -1;
+}
+
 static uint64_t buffer_size(const struct addon *self)
 {
 	bool heavy = self->plan.graph || self->plan.sections & ~SECTION_LOCKS;
@@ -192,8 +200,7 @@ static void describe(struct addon *self)
 	if (plan->sections)
 		perf_writer_fact(writer, "sections", "%s", names + 1);
 	/* Any other engine has its own word on that. */
-	if (plan->graph &&
-	    (options->engine ? strcmp(options->engine, "none") == 0 : !self->recorder->pid))
+	if (plan->graph && !(self->recorder->abilities & ENGINE_CALLS))
 		perf_writer_fact(writer, "slowed", "tracing adds time to every kernel function");
 }
 
@@ -262,6 +269,7 @@ static int finish(void *context, struct pttrace_error *error)
 const struct engine kernel_engine = {
 	.name = "kernel",
 	.wanted = wanted,
+	.probe = probe,
 	.open = open_addon,
 	.in_child = in_child,
 	.attach = attach,

@@ -1,5 +1,6 @@
 #include "src/record/kernel/mounts.h"
 
+#include "src/record/host/mount_api.h"
 #include "src/record/host/user.h"
 #include "support/vec.h"
 
@@ -55,7 +56,7 @@ static int clone_marker(const char *instance, int trees[], size_t count)
 	if (chmod(file, 0222))
 		return -1;
 	for (size_t i = 0; i < count; i++) {
-		trees[i] = open_tree(AT_FDCWD, file, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+		trees[i] = mount_clone(file);
 		if (trees[i] < 0)
 			return -1;
 	}
@@ -81,7 +82,7 @@ int mounts_redirect_markers(const char *instance, const struct record_user *user
 		if (access(path->mount_point, F_OK))
 			continue;
 		if ((!can_reach(path->file, user) && make_room(path)) ||
-		    move_mount(trees[i], "", AT_FDCWD, path->file, MOVE_MOUNT_F_EMPTY_PATH))
+		    mount_attach(trees[i], path->file))
 			return error_os(error, errno, "--markers: cannot mount over %s",
 					path->file);
 	}

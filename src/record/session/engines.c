@@ -59,7 +59,7 @@ static int check_abilities(const struct engine *engine, const struct record_opti
 static int open_part(struct session *session, const struct engine *engine,
 		     struct pttrace_error *error)
 {
-	void *self = engine_probe(engine, error) ? NULL : engine->open(&session->recorder, error);
+	void *self = engine->open(&session->recorder, error);
 
 	if (!self)
 		return -1;
@@ -78,8 +78,9 @@ static int not_the_engine(struct pttrace_error *error)
 static int try_engine(struct session *session, const struct engine *engine,
 		      struct pttrace_error *error)
 {
-	if (check_abilities(engine, &session->options, error) || session_prepare(session, error) ||
-	    open_part(session, engine, error))
+	session->recorder.abilities = engine->abilities;
+	if (check_abilities(engine, &session->options, error) || engine_probe(engine, error) ||
+	    session_prepare(session, error) || open_part(session, engine, error))
 		return -1;
 	for (const struct engine *const *addon = session->addons; *addon; addon++)
 		if ((*addon)->wanted(&session->options) && open_part(session, *addon, error))
@@ -196,6 +197,8 @@ int engines_start(struct session *session, struct pttrace_error *error)
 
 	if (!engine)
 		return error_set(error, PTTRACE_EINVAL, "there is no engine '%s'", options->engine);
+	if (destination_check(options->output, &session->command, error))
+		return -1;
 	if (options->argv && (!options->engine || engine->abilities & ENGINE_NATIVE_CALLS))
 		give_advice(session);
 	if (!options->engine && (options->argv || options->pid))

@@ -80,6 +80,10 @@ int launch_find_program(struct session *session, struct pttrace_error *error)
 		return cannot_run(session, cause, error);
 	recorder->command = (struct command){ session->command.path ? session->command.path : name,
 					      session->options.argv, environ };
+	if (user->differs && !session->options.user)
+		recorder_say(recorder, MESSAGE_NOTE,
+			     "running %s as %s, who ran sudo; --user root keeps root", name,
+			     user->name ? user->name : "the user");
 	/* sudo set these for root. */
 	if (user->name && (recorder_setenv(recorder, "HOME", user->home, error) ||
 			   recorder_setenv(recorder, "USER", user->name, error) ||

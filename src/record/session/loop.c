@@ -4,6 +4,7 @@
 #include "support/now.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stddef.h>
 #include <string.h>
@@ -140,10 +141,18 @@ static void stop_tracing(struct session *session)
 
 static int start_tracing(struct session *session, struct pttrace_error *error)
 {
+	struct record_result *result = session->result;
+
 	session->phase = PHASE_TRACING;
-	if (destination_commit(&session->output, error))
+	if (destination_commit(&session->output, result->path, error))
 		return -1;
-	session->result->saved = true;
+	if (strcmp(result->path, session->options.output) != 0)
+		recorder_say(&session->recorder, MESSAGE_NOTE,
+			     "another run is using %s, so this one goes to %s",
+			     session->options.output, result->path);
+	session->options.output = result->path;
+	result->lock = fcntl(session->output.fd, F_DUPFD_CLOEXEC, 0);
+	result->saved = true;
 	return 0;
 }
 
