@@ -40,7 +40,7 @@ static int read_any(struct recording *recording, const struct pttrace_options *o
 
 	if (read_start(recording, &start, error) < 0)
 		return -1;
-	if (!perfdata_recognize(start.bytes, start.size) &&
+	if (!perfdata_recognize(start.bytes, start.size) && is_packed(start.bytes, start.size) &&
 	    (unpack(recording, error) < 0 || read_start(recording, &start, error) < 0))
 		return -1;
 	if (perfdata_recognize(start.bytes, start.size)) {

@@ -1,4 +1,4 @@
-/* Finds the names that someone may have meant. Set @wanted, and zero the rest. */
+/* Finds the names that someone may have meant. */
 #pragma once
 
 #include <stddef.h>
@@ -12,6 +12,11 @@ struct suggestions {
 	size_t count;
 	char text[400];
 };
+
+static inline struct suggestions suggestions_for(const char *wanted)
+{
+	return (struct suggestions){ wanted };
+}
 
 /* @name must last as long as @suggestions. The order of offers does not change the result. */
 void suggest_offer(struct suggestions *suggestions, const char *name);

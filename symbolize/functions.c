@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 /* Code that the layout does not know, divided around the thunks in it. */
-typedef VEC(struct stretch) hole_parts;
+typedef VEC(struct chunk) hole_parts;
 
 const char *module_name_of(struct module_state *module, struct aliases aliases, bool ifunc)
 {
@@ -46,47 +46,47 @@ static bool starts_in_frame(const struct module_state *module, uint64_t entry)
 	       (start == UNWIND_FROM_PLT && !(module->module.flags & MODULE_LOADER));
 }
 
-static const struct function *make_whole(struct module_state *module, const struct stretch *stretch,
+static const struct function *make_whole(struct module_state *module, const struct chunk *chunk,
 					 uint32_t flags)
 {
-	const struct plt_section *plt = layout_plt_at(&module->layout, stretch->entry);
-	struct aliases aliases = symbols_at(&module->layout.symbols, stretch->entry);
+	const struct plt_section *plt = layout_plt_at(&module->layout, chunk->entry);
+	struct aliases aliases = symbols_at(&module->layout.symbols, chunk->entry);
 
 	if (plt)
-		return make(module, stretch->entry, FUNCTION_PLT, plt->name);
-	if (!aliases.count && starts_in_frame(module, stretch->entry))
+		return make(module, chunk->entry, FUNCTION_PLT, plt->name);
+	if (!aliases.count && starts_in_frame(module, chunk->entry))
 		flags |= FUNCTION_FRAGMENT;
-	flags |= startup_flags(module, stretch->entry);
-	flags |= flags_of_function(aliases, module_region(module, stretch->start, stretch->end),
+	flags |= startup_flags(module, chunk->entry);
+	flags |= flags_of_function(aliases, elf_file_code(&module->file, chunk->start, chunk->end),
 				   module->file.is_32_bit);
-	return make(module, stretch->entry, flags, function_name(module, aliases));
+	return make(module, chunk->entry, flags, function_name(module, aliases));
 }
 
-const struct function *module_function_of(struct module_state *module, struct stretch *stretch)
+const struct function *module_function_of(struct module_state *module, struct chunk *chunk)
 {
-	struct stretch *first;
+	struct chunk *first;
 	bool is_fragment;
 
-	if (stretch->function)
-		return stretch->function;
-	first = layout_owner(&module->layout, &module->file, stretch, &is_fragment);
+	if (chunk->function)
+		return chunk->function;
+	first = layout_owner(&module->layout, &module->file, chunk, &is_fragment);
 	if (!first->function)
 		first->function = make_whole(module, first, is_fragment ? FUNCTION_FRAGMENT : 0);
-	stretch->function = first->function;
-	return stretch->function;
+	chunk->function = first->function;
+	return chunk->function;
 }
 
-/* The addresses around @address that are in no stretch, and in one segment or none. */
-static struct stretch hole_around(const struct module_state *module, uint64_t address)
+/* The addresses around @address that are in no chunk, and in one segment or none. */
+static struct chunk hole_around(const struct module_state *module, uint64_t address)
 {
 	const struct layout *layout = &module->layout;
-	size_t before = vec_count_up_to(&layout->stretches, address);
-	struct stretch hole = { 0, UINT64_MAX };
+	size_t before = vec_count_up_to(&layout->chunks, address);
+	struct chunk hole = { 0, UINT64_MAX };
 
 	if (before)
-		hole.start = layout->stretches.items[before - 1].end;
-	if (before < layout->stretches.count)
-		hole.end = layout->stretches.items[before].start;
+		hole.start = layout->chunks.items[before - 1].end;
+	if (before < layout->chunks.count)
+		hole.end = layout->chunks.items[before].start;
 	for (size_t i = 0; i < module->file.segments.count; i++) {
 		const struct segment *segment = &module->file.segments.items[i];
 		uint64_t edges[] = { segment->address, segment->address + segment->size };
@@ -104,7 +104,7 @@ static struct stretch hole_around(const struct module_state *module, uint64_t ad
 static bool add_part(struct module_state *module, hole_parts *parts, uint64_t start, uint64_t end,
 		     uint32_t flags)
 {
-	struct stretch part = { start, end, start };
+	struct chunk part = { start, end, start };
 
 	if (start == end)
 		return true;
@@ -114,10 +114,11 @@ static bool add_part(struct module_state *module, hole_parts *parts, uint64_t st
 }
 
 /* Clang's thunks have no unwind information, so in a stripped file they lie in holes. */
-static bool divide_hole(struct module_state *module, struct stretch hole, hole_parts *parts)
+static bool divide_hole(struct module_state *module, struct chunk hole, hole_parts *parts)
 {
 	for (;;) {
-		struct region thunk = find_thunk(module_region(module, hole.start, hole.end));
+		struct region thunk =
+			find_thunk(elf_file_code(&module->file, hole.start, hole.end));
 
 		if (!thunk.size)
 			return add_part(module, parts, hole.start, hole.end, FUNCTION_UNBOUNDED);
@@ -129,7 +130,7 @@ static bool divide_hole(struct module_state *module, struct stretch hole, hole_p
 	}
 }
 
-static const hole_parts *parts_of_hole(struct module_state *module, struct stretch hole)
+static const hole_parts *parts_of_hole(struct module_state *module, struct chunk hole)
 {
 	hole_parts *kept = map_get(&module->holes, hole.start), parts = { 0 };
 
@@ -148,17 +149,17 @@ static const hole_parts *parts_of_hole(struct module_state *module, struct stret
 
 static struct extent extent_at(struct module_state *module, uint64_t address)
 {
-	struct stretch *stretch = layout_stretch_at(&module->layout, address);
+	struct chunk *chunk = layout_chunk_at(&module->layout, address);
 	const hole_parts *parts;
 
-	if (stretch)
-		return (struct extent){ module_function_of(module, stretch), stretch->start,
-					stretch->end };
+	if (chunk)
+		return (struct extent){ module_function_of(module, chunk), chunk->start,
+					chunk->end };
 	parts = parts_of_hole(module, hole_around(module, address));
 	if (!parts)
 		return (struct extent){ 0 };
-	stretch = &parts->items[vec_count_up_to(parts, address) - 1];
-	return (struct extent){ stretch->function, stretch->start, stretch->end };
+	chunk = &parts->items[vec_count_up_to(parts, address) - 1];
+	return (struct extent){ chunk->function, chunk->start, chunk->end };
 }
 
 struct extent module_function_at(struct module *module, uint64_t address)
@@ -191,7 +192,7 @@ const struct function *module_function_from(struct module *module, uint64_t addr
 
 static void read_late_symbols(struct module_state *module)
 {
-	const struct elf_file *debug = locate_debug_file(module, true);
+	const struct elf_file *debug = module_debug_file(module, true);
 
 	if (debug && !(symbols_add_elf(&module->late_symbols, debug, SHT_SYMTAB) &&
 		       vec_sort_by_key(&module->late_symbols)))

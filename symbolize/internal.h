@@ -4,7 +4,8 @@
 #include "support/arena.h"
 #include "support/map.h"
 #include "symbolize/elf/layout.h"
-#include "symbolize/locate/packed.h"
+#include "symbolize/locate/locate.h"
+#include "symbolize/symbolizer.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -20,10 +21,8 @@ struct function_state {
 	struct function_state *next; /* named or inlined function of the same hash */
 };
 
-#define VDSO_PATH "[vdso]"
-
-/* Chunks double in size and never move, so that reading them takes no lock. */
-#define FUNCTION_CHUNKS 24
+/* Blocks double in size and never move, so that reading them takes no lock. */
+#define FUNCTION_BLOCKS 24
 
 struct symbolizer {
 	struct symbolizer_options options;
@@ -32,7 +31,7 @@ struct symbolizer {
 	struct arena arena;
 	VEC(struct module_state *) modules;
 	struct map modules_by_hash, named_by_hash, jit_maps;
-	struct function_state *functions[FUNCTION_CHUNKS];
+	struct function_state *functions[FUNCTION_BLOCKS];
 	_Atomic uint32_t function_count;
 };
 
@@ -47,8 +46,8 @@ struct module_state {
 	struct module module;
 	struct symbolizer *symbolizer;
 	struct module_state *next; /* of the same hash */
-	const char *file_path;     /* without " (deleted)" */
-	bool is_deleted, is_raw;
+	struct origin origin;
+	bool is_raw;
 	uint64_t raw_offset, raw_size;
 
 	atomic_bool is_open; /* then the next two no longer change */
@@ -69,6 +68,8 @@ struct module_state {
 	VEC(struct region) pointer_tables;
 	symbol_list late_symbols; /* from a debug file that the layout did not wait for */
 	struct debug_info *debug_info;
+	struct map source_paths; /* by libdw's pointer */
+	struct map inlined;      /* functions, by the hash of the name */
 };
 
 static inline struct module_state *state_of(struct module *module)
@@ -93,19 +94,14 @@ void module_state_free(struct module_state *module);
 
 /* The rest of this file needs the module's lock. */
 
-/* The code in start <= address < end, as far as it is in one segment. */
-struct region module_region(const struct module_state *module, uint64_t start, uint64_t end);
+/* The separate debug file, or NULL. */
+const struct elf_file *module_debug_file(struct module_state *module, bool ask_server);
 
 /* NULL if memory ran out. */
 struct layout *module_layout(struct module_state *module);
 
 struct call_sites module_call_sites(const struct module_state *module,
 				    const struct unwind_range *range);
-
-/* embedded.c */
-
-/* Opens the file of symbols within @file. False if there is none that can be read. */
-bool open_embedded_file(const struct elf_file *file, struct elf_file *embedded);
 
 /* imports.c */
 
@@ -124,31 +120,10 @@ bool startup_read(struct module_state *module);
 uint32_t startup_flags(const struct module_state *module, uint64_t entry);
 uint32_t startup_flags_in_hole(const struct module_state *module, uint64_t start, uint64_t end);
 
-/* locate.c */
+/* source.c */
 
-/* Opens .file. Returns NULL, or why that cannot be done. */
-const char *locate_code(struct module_state *module);
-
-/* The separate debug file, or NULL. */
-const struct elf_file *locate_debug_file(struct module_state *module, bool ask_server);
-
-/* Opens as @file the one that @debug_file names in its .gnu_debugaltlink. */
-bool locate_shared_debug_file(struct module_state *module, const struct elf_file *debug_file,
-			      const char *name, const struct build_id *id, struct elf_file *file);
-
-struct split_search {
-	uint64_t id;
-	const char *name, *folder; /* as the compiler wrote them; @folder may be NULL */
-	struct elf_file *file;     /* receives each candidate */
-	bool (*accepts)(void *context);
-	void *context;
-};
-
-bool locate_split_file(struct module_state *module, const struct split_search *split);
-
-/* units.c and source.c */
-
-void debug_info_free(struct debug_info *info);
+/* NULL if the module has no DWARF. */
+struct debug_info *module_debug_info(struct module_state *module);
 
 /* The symbol of the function at @entry; NULL if there is none. */
 const char *module_name_from_dwarf(struct module_state *module, uint64_t entry);
@@ -156,7 +131,7 @@ const char *module_name_from_dwarf(struct module_state *module, uint64_t entry);
 /* functions.c */
 
 /* NULL if memory ran out. */
-const struct function *module_function_of(struct module_state *module, struct stretch *stretch);
+const struct function *module_function_of(struct module_state *module, struct chunk *chunk);
 
 /* The name that @aliases give to their code, in the module's memory; NULL if there is none. */
 const char *module_name_of(struct module_state *module, struct aliases aliases, bool ifunc);

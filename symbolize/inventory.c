@@ -17,10 +17,10 @@ bool module_extents(struct module *module, extent_list *extents)
 	struct layout *layout = module_layout(state);
 	bool listed = layout;
 
-	for (size_t i = 0; listed && i < layout->stretches.count; i++) {
-		struct stretch *stretch = &layout->stretches.items[i];
-		struct extent extent = { module_function_of(state, stretch), stretch->start,
-					 stretch->end };
+	for (size_t i = 0; listed && i < layout->chunks.count; i++) {
+		struct chunk *chunk = &layout->chunks.items[i];
+		struct extent extent = { module_function_of(state, chunk), chunk->start,
+					 chunk->end };
 
 		listed = extent.function && vec_push(extents, extent);
 	}
@@ -63,8 +63,8 @@ struct definition module_definition(struct module *module, const char *symbol)
 	struct module_state *state = module_lock(module);
 	struct layout *layout = module_layout(state);
 	const struct symbol *best = NULL;
-	const struct namesake *entry =
-		layout ? layout_namesakes(layout, symbol, strlen(symbol)) : NULL;
+	const struct symbol_link *entry =
+		layout ? layout_symbols_named(layout, symbol, strlen(symbol)) : NULL;
 
 	for (; entry; entry = entry->next)
 		if (!best || symbol_rank(entry->symbol) < symbol_rank(best))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "symbolize/elf/elf_file.h"
+#include "symbolize/symbolizer.h"
 
 typedef VEC(struct extent) extent_list;
 typedef VEC(uint64_t) address_list;
@@ -14,7 +15,7 @@ void module_use_file(struct module *module, int fd);
 /* Its members can be read from any thread. All zeros where module_problem() gives a reason. */
 const struct elf_file *module_file(struct module *module);
 
-/* Each stretch of code that has a symbol or unwind information, in address order. */
+/* Each extent of code that has a symbol or unwind information, in address order. */
 bool module_extents(struct module *module, extent_list *extents);
 
 /* Where exceptions can land; sorted, each once. */

@@ -2,7 +2,18 @@
 #include "symbolize/internal.h"
 #include "symbolize/inventory.h"
 
-#include <sys/param.h>
+static const char *open_code(struct module_state *module)
+{
+	const char *problem;
+
+	if (!module->is_raw)
+		return module->module.flags & MODULE_ANONYMOUS
+			       ? "the code was made at run time"
+			       : locate_code(&module->origin, &module->file);
+	problem = elf_file_open(&module->file, module->module.path);
+	return problem ? problem
+		       : elf_file_take_as_code(&module->file, module->raw_offset, module->raw_size);
+}
 
 struct module_state *module_lock(struct module *module)
 {
@@ -10,7 +21,7 @@ struct module_state *module_lock(struct module *module)
 
 	pthread_mutex_lock(&state->lock);
 	if (!state->is_open) {
-		state->problem = locate_code(state);
+		state->problem = open_code(state);
 		state->is_open = true;
 	}
 	return state;
@@ -22,7 +33,7 @@ void module_use_file(struct module *module, int fd)
 
 	pthread_mutex_lock(&state->lock);
 	if (!state->is_open)
-		state->problem = elf_file_read(&state->file, fd, state->file_path);
+		state->problem = elf_file_read(&state->file, fd, state->origin.path);
 	state->is_open = true;
 	pthread_mutex_unlock(&state->lock);
 }
@@ -42,6 +53,8 @@ static const struct module_state *opened(struct module *module)
 void module_state_free(struct module_state *module)
 {
 	debug_info_free(module->debug_info);
+	map_free(&module->source_paths);
+	map_free(&module->inlined);
 	layout_free(&module->layout);
 	map_free(&module->holes);
 	map_free(&module->hole_functions);
@@ -76,20 +89,9 @@ bool module_address(struct module *module, uint64_t offset, uint64_t *address)
 	return false;
 }
 
-static const struct segment *code_segment_at(const struct elf_file *file, uint64_t address)
-{
-	for (size_t i = 0; i < file->segments.count; i++) {
-		const struct segment *segment = &file->segments.items[i];
-
-		if (segment->executable && address - segment->address < segment->size)
-			return segment;
-	}
-	return NULL;
-}
-
 bool module_offset(struct module *module, uint64_t address, uint64_t *offset)
 {
-	const struct segment *segment = code_segment_at(&opened(module)->file, address);
+	const struct segment *segment = elf_file_code_segment(&opened(module)->file, address);
 
 	if (segment)
 		*offset = segment->offset + (address - segment->address);
@@ -99,7 +101,7 @@ bool module_offset(struct module *module, uint64_t address, uint64_t *offset)
 bool module_code(struct module *module, uint64_t address, struct code *code)
 {
 	const struct elf_file *file = &opened(module)->file;
-	const struct segment *segment = code_segment_at(file, address);
+	const struct segment *segment = elf_file_code_segment(file, address);
 
 	if (segment)
 		*code = (struct code){ file->bytes + segment->offset, segment->address,
@@ -107,14 +109,17 @@ bool module_code(struct module *module, uint64_t address, struct code *code)
 	return segment;
 }
 
-struct region module_region(const struct module_state *module, uint64_t start, uint64_t end)
+const struct elf_file *module_debug_file(struct module_state *module, bool ask_server)
 {
-	struct region region = { 0 };
-
-	if (code_segment_at(&module->file, start))
-		region = elf_file_region_at(&module->file, start);
-	region.size = MIN(region.size, end - start);
-	return region;
+	if (!module->file.is_elf)
+		return NULL;
+	if (!module->searched_disk)
+		locate_debug_file(&module->origin, &module->debug_file);
+	module->searched_disk = true;
+	if (ask_server && !module->asked_server && !module->debug_file.elf)
+		download_debug_file(&module->origin, &module->debug_file);
+	module->asked_server |= ask_server;
+	return module->debug_file.elf ? &module->debug_file : NULL;
 }
 
 static bool read_symbols(struct module_state *module, symbol_list *symbols)
@@ -123,7 +128,7 @@ static bool read_symbols(struct module_state *module, symbol_list *symbols)
 
 	/* System libraries are mostly folded, so they are not worth waiting for a server. */
 	if (!elf_file_has_symbol_table(file))
-		file = locate_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
+		file = module_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
 	module->has_symbol_table = file && elf_file_has_symbol_table(file);
 	if (module->has_symbol_table)
 		return symbols_add_elf(symbols, file, SHT_SYMTAB);
@@ -138,11 +143,15 @@ static bool read_symbols(struct module_state *module, symbol_list *symbols)
 struct layout *module_layout(struct module_state *module)
 {
 	struct layout *layout = &module->layout;
+	symbol_list symbols = { 0 };
 
-	if (!module->has_layout)
-		module->has_layout = !module->file.is_elf ||
-				     (read_symbols(module, &layout->symbols) &&
-				      layout_build(layout, &module->file) && startup_read(module));
+	if (module->has_layout || !module->file.is_elf)
+		return layout;
+	if (read_symbols(module, &symbols))
+		module->has_layout =
+			layout_build(layout, &module->file, symbols) && startup_read(module);
+	else
+		vec_free(&symbols);
 	if (module->has_layout)
 		return layout;
 	layout_free(layout);

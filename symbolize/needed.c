@@ -2,6 +2,7 @@
 
 #include "symbolize/dwarf/units.h"
 #include "symbolize/elf/build_id.h"
+#include "symbolize/internal.h"
 #include "symbolize/jit.h"
 
 #include <string.h>
@@ -27,7 +28,7 @@ static int pack_by_path(struct file_sink *sink, const char *path, const char *su
 	return sink->add(sink, name, file->bytes, file->size);
 }
 
-static int pack_split_units(struct module_state *module, const struct debug_info *info,
+static int pack_split_units(struct module_state *module, struct debug_info *info,
 			    struct file_sink *sink)
 {
 	int result = 0;
@@ -37,11 +38,11 @@ static int pack_split_units(struct module_state *module, const struct debug_info
 		struct split_unit split = { 0 };
 		struct build_id id;
 
-		if (!unit->is_skeleton || !split_unit_open(&split, module, unit))
+		if (!unit->is_skeleton || !split_unit_open(&split, info, unit))
 			continue;
 		id = build_id_from(&split.id, sizeof(split.id));
 		result = split.is_package
-				 ? pack_by_path(sink, module->file_path, ".dwp", &split.file)
+				 ? pack_by_path(sink, module->origin.path, ".dwp", &split.file)
 				 : pack_by_id(sink, &id, "/dwo", &split.file);
 		split_unit_close(&split);
 	}
@@ -51,16 +52,16 @@ static int pack_split_units(struct module_state *module, const struct debug_info
 static int pack_debug_files(struct module_state *module, struct file_sink *sink)
 {
 	const struct elf_file *debug = NULL;
-	const struct debug_info *info;
+	struct debug_info *info;
 
 	module_layout(module);
 	if (!elf_file_has_dwarf(&module->file) || module->debug_file.elf)
-		debug = locate_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
+		debug = module_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
 	if (!debug && !elf_file_has_dwarf(&module->file))
 		return 0;
 	if (debug && (module->file.build_id.size
 			      ? pack_by_id(sink, &module->file.build_id, "/debug", debug)
-			      : pack_by_path(sink, module->file_path, ".debug", debug)) < 0)
+			      : pack_by_path(sink, module->origin.path, ".debug", debug)) < 0)
 		return -1;
 	info = module_debug_info(module);
 	if (!info)
@@ -80,7 +81,7 @@ int module_pack(struct module *module, struct file_sink *sink)
 				    strcmp(module->path, VDSO_PATH) == 0 ? "/vdso" : "/elf",
 				    &state->file);
 	else
-		result = pack_by_path(sink, state->file_path, "", &state->file);
+		result = pack_by_path(sink, state->origin.path, "", &state->file);
 	if (result == 0)
 		result = pack_debug_files(state, sink);
 	module_unlock(state);

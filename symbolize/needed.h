@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbolize/elf/elf_file.h"
+#include "symbolize/symbolizer.h"
 
 struct file_sink {
 	/* @name is as symbolizer_add_file() takes it, and may come more than once. Returns 0 or -1.

@@ -17,14 +17,14 @@ static bool add_segment(struct module_state *module, const struct segment *segme
 	struct layout *layout = &module->layout;
 	uint64_t done = segment->address, end = segment->address + segment->size;
 
-	for (size_t i = 0; i < layout->stretches.count; i++) {
-		struct stretch *stretch = &layout->stretches.items[i];
-		struct code_range range = { MAX(stretch->start, done), MIN(stretch->end, end) };
+	for (size_t i = 0; i < layout->chunks.count; i++) {
+		struct chunk *chunk = &layout->chunks.items[i];
+		struct code_range range = { MAX(chunk->start, done), MIN(chunk->end, end) };
 		bool is_fragment;
 
 		if (range.start >= range.end)
 			continue;
-		range.entry = layout_owner(layout, &module->file, stretch, &is_fragment)->entry;
+		range.entry = layout_owner(layout, &module->file, chunk, &is_fragment)->entry;
 		range.flags = layout_plt_at(layout, range.entry) ? FUNCTION_PLT : 0;
 		if (!add_hole(ranges, done, range.start) || !vec_push(ranges, range))
 			return false;

@@ -67,7 +67,7 @@ static bool file_name_matches(const char *glob, const char *name)
 
 bool pattern_matches_module(const struct pattern *pattern, struct module *module)
 {
-	const char *path = state_of(module)->file_path, *soname;
+	const char *path = state_of(module)->origin.path, *soname;
 
 	if (pattern->file && strcmp(pattern->file, path) == 0)
 		return true;
@@ -183,7 +183,7 @@ static bool mark_implementations(const struct module_state *module, const struct
 				 enum choice choice, range_list *ranges)
 {
 	struct region code =
-		module_region(module, resolver->start, resolver->start + resolver->size);
+		elf_file_code(&module->file, resolver->start, resolver->start + resolver->size);
 	struct x86_instruction insn;
 	bool found = false;
 
@@ -223,13 +223,13 @@ static bool mark_by_shown_names(struct module_state *module, const struct patter
 	struct layout *layout = &module->layout;
 	bool found = false;
 
-	for (size_t i = 0; i < layout->stretches.count; i++) {
-		struct stretch *stretch = &layout->stretches.items[i];
+	for (size_t i = 0; i < layout->chunks.count; i++) {
+		struct chunk *chunk = &layout->chunks.items[i];
 		const struct function *function;
 
-		if (aliases_best(symbols_at(&layout->symbols, stretch->entry), false))
+		if (aliases_best(symbols_at(&layout->symbols, chunk->entry), false))
 			continue;
-		function = module_function_of(module, stretch);
+		function = module_function_of(module, chunk);
 		if (function && glob_matches(pattern->function, function_shown_name(function)))
 			found |= mark_entry(ranges, function->entry, pattern->choice);
 	}

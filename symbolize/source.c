@@ -2,15 +2,35 @@
 #include "support/text.h"
 #include "symbolize/dwarf/units.h"
 #include "symbolize/elf/demangle.h"
+#include "symbolize/internal.h"
 
 #include <dwarf.h>
 #include <libiberty/hashtab.h>
 #include <string.h>
 
+struct debug_info *module_debug_info(struct module_state *module)
+{
+	/* The layout comes first, so that it is the same whether or not a server was asked. */
+	if (!module->debug_info && module_layout(module))
+		module->debug_info = debug_info_new(&module->file,
+						    elf_file_has_dwarf(&module->file)
+							    ? &module->file
+							    : module_debug_file(module, true),
+						    dwarf_finder_for(&module->origin));
+	return module->debug_info && module->debug_info->file ? module->debug_info : NULL;
+}
+
+static struct unit *module_unit_at(struct module_state *module, uint64_t address)
+{
+	struct debug_info *info = module_debug_info(module);
+
+	return info ? unit_at(info, address) : NULL;
+}
+
 /* libdw leaves a path relative unless the file is in the compiler's folder itself. */
 static const char *whole_path(struct module_state *module, struct unit *unit, const char *file)
 {
-	struct map *paths = &module->debug_info->paths;
+	struct map *paths = &module->source_paths;
 	Dwarf_Attribute attribute;
 	const char *folder;
 	char *path;
@@ -38,7 +58,7 @@ static const char *file_numbered(struct module_state *module, struct unit *unit,
 
 static struct source_frame line_at(struct module_state *module, struct unit *unit, uint64_t address)
 {
-	const struct line_row *row = unit_row_at(module, unit, address);
+	const struct line_row *row = unit_row_at(module->debug_info, unit, address);
 
 	if (!row)
 		return (struct source_frame){ 0 };
@@ -99,7 +119,7 @@ static const char *symbol_of(struct module_state *module, Dwarf_Die die)
 /* One for each name, wherever it was inlined. */
 static const struct function *inlined_function(struct module_state *module, Dwarf_Die die)
 {
-	struct map *inlined = &module->debug_info->inlined;
+	struct map *inlined = &module->inlined;
 	const char *name = symbol_of(module, die);
 	struct function_state *first, *state;
 	uint64_t hash;
@@ -118,9 +138,9 @@ static const struct function *inlined_function(struct module_state *module, Dwar
 }
 
 static size_t list_frames(struct module_state *module, struct unit *unit, uint64_t address,
-			  struct source_frame *frames, size_t most)
+			  struct source_frame *frames, size_t capacity)
 {
-	const struct scope *scope = unit_scope_at(module, unit, address);
+	const struct scope *scope = unit_scope_at(module->debug_info, unit, address);
 	size_t count = 1;
 
 	frames[0] = line_at(module, unit, address);
@@ -128,7 +148,7 @@ static size_t list_frames(struct module_state *module, struct unit *unit, uint64
 		return 0;
 	for (; scope && scope->caller; scope = scope->caller) {
 		frames[count - 1].function = inlined_function(module, scope->die);
-		if (count == most)
+		if (count == capacity)
 			break;
 		frames[count++] = call_site_of(module, unit, scope->die);
 	}
@@ -136,11 +156,11 @@ static size_t list_frames(struct module_state *module, struct unit *unit, uint64
 }
 
 size_t module_source(struct module *module, uint64_t address, struct source_frame *frames,
-		     size_t most)
+		     size_t capacity)
 {
 	struct module_state *state = module_lock(module);
-	struct unit *unit = most ? module_unit_at(state, address) : NULL;
-	size_t count = unit ? list_frames(state, unit, address, frames, most) : 0;
+	struct unit *unit = capacity ? module_unit_at(state, address) : NULL;
+	size_t count = unit ? list_frames(state, unit, address, frames, capacity) : 0;
 
 	module_unlock(state);
 	return count;
@@ -149,7 +169,7 @@ size_t module_source(struct module *module, uint64_t address, struct source_fram
 const char *module_name_from_dwarf(struct module_state *module, uint64_t entry)
 {
 	struct unit *unit = module_unit_at(module, entry);
-	const struct scope *scope = unit ? unit_scope_at(module, unit, entry) : NULL;
+	const struct scope *scope = unit ? unit_scope_at(module->debug_info, unit, entry) : NULL;
 
 	while (scope && scope->caller)
 		scope = scope->caller;

@@ -33,8 +33,8 @@ struct history {
 };
 
 /* A process's memory from one exec to the next. */
-struct process_image {
-	struct process_image *next;
+struct address_space {
+	struct address_space *next;
 	struct spaces *spaces;
 	int32_t pid;
 	void *pieces; /* a tsearch() tree */
@@ -46,7 +46,7 @@ struct process_image {
 struct space {
 	uint64_t from;
 	uint32_t id;
-	struct process_image *image;
+	struct address_space *memory;
 	const struct history *history;
 };
 
@@ -58,7 +58,7 @@ struct process {
 struct spaces {
 	struct arena arena;
 	struct map processes;
-	struct process_image *images;
+	struct address_space *all;
 	struct symbolizer *symbolizer; /* of the modules */
 	uint32_t last_id;
 	size_t piece_count;
@@ -82,10 +82,10 @@ void spaces_free(struct spaces *spaces)
 
 	if (!spaces)
 		return;
-	for (struct process_image *image = spaces->images; image; image = image->next) {
-		tdestroy(image->pieces, free);
-		vec_free(&image->hidden);
-		map_free(&image->last_of_module);
+	for (struct address_space *memory = spaces->all; memory; memory = memory->next) {
+		tdestroy(memory->pieces, free);
+		vec_free(&memory->hidden);
+		map_free(&memory->last_of_module);
 	}
 	while ((process = map_next(&spaces->processes, &position)))
 		vec_free(&process->spaces);
@@ -102,19 +102,20 @@ static int compare_pieces(const void *left, const void *right)
 	return (a->start >= b->end) - (a->end <= b->start);
 }
 
-static struct piece *any_piece_in(const struct process_image *image, uint64_t start, uint64_t end)
+static struct piece *any_piece_in(const struct address_space *memory, uint64_t start, uint64_t end)
 {
 	struct piece **node =
-		tfind(&(struct mapping){ start, end }, &image->pieces, compare_pieces);
+		tfind(&(struct mapping){ start, end }, &memory->pieces, compare_pieces);
 
 	return node ? *node : NULL;
 }
 
-static struct piece *first_piece_in(const struct process_image *image, uint64_t start, uint64_t end)
+static struct piece *first_piece_in(const struct address_space *memory, uint64_t start,
+				    uint64_t end)
 {
 	struct piece *first = NULL, *piece;
 
-	while (start < end && (piece = any_piece_in(image, start, end))) {
+	while (start < end && (piece = any_piece_in(memory, start, end))) {
 		first = piece;
 		end = piece->mapping.start;
 	}
@@ -134,105 +135,105 @@ static bool agree(const struct mapping *a, const struct mapping *b)
 }
 
 /* Its addresses must be free. Nothing is added for an empty mapping. */
-static bool add_piece(struct process_image *image, struct mapping mapping, uint32_t since)
+static bool add_piece(struct address_space *memory, struct mapping mapping, uint32_t since)
 {
 	struct piece *piece;
 
 	if (mapping.start >= mapping.end)
 		return true;
-	piece = image->spaces->piece_count < PIECES_MAX ? malloc(sizeof(*piece)) : NULL;
+	piece = memory->spaces->piece_count < PIECES_MAX ? malloc(sizeof(*piece)) : NULL;
 	if (!piece)
 		return false;
 	*piece = (struct piece){ mapping, since };
-	if (!tsearch(piece, &image->pieces, compare_pieces)) {
+	if (!tsearch(piece, &memory->pieces, compare_pieces)) {
 		free(piece);
 		return false;
 	}
-	image->spaces->piece_count++;
+	memory->spaces->piece_count++;
 	return true;
 }
 
 /* Removes what @piece has of the addresses of @over. */
-static bool cut_piece(struct process_image *image, struct piece *piece, const struct mapping *over)
+static bool cut_piece(struct address_space *memory, struct piece *piece, const struct mapping *over)
 {
 	struct piece old = *piece;
 
-	tdelete(piece, &image->pieces, compare_pieces);
+	tdelete(piece, &memory->pieces, compare_pieces);
 	free(piece);
-	image->spaces->piece_count--;
-	return add_piece(image, part_of(&old.mapping, 0, over->start), old.since) &&
-	       add_piece(image, part_of(&old.mapping, over->end, UINT64_MAX), old.since);
+	memory->spaces->piece_count--;
+	return add_piece(memory, part_of(&old.mapping, 0, over->start), old.since) &&
+	       add_piece(memory, part_of(&old.mapping, over->end, UINT64_MAX), old.since);
 }
 
-static bool hide(struct process_image *image, struct mapping mapping, uint32_t until)
+static bool hide(struct address_space *memory, struct mapping mapping, uint32_t until)
 {
 	return mapping.start >= mapping.end ||
-	       vec_push(&image->hidden, (struct hidden_piece){ until, mapping });
+	       vec_push(&memory->hidden, (struct hidden_piece){ until, mapping });
 }
 
 /* Puts @mapping over the pieces at its addresses, as of the view @id. */
-static bool overlay(struct process_image *image, const struct mapping *mapping, uint32_t id)
+static bool overlay(struct address_space *memory, const struct mapping *mapping, uint32_t id)
 {
 	uint64_t done = mapping->start;
 	struct piece *piece;
 
-	if (!any_piece_in(image, mapping->start, mapping->end))
-		return add_piece(image, *mapping, 0);
-	while ((piece = first_piece_in(image, done, mapping->end))) {
+	if (!any_piece_in(memory, mapping->start, mapping->end))
+		return add_piece(memory, *mapping, 0);
+	while ((piece = first_piece_in(memory, done, mapping->end))) {
 		struct mapping covered = part_of(&piece->mapping, done, mapping->end);
 
-		if (!hide(image, part_of(mapping, done, covered.start), id) ||
-		    !hide(image, covered, id) || !cut_piece(image, piece, mapping))
+		if (!hide(memory, part_of(mapping, done, covered.start), id) ||
+		    !hide(memory, covered, id) || !cut_piece(memory, piece, mapping))
 			return false;
 		done = covered.end;
 	}
-	return hide(image, part_of(mapping, done, UINT64_MAX), id) &&
-	       add_piece(image, *mapping, id);
+	return hide(memory, part_of(mapping, done, UINT64_MAX), id) &&
+	       add_piece(memory, *mapping, id);
 }
 
 /* Fills the free addresses of @mapping, and makes those that held something else unknown. */
-static bool overlay_timeless(struct process_image *image, const struct mapping *mapping)
+static bool overlay_timeless(struct address_space *memory, const struct mapping *mapping)
 {
 	uint64_t done = mapping->start;
 	struct piece *piece;
 
-	while ((piece = first_piece_in(image, done, mapping->end))) {
+	while ((piece = first_piece_in(memory, done, mapping->end))) {
 		struct mapping unknown = part_of(&piece->mapping, done, mapping->end);
 
 		unknown.module = NULL;
-		if (!add_piece(image, part_of(mapping, done, unknown.start), 0))
+		if (!add_piece(memory, part_of(mapping, done, unknown.start), 0))
 			return false;
 		if (piece->mapping.module && !agree(&piece->mapping, mapping) &&
-		    !(cut_piece(image, piece, mapping) && add_piece(image, unknown, 0)))
+		    !(cut_piece(memory, piece, mapping) && add_piece(memory, unknown, 0)))
 			return false;
 		done = unknown.end;
 	}
-	return add_piece(image, part_of(mapping, done, UINT64_MAX), 0);
+	return add_piece(memory, part_of(mapping, done, UINT64_MAX), 0);
 }
 
-static bool contradicts(const struct process_image *image, const struct mapping *mapping)
+static bool contradicts(const struct address_space *memory, const struct mapping *mapping)
 {
-	const struct mapping *last = map_get(&image->last_of_module, mapping->module->id);
+	const struct mapping *last = map_get(&memory->last_of_module, mapping->module->id);
 	const struct piece *piece;
 
 	if (last && !agree(last, mapping))
 		return true;
-	for (uint64_t at = mapping->start; (piece = first_piece_in(image, at, mapping->end));
+	for (uint64_t at = mapping->start; (piece = first_piece_in(memory, at, mapping->end));
 	     at = piece->mapping.end)
 		if (!agree(&piece->mapping, mapping))
 			return true;
 	return false;
 }
 
-static bool start_image(struct spaces *spaces, int32_t pid, uint64_t time, struct space *space)
+static bool start_memory(struct spaces *spaces, int32_t pid, uint64_t time, struct space *space)
 {
-	struct process_image *image = arena_alloc(&spaces->arena, sizeof(*image));
+	struct address_space *memory = arena_alloc(&spaces->arena, sizeof(*memory));
 
-	if (!image)
+	if (!memory)
 		return false;
-	*image = (struct process_image){ spaces->images, spaces, pid };
-	spaces->images = image;
-	*space = (struct space){ time, ++spaces->last_id, image };
+	*memory = (struct address_space){ spaces->all, spaces, pid };
+	spaces->all = memory;
+	*space = (struct space){ time, ++spaces->last_id, memory };
 	return true;
 }
 
@@ -256,11 +257,11 @@ static struct process *restart(struct spaces *spaces, int32_t pid, uint64_t time
 
 	if (!process) {
 		process = arena_alloc(&spaces->arena, sizeof(*process));
-		if (!process || !start_image(spaces, pid, 0, &process->timeless) ||
+		if (!process || !start_memory(spaces, pid, 0, &process->timeless) ||
 		    !map_put(&spaces->processes, (uint32_t)pid, process))
 			return NULL;
 	}
-	if (!start_image(spaces, pid, time, &space) || !push_space(process, space))
+	if (!start_memory(spaces, pid, time, &space) || !push_space(process, space))
 		return NULL;
 	return process;
 }
@@ -281,11 +282,11 @@ static bool remember(struct spaces *spaces, struct space *space, const struct ma
 	*entry = (struct history){ *mapping, space->history,
 				   space->history ? space->history->index + 1 : 0 };
 	space->history = entry;
-	return map_put(&space->image->last_of_module, mapping->module->id, &entry->mapping);
+	return map_put(&space->memory->last_of_module, mapping->module->id, &entry->mapping);
 }
 
 /* Engines report mappings in different orders, so the first is not always the program. */
-static int likeness_to_program(const struct module *module)
+static int program_rank(const struct module *module)
 {
 	const char *so = module ? strstr(module->name, ".so") : NULL;
 
@@ -299,7 +300,7 @@ bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct 
 	struct process *process = find_process(spaces, pid);
 	struct mapping made = *mapping;
 	struct space *space;
-	struct process_image *image;
+	struct address_space *memory;
 
 	if (made.start >= made.end)
 		return true;
@@ -310,15 +311,15 @@ bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct 
 	if (!process)
 		return false;
 	space = current_space(process);
-	image = space->image;
-	if (contradicts(image, &made) &&
-	    !push_space(process, (struct space){ time, ++spaces->last_id, image, space->history }))
+	memory = space->memory;
+	if (contradicts(memory, &made) &&
+	    !push_space(process, (struct space){ time, ++spaces->last_id, memory, space->history }))
 		return false;
 	space = current_space(process);
-	if (likeness_to_program(made.module) > likeness_to_program(image->executable))
-		process->timeless.image->executable = image->executable = made.module;
-	return overlay(image, &made, space->id) && remember(spaces, space, &made) &&
-	       overlay_timeless(process->timeless.image, &made) &&
+	if (program_rank(made.module) > program_rank(memory->executable))
+		process->timeless.memory->executable = memory->executable = made.module;
+	return overlay(memory, &made, space->id) && remember(spaces, space, &made) &&
+	       overlay_timeless(process->timeless.memory, &made) &&
 	       remember(spaces, &process->timeless, &made);
 }
 
@@ -334,8 +335,8 @@ static void inherit_piece(const void *node, VISIT visit, void *context)
 	struct process *child = inheritance->child;
 
 	if ((visit == postorder || visit == leaf) && !inheritance->failed)
-		inheritance->failed = !add_piece(current_space(child)->image, *mapping, 0) ||
-				      !overlay_timeless(child->timeless.image, mapping);
+		inheritance->failed = !add_piece(current_space(child)->memory, *mapping, 0) ||
+				      !overlay_timeless(child->timeless.memory, mapping);
 }
 
 bool spaces_fork(struct spaces *spaces, int32_t parent, int32_t child, uint64_t time)
@@ -353,9 +354,9 @@ bool spaces_fork(struct spaces *spaces, int32_t parent, int32_t child, uint64_t 
 	from = current_space(source);
 	to = current_space(inheritance.child);
 	to->history = inheritance.child->timeless.history = from->history;
-	to->image->executable = inheritance.child->timeless.image->executable =
-		from->image->executable;
-	twalk_r(from->image->pieces, inherit_piece, &inheritance);
+	to->memory->executable = inheritance.child->timeless.memory->executable =
+		from->memory->executable;
+	twalk_r(from->memory->pieces, inherit_piece, &inheritance);
 	return !inheritance.failed;
 }
 
@@ -369,7 +370,7 @@ bool spaces_next_process(const struct spaces *spaces, size_t *position, int32_t 
 	const struct process *process = map_next(&spaces->processes, position);
 
 	if (process)
-		*pid = process->timeless.image->pid;
+		*pid = process->timeless.memory->pid;
 	return process;
 }
 
@@ -391,16 +392,16 @@ struct space_view spaces_view(const struct spaces *spaces, int32_t pid, uint64_t
 
 const struct mapping *space_find(const struct space_view *view, uint64_t address)
 {
-	const struct process_image *image = view->space ? view->space->image : NULL;
+	const struct address_space *memory = view->space ? view->space->memory : NULL;
 	const struct piece *piece =
-		image && address < UINT64_MAX ? any_piece_in(image, address, address + 1) : NULL;
+		memory && address < UINT64_MAX ? any_piece_in(memory, address, address + 1) : NULL;
 
 	if (!piece || !piece->mapping.module)
 		return NULL;
 	if (piece->since <= view->id)
 		return &piece->mapping;
-	for (size_t i = vec_count_up_to(&image->hidden, view->id); i < image->hidden.count; i++) {
-		const struct mapping *mapping = &image->hidden.items[i].mapping;
+	for (size_t i = vec_count_up_to(&memory->hidden, view->id); i < memory->hidden.count; i++) {
+		const struct mapping *mapping = &memory->hidden.items[i].mapping;
 
 		if (mapping->start <= address && address < mapping->end)
 			return mapping;
@@ -436,14 +437,14 @@ const struct mapping *space_mapping(const struct space_view *view, size_t index)
 
 const struct module *space_executable(const struct space_view *view)
 {
-	return view->space ? view->space->image->executable : NULL;
+	return view->space ? view->space->memory->executable : NULL;
 }
 
 const char *space_jit_name(const struct space_view *view, uint64_t address)
 {
-	const struct process_image *image = view->space ? view->space->image : NULL;
+	const struct address_space *memory = view->space ? view->space->memory : NULL;
 
-	if (!image || !image->spaces->symbolizer)
+	if (!memory || !memory->spaces->symbolizer)
 		return NULL;
-	return jit_name(image->spaces->symbolizer, image->pid, address);
+	return jit_name(memory->spaces->symbolizer, memory->pid, address);
 }

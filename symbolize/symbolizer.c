@@ -11,7 +11,7 @@
 #include <libiberty/hashtab.h>
 #include <string.h>
 
-#define FIRST_CHUNK_BITS 8
+#define FIRST_BLOCK_BITS 8
 #define DELETED " (deleted)"
 
 static const char *keep(struct symbolizer *symbolizer, const char *text)
@@ -44,7 +44,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 		return;
 	for (size_t i = 0; i < symbolizer->modules.count; i++)
 		module_state_free(symbolizer->modules.items[i]);
-	for (size_t i = 0; i < FUNCTION_CHUNKS; i++)
+	for (size_t i = 0; i < FUNCTION_BLOCKS; i++)
 		free(symbolizer->functions[i]);
 	vec_free(&symbolizer->modules);
 	map_free(&symbolizer->modules_by_hash);
@@ -72,9 +72,9 @@ static uint32_t flags_of_module(const struct module_state *module)
 						 "\\[stack*", "\\[anon*",       "\\[uprobes]",
 						 NULL };
 
-	if (!module->module.build_id.size && glob_matches_any(anonymous, module->file_path))
+	if (!module->module.build_id.size && glob_matches_any(anonymous, module->origin.path))
 		return MODULE_ANONYMOUS;
-	return (glob_matches_any(system, module->file_path) ? MODULE_SYSTEM : 0) |
+	return (glob_matches_any(system, module->origin.path) ? MODULE_SYSTEM : 0) |
 	       (glob_matches_any(loaders, module->module.name) ? MODULE_LOADER : 0);
 }
 
@@ -87,15 +87,18 @@ static struct module_state *add_module(struct symbolizer *symbolizer, const char
 	if (!module)
 		return NULL;
 	module->symbolizer = symbolizer;
-	module->is_deleted = length > mark && strcmp(path + length - mark, DELETED) == 0;
-	module->file_path =
-		arena_strndup(&symbolizer->arena, path, length - (module->is_deleted ? mark : 0));
+	module->origin =
+		(struct origin){ symbolizer->options.symfs, &symbolizer->packed,
+				 .build_id = &module->module.build_id, .code = &module->file };
+	module->origin.is_deleted = length > mark && strcmp(path + length - mark, DELETED) == 0;
+	module->origin.path = arena_strndup(&symbolizer->arena, path,
+					    length - (module->origin.is_deleted ? mark : 0));
 	module->module.path = keep(symbolizer, path);
-	if (!module->file_path || !module->module.path || !vec_push(&symbolizer->modules, module))
+	if (!module->origin.path || !module->module.path || !vec_push(&symbolizer->modules, module))
 		return NULL;
 	module->module.id = symbolizer->modules.count - 1;
-	module->module.name = strrchr(module->file_path, '/');
-	module->module.name = module->module.name ? module->module.name + 1 : module->file_path;
+	module->module.name = strrchr(module->origin.path, '/');
+	module->module.name = module->module.name ? module->module.name + 1 : module->origin.path;
 	module->module.build_id = *id;
 	module->module.flags = flags_of_module(module);
 	pthread_mutex_init(&module->lock, NULL);
@@ -161,16 +164,16 @@ struct module *symbolizer_module_at(struct symbolizer *symbolizer, uint32_t id)
 	return module;
 }
 
-static size_t chunk_of(uint32_t id)
+static size_t block_of(uint32_t id)
 {
-	return 31 - __builtin_clz((id >> FIRST_CHUNK_BITS) + 1);
+	return 31 - __builtin_clz((id >> FIRST_BLOCK_BITS) + 1);
 }
 
 static struct function_state *function_with_id(const struct symbolizer *symbolizer, uint32_t id)
 {
-	size_t chunk = chunk_of(id);
+	size_t block = block_of(id);
 
-	return &symbolizer->functions[chunk][id - (((1U << chunk) - 1) << FIRST_CHUNK_BITS)];
+	return &symbolizer->functions[block][id - (((1U << block) - 1) << FIRST_BLOCK_BITS)];
 }
 
 /* Needs the symbolizer's lock. */
@@ -179,15 +182,15 @@ static struct function_state *add_function(struct module_state *module, uint64_t
 {
 	struct symbolizer *symbolizer = module->symbolizer;
 	uint32_t id = symbolizer->function_count;
-	size_t chunk = chunk_of(id);
+	size_t block = block_of(id);
 	struct function_state *state;
 
-	if (chunk == FUNCTION_CHUNKS)
+	if (block == FUNCTION_BLOCKS)
 		return NULL;
-	if (!symbolizer->functions[chunk])
-		symbolizer->functions[chunk] =
-			calloc((size_t)1 << (chunk + FIRST_CHUNK_BITS), sizeof(*state));
-	if (!symbolizer->functions[chunk])
+	if (!symbolizer->functions[block])
+		symbolizer->functions[block] =
+			calloc((size_t)1 << (block + FIRST_BLOCK_BITS), sizeof(*state));
+	if (!symbolizer->functions[block])
 		return NULL;
 	state = function_with_id(symbolizer, id);
 	state->function = (struct function){ id, flags, &module->module, entry };

@@ -3,14 +3,10 @@
  * An address is one of the module's own: as in its symbol table, or a file offset if not ELF. */
 #pragma once
 
+#include "symbolize/elf/build_id.h"
+#include "symbolize/elf/function_flag.h"
+
 #include <pttrace/pttrace.h>
-
-#define BUILD_ID_MAX 20
-
-struct build_id {
-	uint8_t size; /* 0 where none is known */
-	uint8_t bytes[BUILD_ID_MAX];
-};
 
 enum module_flag {
 	MODULE_SYSTEM = 1 << 0,    /* the vdso, or under /lib, /lib64, /usr/lib or /usr/lib64 */
@@ -27,27 +23,14 @@ struct module {
 	struct build_id build_id;
 };
 
-enum function_flag {
-	FUNCTION_PLT = 1 << 0,            /* a whole PLT section; module_import() names its jumps */
-	FUNCTION_THUNK = 1 << 1,          /* a retpoline or return thunk */
-	FUNCTION_FRAGMENT = 1 << 2,       /* a split-off part whose function is not known */
-	FUNCTION_UNBOUNDED = 1 << 3,      /* code with neither a symbol nor unwind information */
-	FUNCTION_SETJMP = 1 << 4,         /* a later jump can return from it again */
-	FUNCTION_SWITCHES_STACK = 1 << 5, /* loads the stack pointer of another context */
-	FUNCTION_NO_CODE = 1 << 6,        /* made by symbolizer_named() */
-	FUNCTION_PROGRAM_ENTRY = 1 << 7,  /* begins at the file's entry point */
-	FUNCTION_CONSTRUCTOR = 1 << 8,    /* is in .preinit_array, .init_array or .fini_array */
-	FUNCTION_CRT = 1 << 9,            /* the toolchain's glue: .init, .fini and crtbegin.o */
-};
-
 struct function {
-	uint32_t id; /* dense; what events carry */
-	uint32_t flags;
+	uint32_t id;    /* dense; what events carry */
+	uint32_t flags; /* enum function_flag */
 	struct module *module;
 	uint64_t entry;
 };
 
-/* One stretch of a function. A .cold part is a further extent of its function. */
+/* A contiguous part of a function. A .cold part is a further extent of its function. */
 struct extent {
 	const struct function *function;
 	uint64_t start, end;
@@ -133,9 +116,10 @@ const char *module_import(struct module *module, uint64_t slot);
 uint64_t module_landing_pad(struct module *module, uint64_t return_address);
 
 /* The source of the instruction at @address, innermost inlined function first, the function that
- * holds it last. Returns how many frames it wrote, at most @most; 0 without debug information. */
+ * holds it last. Returns how many frames it wrote, at most @capacity; 0 without debug information.
+ */
 size_t module_source(struct module *module, uint64_t address, struct source_frame *frames,
-		     size_t most);
+		     size_t capacity);
 
 /* Only the innermost file and line, which takes far less reading. False if they are not known. */
 bool module_line(struct module *module, uint64_t address, struct source_frame *frame);

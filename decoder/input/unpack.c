@@ -2,11 +2,10 @@
 
 #include "decoder/input/spool.h"
 #include "decoder/model/limits.h"
+#include "support/libarchive.h"
 #include "support/text.h"
 #include "symbolize/locate/packed.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -26,11 +25,12 @@ struct unpacking {
 /* Holes in a member, and headers between members, each show in only one of the two counts. */
 static int check_size(const struct unpacking *unpacking)
 {
-	uint64_t streamed = (uint64_t)archive_filter_bytes(unpacking->archive, 0);
+	uint64_t streamed = (uint64_t)ARCHIVE(archive_filter_bytes)(unpacking->archive, 0);
 
-	return expansion_check(
-		unpacking->recording->path, (uint64_t)archive_filter_bytes(unpacking->archive, -1),
-		streamed > unpacking->total ? streamed : unpacking->total, unpacking->error);
+	return expansion_check(unpacking->recording->path,
+			       (uint64_t)ARCHIVE(archive_filter_bytes)(unpacking->archive, -1),
+			       streamed > unpacking->total ? streamed : unpacking->total,
+			       unpacking->error);
 }
 
 /* Returns a descriptor for as much of the current member as can be read, or -1. */
@@ -41,7 +41,7 @@ static int spool_member(struct unpacking *unpacking)
 	ssize_t count = 0;
 
 	while (fd >= 0 &&
-	       (count = archive_read_data(unpacking->archive, block, sizeof(block))) > 0) {
+	       (count = ARCHIVE(archive_read_data)(unpacking->archive, block, sizeof(block))) > 0) {
 		unpacking->total += (uint64_t)count;
 		if (check_size(unpacking) < 0 ||
 		    spool_write(fd, block, (size_t)count, unpacking->error) < 0) {
@@ -55,7 +55,7 @@ static int spool_member(struct unpacking *unpacking)
 
 static int take_member(struct unpacking *unpacking, struct archive_entry *entry)
 {
-	const char *name = archive_entry_pathname(entry);
+	const char *name = ARCHIVE(archive_entry_pathname)(entry);
 	uint64_t before = unpacking->total;
 	int fd;
 
@@ -69,8 +69,9 @@ static int take_member(struct unpacking *unpacking, struct archive_entry *entry)
 		return -1;
 	if (name && starts_with(name, "./"))
 		name += 2;
-	if (unpacking->fd < 0 && (archive_format(unpacking->archive) == ARCHIVE_FORMAT_RAW ||
-				  (name && strcmp(name, PACKED_RECORDING) == 0))) {
+	if (unpacking->fd < 0 &&
+	    (ARCHIVE(archive_format)(unpacking->archive) == ARCHIVE_FORMAT_RAW ||
+	     (name && strcmp(name, PACKED_RECORDING) == 0))) {
 		unpacking->fd = fd;
 		unpacking->size = unpacking->total - before;
 	} else if (!name || unpacking->total == before || unpacking->is_damaged) {
@@ -84,7 +85,7 @@ static int take_member(struct unpacking *unpacking, struct archive_entry *entry)
 static int report_damage(struct unpacking *unpacking)
 {
 	struct recording *recording = unpacking->recording;
-	const char *cause = archive_error_string(unpacking->archive);
+	const char *cause = ARCHIVE(archive_error_string)(unpacking->archive);
 
 	cause = cause ? cause : "it ends early";
 	if (!unpacking->size)
@@ -102,14 +103,14 @@ static int take_members(struct unpacking *unpacking)
 	struct archive_entry *entry;
 
 	while (!unpacking->is_damaged) {
-		int status = archive_read_next_header(archive, &entry);
+		int status = ARCHIVE(archive_read_next_header)(archive, &entry);
 
 		if (status == ARCHIVE_EOF)
 			return 0;
 		if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
 			break;
-		if (archive_format(archive) == ARCHIVE_FORMAT_RAW &&
-		    archive_filter_code(archive, 0) == ARCHIVE_FILTER_NONE)
+		if (ARCHIVE(archive_format)(archive) == ARCHIVE_FORMAT_RAW &&
+		    ARCHIVE(archive_filter_code)(archive, 0) == ARCHIVE_FILTER_NONE)
 			return 0;
 		if (take_member(unpacking, entry) < 0)
 			return -1;
@@ -119,32 +120,51 @@ static int take_members(struct unpacking *unpacking)
 
 static int read_archive(struct unpacking *unpacking, bool may_be_tar)
 {
-	struct archive *archive = unpacking->archive = archive_read_new();
+	struct archive *archive = unpacking->archive = ARCHIVE(archive_read_new)();
 	int result;
 
 	if (!archive)
 		return error_nomem(unpacking->error);
 	/* Not all filters: for some, libarchive would run other programs. */
-	archive_read_support_filter_zstd(archive);
-	archive_read_support_filter_gzip(archive);
-	archive_read_support_filter_xz(archive);
-	archive_read_support_filter_bzip2(archive);
-	archive_read_support_format_raw(archive);
+	ARCHIVE(archive_read_support_filter_zstd)(archive);
+	ARCHIVE(archive_read_support_filter_gzip)(archive);
+	ARCHIVE(archive_read_support_filter_xz)(archive);
+	ARCHIVE(archive_read_support_filter_bzip2)(archive);
+	ARCHIVE(archive_read_support_format_raw)(archive);
 	if (may_be_tar)
-		archive_read_support_format_tar(archive);
+		ARCHIVE(archive_read_support_format_tar)(archive);
 	lseek(unpacking->recording->fd, 0, SEEK_SET);
-	if (archive_read_open_fd(archive, unpacking->recording->fd, BLOCK_SIZE) == ARCHIVE_OK)
+	if (ARCHIVE(archive_read_open_fd)(archive, unpacking->recording->fd, BLOCK_SIZE) ==
+	    ARCHIVE_OK)
 		result = take_members(unpacking);
 	else
 		result = report_damage(unpacking);
-	archive_read_free(archive);
+	ARCHIVE(archive_read_free)(archive);
 	return result;
+}
+
+bool is_packed(const uint8_t *start, size_t size)
+{
+	/* zstd, the frame that pzstd puts first, gzip, xz, bzip2 and tar */
+	static const struct {
+		size_t offset;
+		const char *bytes;
+	} signatures[] = { { 0, "\x28\xb5\x2f\xfd" }, { 1, "\x2a\x4d\x18" }, { 0, "\x1f\x8b" },
+			   { 0, "\xfd\x37zXZ" },      { 0, "BZh" },          { 257, "ustar" } };
+
+	for (size_t i = 0; i < COUNT_OF(signatures); i++) {
+		size_t offset = signatures[i].offset, length = strlen(signatures[i].bytes);
+
+		if (offset + length <= size && !memcmp(start + offset, signatures[i].bytes, length))
+			return true;
+	}
+	return false;
 }
 
 int unpack(struct recording *recording, struct pttrace_error *error)
 {
 	struct unpacking unpacking = { recording, error, .fd = -1 };
-	int result = read_archive(&unpacking, true);
+	int result = lazy_load(&libarchive, error) < 0 ? -1 : read_archive(&unpacking, true);
 
 	/* The zeros at the start of a raw dump look like an empty tar file. */
 	if (result == 0 && !unpacking.members)

@@ -51,7 +51,6 @@ struct slab {
 struct graph {
 	pthread_mutex_t lock;
 	struct places *places;
-	struct x86_decoder *x86;
 	struct arena arena;
 	struct slab hot, cold;
 	VEC(struct module_graph *) modules; /* by module id and mode */
@@ -76,11 +75,7 @@ struct graph *graph_new(struct places *places)
 	/* It is held for less time than sleeping on it would take. */
 	graph->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 	graph->places = places;
-	graph->x86 = x86_decoder_new();
-	if (graph->x86)
-		return graph;
-	graph_free(graph);
-	return NULL;
+	return graph;
 }
 
 void graph_free(struct graph *graph)
@@ -92,7 +87,6 @@ void graph_free(struct graph *graph)
 			map_free(&graph->modules.items[i]->nodes);
 	vec_free(&graph->modules);
 	arena_free(&graph->arena);
-	x86_decoder_free(graph->x86);
 	pthread_mutex_destroy(&graph->lock);
 	free(graph);
 }
@@ -301,9 +295,8 @@ static link_t read_on(struct reader *reader)
 			if (left && left->function != reader->extent->function)
 				return leave_function(reader);
 		}
-		if (!x86_decode(reader->graph->x86, owner->mode,
-				owner->code.bytes + (address - owner->code.start),
-				owner->code.end - address, &insn))
+		if (!x86_parse(owner->mode, owner->code.bytes + (address - owner->code.start),
+			       owner->code.end - address, &insn))
 			return stuck(reader, address, "unknown instruction");
 		reader->size = insn.size;
 		reader->address = reader->after = address + insn.size;

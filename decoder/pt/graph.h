@@ -5,7 +5,7 @@
 
 #include "decoder/model/branch.h"
 #include "support/vec.h"
-#include "symbolize/x86/x86.h"
+#include "symbolize/x86/encoding.h"
 
 /* A pointer with the kind of what it points to in its low bits, so that the walk can decide what
  * to do before the node has been loaded. 0 says that memory ran out. */

@@ -2,6 +2,7 @@
 
 #include "src/view/text.h"
 #include "support/glob.h"
+#include "support/lazy.h"
 #include "support/printable.h"
 #include "support/suggest.h"
 
@@ -20,13 +21,21 @@ static char *put_escaping(char *at, const char *text, const char *unwanted, cons
 }
 
 /* In ASCII, since JSON allows controls above it that a terminal would obey. */
-static char *json_quoted(const char *name)
+static char *json_quoted(struct view *view, const char *name)
 {
-	char *valid = valid_utf8(name);
-	json_t *string = json_string(valid);
-	char *quoted = json_dumps(string, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+	static struct lazy_library jansson = { "libjansson.so.4", "write JSON" };
+	struct pttrace_error error;
+	char *valid, *quoted;
+	json_t *string;
 
-	json_decref(string);
+	if (lazy_load(&jansson, &error) < 0) {
+		view_fail(view, error.code, "%s", error.message);
+		return NULL;
+	}
+	valid = valid_utf8(name);
+	string = LAZY(&jansson, json_string)(valid);
+	quoted = LAZY(&jansson, json_dumps)(string, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+	LAZY(&jansson, json_delete)(string);
 	free(valid);
 	return quoted;
 }
@@ -42,7 +51,7 @@ char *put_name(struct view *view, char *at, const char *name, enum quoting quoti
 	char *cut = strndup(name, view->longest_name), *safe = NULL;
 
 	if (cut)
-		safe = quoting == QUOTE_JSON ? json_quoted(cut) : printable(cut);
+		safe = quoting == QUOTE_JSON ? json_quoted(view, cut) : printable(cut);
 	free(cut);
 	if (!view_got(view, safe))
 		return at;

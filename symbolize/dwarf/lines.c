@@ -11,7 +11,7 @@ struct sequence {
 };
 
 struct machine {
-	struct module_state *module;
+	struct debug_info *info;
 	struct unit *unit;
 	struct cursor program;
 	int8_t line_base;
@@ -54,12 +54,12 @@ static bool end_sequence(struct machine *machine)
 	uint64_t end = machine->row.address;
 
 	machine->row = (struct line_row){ 0, 1, 1 };
-	if (!module_kept_code(machine->module, start, end)) {
+	if (!is_kept_code(machine->info, start, end)) {
 		unit->rows.count = rows.first;
 		return true;
 	}
 	machine->first = unit->rows.count;
-	kept = arena_alloc(&machine->module->arena, sizeof(*kept));
+	kept = arena_alloc(&machine->info->arena, sizeof(*kept));
 	if (kept)
 		*kept = rows;
 	return kept && spans_add(&unit->sequences, start, end, SIZE_MAX - rows.first, kept);
@@ -115,11 +115,11 @@ static bool run_instruction(struct machine *machine)
 	return true;
 }
 
-static bool read_rows(struct module_state *module, struct unit *unit)
+static bool read_rows(struct debug_info *info, struct unit *unit)
 {
-	struct region section = dwarf_section(module->debug_info->file, ".debug_line");
+	struct region section = dwarf_section(info->file, ".debug_line");
 	struct cursor table = cursor_over(section.bytes, section.size);
-	struct machine machine = { module, unit, .row = { 0, 1, 1 } };
+	struct machine machine = { info, unit, .row = { 0, 1, 1 } };
 	Dwarf_Attribute attribute;
 	Dwarf_Word offset;
 
@@ -132,13 +132,13 @@ static bool read_rows(struct module_state *module, struct unit *unit)
 	return spans_sort(&unit->sequences);
 }
 
-const struct line_row *unit_row_at(struct module_state *module, struct unit *unit, uint64_t address)
+const struct line_row *unit_row_at(struct debug_info *info, struct unit *unit, uint64_t address)
 {
 	const struct sequence *sequence;
 	const struct line_row *rows;
 	size_t count;
 
-	if (!unit->has_rows && !read_rows(module, unit))
+	if (!unit->has_rows && !read_rows(info, unit))
 		vec_free(&unit->sequences);
 	unit->has_rows = true;
 	sequence = spans_find(&unit->sequences, address);

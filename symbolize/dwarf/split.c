@@ -75,7 +75,7 @@ static void find_tables(struct split_unit *split, const struct elf_file *file, D
 	}
 }
 
-bool split_unit_open(struct split_unit *split, struct module_state *module, struct unit *skeleton)
+bool split_unit_open(struct split_unit *split, struct debug_info *info, struct unit *skeleton)
 {
 	struct split_search search = { .file = &split->file,
 				       .accepts = holds_unit,
@@ -90,9 +90,9 @@ bool split_unit_open(struct split_unit *split, struct module_state *module, stru
 	search.name = dwarf_formstring(
 		either(&skeleton->die, DW_AT_dwo_name, DW_AT_GNU_dwo_name, &attribute));
 	search.folder = dwarf_formstring(dwarf_attr(&skeleton->die, DW_AT_comp_dir, &attribute));
-	if (!search.name || !locate_split_file(module, &search))
+	if (!search.name || !info->finder.find_split(info->finder.context, &search))
 		return false;
-	find_tables(split, module->debug_info->file, &skeleton->die);
+	find_tables(split, info->file, &skeleton->die);
 	return true;
 }
 

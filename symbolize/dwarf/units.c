@@ -8,14 +8,14 @@
 #define DEPTH_MAX 1024
 
 struct walk {
-	struct module_state *module;
+	struct debug_info *info;
 	const struct split_unit *split; /* or NULL */
 	span_list *spans;
 };
 
-bool module_kept_code(const struct module_state *module, uint64_t start, uint64_t end)
+bool is_kept_code(const struct debug_info *info, uint64_t start, uint64_t end)
 {
-	return start > 1 && start < end && module_region(module, start, end).size;
+	return start > 1 && start < end && elf_file_code(info->code, start, end).size;
 }
 
 static bool add_ranges(const struct walk *walk, Dwarf_Die *die, size_t priority, const void *value)
@@ -28,15 +28,15 @@ static bool add_ranges(const struct walk *walk, Dwarf_Die *die, size_t priority,
 				 : dwarf_ranges(die, at, &base, &start, &end);
 		if (at <= 0)
 			return true;
-		if (module_kept_code(walk->module, start, end) &&
+		if (is_kept_code(walk->info, start, end) &&
 		    !spans_add(walk->spans, start, end, priority, value))
 			return false;
 	}
 }
 
-static bool list_units(struct module_state *module, struct debug_info *info)
+static bool list_units(struct debug_info *info)
 {
-	struct walk walk = { module, NULL, &info->units_by_address };
+	struct walk walk = { info, NULL, &info->units_by_address };
 	Dwarf_CU *cu = NULL;
 	Dwarf_Die die;
 	uint8_t type;
@@ -46,7 +46,7 @@ static bool list_units(struct module_state *module, struct debug_info *info)
 
 		if (type != DW_UT_compile && type != DW_UT_skeleton)
 			continue;
-		unit = arena_alloc(&module->arena, sizeof(*unit));
+		unit = arena_alloc(&info->arena, sizeof(*unit));
 		if (!unit || !vec_push(&info->units, unit))
 			return false;
 		*unit = (struct unit){ die, type == DW_UT_skeleton };
@@ -57,18 +57,12 @@ static bool list_units(struct module_state *module, struct debug_info *info)
 	return spans_sort(&info->units_by_address);
 }
 
-static void read_debug_info(struct module_state *module, struct debug_info *info)
+static void read_debug_info(struct debug_info *info, const struct elf_file *file)
 {
-	const struct elf_file *file = &module->file;
-	struct region link;
+	struct region link = elf_file_region_named(file, ".gnu_debugaltlink");
 	struct cursor cursor;
 	const char *name;
 
-	if (!elf_file_has_dwarf(file))
-		file = locate_debug_file(module, true);
-	if (!file || !elf_file_has_dwarf(file))
-		return;
-	link = elf_file_region_named(file, ".gnu_debugaltlink");
 	if (!dwarf_file_open(&info->dwarf, file))
 		return;
 	cursor = cursor_over(link.bytes, link.size);
@@ -76,23 +70,26 @@ static void read_debug_info(struct module_state *module, struct debug_info *info
 	if (cursor_left(&cursor)) {
 		struct build_id id = build_id_from(cursor.at, cursor_left(&cursor));
 
-		if (locate_shared_debug_file(module, file, name, &id, &info->shared_file) &&
+		if (info->finder.find_shared(info->finder.context, file, name, &id,
+					     &info->shared_file) &&
 		    dwarf_file_open(&info->shared_dwarf, &info->shared_file))
 			dwarf_setalt(info->dwarf.dwarf, info->shared_dwarf.dwarf);
 	}
-	if (list_units(module, info))
+	if (list_units(info))
 		info->file = file;
 }
 
-struct debug_info *module_debug_info(struct module_state *module)
+struct debug_info *debug_info_new(const struct elf_file *code, const struct elf_file *file,
+				  struct dwarf_finder finder)
 {
-	/* The layout comes first, so that it is the same whether or not a server was asked. */
-	if (!module->debug_info && module_layout(module)) {
-		module->debug_info = arena_alloc(&module->arena, sizeof(*module->debug_info));
-		if (module->debug_info)
-			read_debug_info(module, module->debug_info);
-	}
-	return module->debug_info && module->debug_info->file ? module->debug_info : NULL;
+	struct debug_info *info = malloc(sizeof(*info));
+
+	if (!info)
+		return NULL;
+	*info = (struct debug_info){ code, .finder = finder };
+	if (file && elf_file_has_dwarf(file))
+		read_debug_info(info, file);
+	return info;
 }
 
 void debug_info_free(struct debug_info *info)
@@ -109,18 +106,16 @@ void debug_info_free(struct debug_info *info)
 	vec_free(&info->split_units);
 	vec_free(&info->units);
 	vec_free(&info->units_by_address);
-	map_free(&info->paths);
-	map_free(&info->inlined);
 	dwarf_file_close(&info->dwarf);
 	dwarf_file_close(&info->shared_dwarf);
 	elf_file_close(&info->shared_file);
+	arena_free(&info->arena);
+	free(info);
 }
 
-struct unit *module_unit_at(struct module_state *module, uint64_t address)
+struct unit *unit_at(struct debug_info *info, uint64_t address)
 {
-	const struct debug_info *info = module_debug_info(module);
-
-	return info ? (struct unit *)spans_find(&info->units_by_address, address) : NULL;
+	return (struct unit *)spans_find(&info->units_by_address, address);
 }
 
 /* Returns the scope that the entry's children are in, or sets @failed. */
@@ -134,7 +129,7 @@ static const struct scope *add_scope(const struct walk *walk, Dwarf_Die *die,
 	    !(dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges) ||
 	      tag == DW_TAG_inlined_subroutine))
 		return outer;
-	scope = arena_alloc(&walk->module->arena, sizeof(*scope));
+	scope = arena_alloc(&walk->info->arena, sizeof(*scope));
 	if (scope)
 		*scope = (struct scope){ *die, tag == DW_TAG_subprogram ? NULL : outer };
 	*failed = !scope || !add_ranges(walk, die, walk->spans->count, scope);
@@ -176,19 +171,19 @@ static bool list_scopes(const struct walk *walk, Dwarf_Die die)
 	return !failed;
 }
 
-static const struct split_unit *split_of(struct module_state *module, struct unit *unit)
+static const struct split_unit *split_of(struct debug_info *info, struct unit *unit)
 {
-	struct split_unit *split = arena_alloc(&module->arena, sizeof(*split));
+	struct split_unit *split = arena_alloc(&info->arena, sizeof(*split));
 
-	if (!split || !vec_push(&module->debug_info->split_units, split))
+	if (!split || !vec_push(&info->split_units, split))
 		return NULL;
-	return split_unit_open(split, module, unit) ? split : NULL;
+	return split_unit_open(split, info, unit) ? split : NULL;
 }
 
-const struct scope *unit_scope_at(struct module_state *module, struct unit *unit, uint64_t address)
+const struct scope *unit_scope_at(struct debug_info *info, struct unit *unit, uint64_t address)
 {
 	if (!unit->has_scopes) {
-		struct walk walk = { module, unit->is_skeleton ? split_of(module, unit) : NULL,
+		struct walk walk = { info, unit->is_skeleton ? split_of(info, unit) : NULL,
 				     &unit->scopes };
 
 		if (!list_scopes(&walk, walk.split ? walk.split->die : unit->die) ||

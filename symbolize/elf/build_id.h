@@ -1,9 +1,17 @@
 /* Build-ids, and the layout of perf's cache of files by build-id. */
 #pragma once
 
-#include "symbolize/symbolizer.h"
-
 #include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define BUILD_ID_MAX 20
+
+struct build_id {
+	uint8_t size; /* 0 where none is known */
+	uint8_t bytes[BUILD_ID_MAX];
+};
 
 struct build_id_text {
 	char hex[2 * BUILD_ID_MAX + 1];

@@ -30,7 +30,7 @@ static size_t owner_length(const char *name)
 }
 
 static bool jumps_to_part(const struct elf_file *file, const struct symbol *from,
-			  const struct stretch *part)
+			  const struct chunk *part)
 {
 	struct region code = elf_file_region_at(file, from->start);
 
@@ -46,12 +46,11 @@ enum evidence {
 };
 
 /* Static functions can share a name. Returns the enum evidence for the likeliest, or 0. */
-static int find_owner(struct layout *layout, const struct elf_file *file,
-		      const struct stretch *part, const struct symbol *name, bool must_read_code,
-		      uint64_t *owner)
+static int find_owner(struct layout *layout, const struct elf_file *file, const struct chunk *part,
+		      const struct symbol *name, bool must_read_code, uint64_t *owner)
 {
-	const struct namesake *entry =
-		layout_namesakes(layout, name->name, owner_length(name->name));
+	const struct symbol_link *entry =
+		layout_symbols_named(layout, name->name, owner_length(name->name));
 	int best = 0;
 
 	must_read_code |= entry && entry->next;
@@ -77,10 +76,9 @@ enum part_kind {
 };
 
 static enum part_kind part_kind(struct layout *layout, const struct elf_file *file,
-				const struct stretch *stretch, uint64_t *owner)
+				const struct chunk *chunk, uint64_t *owner)
 {
-	const struct symbol *name =
-		aliases_best(symbols_at(&layout->symbols, stretch->entry), false);
+	const struct symbol *name = aliases_best(symbols_at(&layout->symbols, chunk->entry), false);
 	bool may_be_called;
 	int evidence;
 
@@ -88,21 +86,21 @@ static enum part_kind part_kind(struct layout *layout, const struct elf_file *fi
 		return PART_WHOLE;
 	/* LLVM's parse.cold.1 is called like any function, and so is Go's main.cold. */
 	may_be_called = (layout->is_go || !ends_with(name->name, strlen(name->name), ".cold")) &&
-			layout_start_state(layout, stretch->entry) == UNWIND_CALLED;
-	evidence = find_owner(layout, file, stretch, name, may_be_called, owner);
+			layout_start_state(layout, chunk->entry) == UNWIND_CALLED;
+	evidence = find_owner(layout, file, chunk, name, may_be_called, owner);
 	if (may_be_called && !(evidence & JUMPS_THERE))
 		return PART_WHOLE;
 	return evidence ? PART_COLD : PART_ORPHAN;
 }
 
-struct stretch *layout_owner(struct layout *layout, const struct elf_file *file,
-			     const struct stretch *stretch, bool *is_fragment)
+struct chunk *layout_owner(struct layout *layout, const struct elf_file *file,
+			   const struct chunk *chunk, bool *is_fragment)
 {
-	struct stretch *first = layout_stretch_at(layout, stretch->entry), *whole;
+	struct chunk *first = layout_chunk_at(layout, chunk->entry), *whole;
 	uint64_t owner, further;
 	enum part_kind kind = part_kind(layout, file, first, &owner);
 
-	whole = kind == PART_COLD ? layout_stretch_at(layout, owner) : NULL;
+	whole = kind == PART_COLD ? layout_chunk_at(layout, owner) : NULL;
 	if (whole && (whole->start != owner || whole->entry != owner ||
 		      part_kind(layout, file, whole, &further) != PART_WHOLE))
 		whole = NULL;

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -131,15 +132,27 @@ const char *elf_file_open(struct elf_file *file, const char *path)
 
 const char *elf_file_open_vdso(struct elf_file *file)
 {
-	Elf64_Ehdr *image = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	Elf64_Ehdr *header = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 
 	*file = (struct elf_file){ 0 };
-	if (!image)
+	if (!header)
 		return no_such_file;
 	need_libelf();
 	/* The section headers come last. */
-	file->elf = elf_memory((char *)image, image->e_shoff + image->e_shnum * sizeof(Elf64_Shdr));
+	file->elf =
+		elf_memory((char *)header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
 	return close_on_problem(file, read_headers(file));
+}
+
+const char *elf_file_take_as_code(struct elf_file *file, uint64_t offset, uint64_t size)
+{
+	struct segment segment = { offset, offset, MIN(size, file->size - offset), true };
+
+	file->is_elf = file->is_32_bit = false;
+	file->segments.count = 0;
+	if (offset >= file->size)
+		return "the file ends before that offset";
+	return vec_push(&file->segments, segment) ? NULL : out_of_memory;
 }
 
 void elf_file_close(struct elf_file *file)
@@ -171,6 +184,27 @@ struct region elf_file_region_at(const struct elf_file *file, uint64_t address)
 						segment->size - into };
 	}
 	return (struct region){ 0 };
+}
+
+const struct segment *elf_file_code_segment(const struct elf_file *file, uint64_t address)
+{
+	for (size_t i = 0; i < file->segments.count; i++) {
+		const struct segment *segment = &file->segments.items[i];
+
+		if (segment->executable && address - segment->address < segment->size)
+			return segment;
+	}
+	return NULL;
+}
+
+struct region elf_file_code(const struct elf_file *file, uint64_t start, uint64_t end)
+{
+	struct region region = { 0 };
+
+	if (elf_file_code_segment(file, start))
+		region = elf_file_region_at(file, start);
+	region.size = MIN(region.size, end - start);
+	return region;
 }
 
 struct region elf_file_region_of(const struct elf_file *file, uint32_t type)

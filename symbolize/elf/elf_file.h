@@ -2,7 +2,7 @@
 #pragma once
 
 #include "support/vec.h"
-#include "symbolize/symbolizer.h"
+#include "symbolize/elf/build_id.h"
 
 #include <gelf.h>
 
@@ -43,6 +43,9 @@ const char *elf_file_open_vdso(struct elf_file *file); /* of this process */
 /* The same for an open descriptor, which stays the caller's. @path may be NULL. */
 const char *elf_file_read(struct elf_file *file, int fd, const char *path);
 
+/* Takes part of an open file as bare code, whose addresses are its offsets. Returns as above. */
+const char *elf_file_take_as_code(struct elf_file *file, uint64_t offset, uint64_t size);
+
 void elf_file_close(struct elf_file *file);
 
 /* The file's build-id. For a file without one, this is a checksum of its contents, which a
@@ -55,7 +58,14 @@ const char *elf_file_interpreter(const struct elf_file *file);
 /* The bytes from @address to the end of its segment; none if it is not in the file. */
 struct region elf_file_region_at(const struct elf_file *file, uint64_t address);
 
-/* The same, from the start of the first program header of @type, such as PT_GNU_EH_FRAME. */
+/* The executable segment that holds @address, or NULL. */
+const struct segment *elf_file_code_segment(const struct elf_file *file, uint64_t address);
+
+/* The code in start <= address < end, as far as it is in one segment. */
+struct region elf_file_code(const struct elf_file *file, uint64_t start, uint64_t end);
+
+/* As elf_file_region_at(), from the start of the first program header of @type, such as
+ * PT_GNU_EH_FRAME. */
 struct region elf_file_region_of(const struct elf_file *file, uint32_t type);
 
 struct section {

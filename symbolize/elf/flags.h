@@ -1,6 +1,7 @@
 /* Recognizes the functions that the stack builder treats in a way of their own. */
 #pragma once
 
+#include "symbolize/elf/function_flag.h"
 #include "symbolize/elf/symbols.h"
 
 /* The enum function_flag bits that the first @length bytes of @name imply. */

@@ -12,25 +12,23 @@
 /* Takes the starts of functions in rising order. */
 struct builder {
 	struct layout *layout;
-	struct stretch open[NESTING_MAX]; /* outermost first; .start is what is not yet listed */
+	struct chunk open[NESTING_MAX]; /* outermost first; .start is what is not yet listed */
 	size_t depth;
 	bool is_open_ended; /* the innermost has no size, so that the next start ends it */
 };
 
 static bool read_unwind_table(struct layout *layout, const struct elf_file *file)
 {
-	struct unwind_table *table = &layout->unwind;
+	struct region eh_frame = elf_file_region_named(file, ".eh_frame");
 
-	table->is_32_bit = file->is_32_bit;
-	table->eh_frame = elf_file_region_named(file, ".eh_frame");
-	if (!table->eh_frame.size) {
+	if (!eh_frame.size) {
 		uint64_t address = unwind_find_eh_frame(elf_file_region_of(file, PT_GNU_EH_FRAME),
 							file->is_32_bit);
 
 		if (address)
-			table->eh_frame = elf_file_region_at(file, address);
+			eh_frame = elf_file_region_at(file, address);
 	}
-	return unwind_table_read(table);
+	return unwind_table_read(&layout->unwind, eh_frame, file->is_32_bit);
 }
 
 static bool find_plts(struct layout *layout, const struct elf_file *file)
@@ -51,10 +49,10 @@ static bool find_plts(struct layout *layout, const struct elf_file *file)
 static bool advance(struct builder *builder, uint64_t address)
 {
 	while (builder->depth) {
-		struct stretch *inner = &builder->open[builder->depth - 1];
-		struct stretch piece = { inner->start, MIN(inner->end, address), inner->entry };
+		struct chunk *inner = &builder->open[builder->depth - 1];
+		struct chunk piece = { inner->start, MIN(inner->end, address), inner->entry };
 
-		if (piece.end > piece.start && !vec_push(&builder->layout->stretches, piece))
+		if (piece.end > piece.start && !vec_push(&builder->layout->chunks, piece))
 			return false;
 		inner->start = MAX(inner->start, piece.end);
 		if (inner->end > address && !builder->is_open_ended)
@@ -70,7 +68,7 @@ static void begin(struct builder *builder, uint64_t start, uint64_t end)
 {
 	if (builder->depth == NESTING_MAX)
 		builder->depth = 0;
-	builder->open[builder->depth++] = (struct stretch){ start, end, start };
+	builder->open[builder->depth++] = (struct chunk){ start, end, start };
 }
 
 /* @described is the unwind range that starts at the same address, or NULL. */
@@ -94,7 +92,7 @@ static void begin_symbols(struct builder *builder, struct aliases aliases,
 	}
 }
 
-static bool list_stretches(struct layout *layout)
+static bool list_chunks(struct layout *layout)
 {
 	const symbol_list *symbols = &layout->symbols;
 	const struct unwind_table *unwind = &layout->unwind;
@@ -136,11 +134,12 @@ static bool list_stretches(struct layout *layout)
 	}
 }
 
-bool layout_build(struct layout *layout, const struct elf_file *file)
+bool layout_build(struct layout *layout, const struct elf_file *file, symbol_list symbols)
 {
+	*layout = (struct layout){ symbols };
 	layout->is_go = elf_file_region_named(file, ".go.buildinfo").size;
 	return vec_sort_by_key(&layout->symbols) && read_unwind_table(layout, file) &&
-	       find_plts(layout, file) && list_stretches(layout);
+	       find_plts(layout, file) && list_chunks(layout);
 }
 
 void layout_free(struct layout *layout)
@@ -148,17 +147,17 @@ void layout_free(struct layout *layout)
 	vec_free(&layout->symbols);
 	unwind_table_free(&layout->unwind);
 	vec_free(&layout->plts);
-	vec_free(&layout->stretches);
+	vec_free(&layout->chunks);
 	map_free(&layout->symbols_by_name);
 	arena_free(&layout->arena);
 }
 
-struct stretch *layout_stretch_at(const struct layout *layout, uint64_t address)
+struct chunk *layout_chunk_at(const struct layout *layout, uint64_t address)
 {
-	size_t count = vec_count_up_to(&layout->stretches, address);
-	struct stretch *stretch = count ? &layout->stretches.items[count - 1] : NULL;
+	size_t count = vec_count_up_to(&layout->chunks, address);
+	struct chunk *chunk = count ? &layout->chunks.items[count - 1] : NULL;
 
-	return stretch && address < stretch->end ? stretch : NULL;
+	return chunk && address < chunk->end ? chunk : NULL;
 }
 
 const struct plt_section *layout_plt_at(const struct layout *layout, uint64_t address)
@@ -182,7 +181,7 @@ enum unwind_start layout_start_state(const struct layout *layout, uint64_t entry
 static uint64_t key_of_name(const struct map *index, const char *name, size_t length)
 {
 	uint64_t key = iterative_hash(name, length, 0);
-	const struct namesake *entry;
+	const struct symbol_link *entry;
 
 	while ((entry = map_get(index, key)) && (symbol_length(entry->symbol) != length ||
 						 memcmp(entry->symbol->name, name, length) != 0))
@@ -197,18 +196,19 @@ static bool index_names(struct layout *layout)
 	for (size_t i = 0; i < layout->symbols.count; i++) {
 		const struct symbol *symbol = &layout->symbols.items[i];
 		uint64_t key = key_of_name(index, symbol->name, symbol_length(symbol));
-		struct namesake *entry = arena_alloc(&layout->arena, sizeof(*entry));
+		struct symbol_link *entry = arena_alloc(&layout->arena, sizeof(*entry));
 
 		if (!entry)
 			return false;
-		*entry = (struct namesake){ symbol, map_get(index, key) };
+		*entry = (struct symbol_link){ symbol, map_get(index, key) };
 		if (!map_put(index, key, entry))
 			return false;
 	}
 	return true;
 }
 
-const struct namesake *layout_namesakes(struct layout *layout, const char *name, size_t length)
+const struct symbol_link *layout_symbols_named(struct layout *layout, const char *name,
+					       size_t length)
 {
 	struct map *index = &layout->symbols_by_name;
 

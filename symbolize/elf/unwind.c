@@ -152,11 +152,12 @@ uint64_t unwind_find_eh_frame(struct region header, bool is_32_bit)
 	return cursor.failed ? 0 : address;
 }
 
-bool unwind_table_read(struct unwind_table *table)
+bool unwind_table_read(struct unwind_table *table, struct region eh_frame, bool is_32_bit)
 {
 	struct cie cie = { 0 };
 	uint64_t offset = 0;
 
+	*table = (struct unwind_table){ eh_frame, is_32_bit };
 	while (offset <= UINT32_MAX) {
 		struct cursor record = record_at(table, offset);
 		struct fde fde;

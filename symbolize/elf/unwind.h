@@ -11,7 +11,6 @@ struct unwind_range {
 	uint32_t offset; /* of the FDE in .eh_frame */
 };
 
-/* Fill in the first two members, and zero the rest. */
 struct unwind_table {
 	struct region eh_frame;
 	bool is_32_bit;
@@ -34,8 +33,9 @@ struct unwind_details {
 /* The address of .eh_frame, given .eh_frame_hdr; 0 if that is damaged. */
 uint64_t unwind_find_eh_frame(struct region header, bool is_32_bit);
 
-/* Lists the ranges, as far as the table is sound. False if memory ran out. */
-bool unwind_table_read(struct unwind_table *table);
+/* Fills @table with the ranges in @eh_frame, as far as that is sound. False if memory ran out;
+ * free the table either way. */
+bool unwind_table_read(struct unwind_table *table, struct region eh_frame, bool is_32_bit);
 void unwind_table_free(struct unwind_table *table);
 
 /* The range that holds @address, or NULL. */

@@ -1,20 +1,17 @@
-/* Finds the files that hold a module's code and debug information. */
+#include "symbolize/locate/locate.h"
+
 #include "support/files.h"
-#include "symbolize/dwarf/dwarf_file.h"
-#include "symbolize/elf/build_id.h"
-#include "symbolize/internal.h"
 #include "symbolize/locate/server.h"
 
 #include <elfutils/libdwelf.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
 struct search {
-	const struct module_state *module;
+	const struct origin *origin;
 	struct elf_file *file;     /* receives the result */
 	const struct build_id *id; /* wanted, if it has a size */
 	const char *(*check)(const struct search *search);
@@ -61,7 +58,7 @@ static bool try_descriptor(struct search *search, int fd)
 
 static bool try_packed(struct search *search, const char *name)
 {
-	return try_descriptor(search, packed_file_open(&search->module->symbolizer->packed, name));
+	return try_descriptor(search, packed_file_open(search->origin->packed, name));
 }
 
 static bool try_packed_id(struct search *search, struct build_id id, const char *suffix)
@@ -81,7 +78,7 @@ static bool try_packed_path(struct search *search, const char *path, const char 
 /* @path is as on the recording machine. */
 static bool try_recorded_path(struct search *search, const char *path)
 {
-	const char *symfs = search->module->symbolizer->options.symfs;
+	const char *symfs = search->origin->symfs;
 	char full[PATH_MAX];
 
 	if (try_packed_path(search, path, ""))
@@ -94,8 +91,7 @@ static bool try_recorded_path(struct search *search, const char *path)
 /* For files whose id is checked, which can thus come from this machine in spite of --symfs. */
 static bool try_here_too(struct search *search, const char *path)
 {
-	return try_recorded_path(search, path) ||
-	       (search->module->symbolizer->options.symfs && try_file(search, path));
+	return try_recorded_path(search, path) || (search->origin->symfs && try_file(search, path));
 }
 
 static bool try_server(struct search *search, enum server_file kind)
@@ -145,56 +141,35 @@ static const char *check_code(const struct search *search)
 	return search->file->is_debug_only ? "it holds only debug information" : NULL;
 }
 
-/* Takes the part of the file from @offset as code, whose addresses are its offsets. */
-static const char *take_as_plain_code(struct elf_file *file, uint64_t offset, uint64_t size)
-{
-	struct segment segment = { offset, offset, MIN(size, file->size - offset), true };
-
-	file->is_elf = file->is_32_bit = false;
-	file->segments.count = 0;
-	if (offset >= file->size)
-		return "the file ends before that offset";
-	return vec_push(&file->segments, segment) ? NULL : "out of memory";
-}
-
 static bool find_vdso(struct search *search)
 {
 	return try_cache(search, NULL, "/vdso") || try_packed_path(search, VDSO_PATH, "") ||
 	       try_perf_cache(search, "/vdso") ||
-	       ((search->id->size || !search->module->symbolizer->options.symfs) &&
+	       ((search->id->size || !search->origin->symfs) &&
 		accept(search, elf_file_open_vdso(search->file)));
 }
 
-static bool find_code(struct search *search, const struct module_state *module)
+static bool find_code(struct search *search, const struct origin *origin)
 {
-	if (strcmp(module->file_path, VDSO_PATH) == 0)
+	if (strcmp(origin->path, VDSO_PATH) == 0)
 		return find_vdso(search);
 	/* Only a build-id can show that what is there now is the same. */
-	if (module->is_deleted && !search->id->size) {
+	if (origin->is_deleted && !search->id->size) {
 		search->problem = "the file was deleted";
 		return false;
 	}
-	return try_cache(search, NULL, "/elf") || try_recorded_path(search, module->file_path) ||
+	return try_cache(search, NULL, "/elf") || try_recorded_path(search, origin->path) ||
 	       try_perf_cache(search, "/elf") || try_server(search, SERVER_CODE);
 }
 
-const char *locate_code(struct module_state *module)
+const char *locate_code(const struct origin *origin, struct elf_file *file)
 {
-	struct search search = { module, &module->file, &module->module.build_id, check_code,
+	struct search search = { origin, file, origin->build_id, check_code,
 				 .problem = no_such_file };
-	const char *problem;
 
-	if (module->is_raw) {
-		problem = elf_file_open(&module->file, module->module.path);
-		return problem ? problem
-			       : take_as_plain_code(&module->file, module->raw_offset,
-						    module->raw_size);
-	}
-	if (module->module.flags & MODULE_ANONYMOUS)
-		return "the code was made at run time";
-	if (!find_code(&search, module))
+	if (!find_code(&search, origin))
 		return search.problem;
-	return module->file.is_elf ? NULL : take_as_plain_code(&module->file, 0, UINT64_MAX);
+	return file->is_elf ? NULL : elf_file_take_as_code(file, 0, UINT64_MAX);
 }
 
 static const char *check_debug_file(const struct search *search)
@@ -202,7 +177,7 @@ static const char *check_debug_file(const struct search *search)
 	const struct elf_file *file = search->file;
 
 	if (!elf_file_has_dwarf(file) &&
-	    (!elf_file_has_symbol_table(file) || elf_file_has_symbol_table(&search->module->file)))
+	    (!elf_file_has_symbol_table(file) || elf_file_has_symbol_table(search->origin->code)))
 		return "it adds nothing";
 	if (!search->id->size && crc32_z(0, file->bytes, file->size) != search->crc)
 		return "its checksum differs";
@@ -215,8 +190,8 @@ static bool try_debug_link(struct search *search)
 	static const char *const places[][2] = { { "", "" },
 						 { "", ".debug/" },
 						 { SYSTEM_DEBUG_DIR "/", "" } };
-	const char *link = dwelf_elf_gnu_debuglink(search->module->file.elf, &search->crc);
-	const char *code = search->module->file_path;
+	const char *link = dwelf_elf_gnu_debuglink(search->origin->code->elf, &search->crc);
+	const char *code = search->origin->path;
 	char path[PATH_MAX];
 
 	if (!link)
@@ -241,21 +216,20 @@ static bool try_debug_folders(struct search *search)
 	       try_perf_cache(search, "/debug");
 }
 
-const struct elf_file *locate_debug_file(struct module_state *module, bool ask_server)
+bool locate_debug_file(const struct origin *origin, struct elf_file *file)
 {
-	struct search search = { module, &module->debug_file, &module->file.build_id,
-				 check_debug_file };
+	struct search search = { origin, file, &origin->code->build_id, check_debug_file };
 
-	if (!module->file.is_elf)
-		return NULL;
 	/* The cache has the file as it was recorded, which may be before it was stripped. */
-	if (!module->searched_disk && !try_debug_folders(&search) && !try_debug_link(&search))
-		try_perf_cache(&search, "/elf");
-	module->searched_disk = true;
-	if (ask_server && !module->asked_server && !module->debug_file.elf)
-		try_server(&search, SERVER_DEBUG_INFO);
-	module->asked_server |= ask_server;
-	return module->debug_file.elf ? &module->debug_file : NULL;
+	return try_debug_folders(&search) || try_debug_link(&search) ||
+	       try_perf_cache(&search, "/elf");
+}
+
+bool download_debug_file(const struct origin *origin, struct elf_file *file)
+{
+	struct search search = { origin, file, &origin->code->build_id, check_debug_file };
+
+	return try_server(&search, SERVER_DEBUG_INFO);
 }
 
 static const char *check_nothing_more(const struct search *search)
@@ -264,10 +238,10 @@ static const char *check_nothing_more(const struct search *search)
 	return NULL;
 }
 
-bool locate_shared_debug_file(struct module_state *module, const struct elf_file *debug_file,
-			      const char *name, const struct build_id *id, struct elf_file *file)
+static bool find_shared_file(const void *origin, const struct elf_file *debug_file,
+			     const char *name, const struct build_id *id, struct elf_file *file)
 {
-	struct search search = { module, file, id, check_nothing_more };
+	struct search search = { origin, file, id, check_nothing_more };
 	char real[PATH_MAX], path[PATH_MAX];
 
 	if (try_debug_folders(&search) || (*name == '/' && try_here_too(&search, name)))
@@ -283,11 +257,12 @@ static const char *check_split_file(const struct search *search)
 	return search->split->accepts(search->split->context) ? NULL : "it has other units";
 }
 
-bool locate_split_file(struct module_state *module, const struct split_search *split)
+static bool find_split_file(const void *context, const struct split_search *split)
 {
-	struct search search = { module, split->file, &(struct build_id){ 0 }, check_split_file,
+	const struct origin *origin = context;
+	struct search search = { origin, split->file, &(struct build_id){ 0 }, check_split_file,
 				 .split = split };
-	const char *code = module->file_path, *name = split->name;
+	const char *code = origin->path, *name = split->name;
 	const char *folder = *name != '/' && split->folder ? split->folder : ".";
 	char path[PATH_MAX];
 
@@ -300,4 +275,9 @@ bool locate_split_file(struct module_state *module, const struct split_search *s
 	       (path_printf(path, "%.*s%s", folder_length(code), code,
 			    name + folder_length(name)) &&
 		try_recorded_path(&search, path));
+}
+
+struct dwarf_finder dwarf_finder_for(const struct origin *origin)
+{
+	return (struct dwarf_finder){ origin, find_shared_file, find_split_file };
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "support/map.h"
-#include "symbolize/symbolizer.h"
+#include "symbolize/elf/build_id.h"
 
 #include <limits.h>
 

@@ -1,31 +1,27 @@
 #include "symbolize/locate/server.h"
 
-#include <dlfcn.h>
+#include "support/lazy.h"
+
 #include <elfutils/debuginfod.h>
 #include <stdlib.h>
 
-#define FUNCTION(library, name) ((__typeof__(name) *)dlsym(library, #name))
+static struct lazy_library library = { "libdebuginfod.so.1", "download debug files" };
 
 int server_fetch(const struct build_id *id, enum server_file kind)
 {
 	const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
 	debuginfod_client *client;
-	void *library;
-	int fd = -1;
+	int fd;
 
-	if (!id->size || !urls || !*urls)
+	if (!id->size || !urls || !*urls || lazy_load(&library, NULL) < 0)
 		return -1;
-	/* It brings in some thirty libraries, which would slow every start. */
-	library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
-	if (!library)
+	client = LAZY(&library, debuginfod_begin)();
+	if (!client)
 		return -1;
-	client = FUNCTION(library, debuginfod_begin)();
-	if (client) {
-		fd = (kind == SERVER_CODE ? FUNCTION(library, debuginfod_find_executable)
-					  : FUNCTION(library, debuginfod_find_debuginfo))(
-			client, id->bytes, id->size, NULL);
-		FUNCTION(library, debuginfod_end)(client);
-	}
-	dlclose(library);
+	if (kind == SERVER_CODE)
+		fd = LAZY(&library, debuginfod_find_executable)(client, id->bytes, id->size, NULL);
+	else
+		fd = LAZY(&library, debuginfod_find_debuginfo)(client, id->bytes, id->size, NULL);
+	LAZY(&library, debuginfod_end)(client);
 	return fd < 0 ? -1 : fd;
 }

@@ -1,7 +1,7 @@
 /* The debuginfod servers in $DEBUGINFOD_URLS. Where that is not set, nothing is asked. */
 #pragma once
 
-#include "symbolize/symbolizer.h"
+#include "symbolize/elf/build_id.h"
 
 enum server_file {
 	SERVER_CODE,

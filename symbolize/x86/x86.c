@@ -1,10 +1,15 @@
 #include "symbolize/x86/x86.h"
 
 #include "support/map.h"
+#include "symbolize/x86/capstone.h"
 
-#include <capstone/capstone.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define TEXT(number) #number
+#define SONAME(version) "libcapstone.so." TEXT(version)
+
+struct lazy_library libcapstone = { SONAME(CS_API_MAJOR), "disassemble" };
 
 struct x86_decoder {
 	csh handles[X86_MODE_COUNT];
@@ -12,9 +17,14 @@ struct x86_decoder {
 	struct map defined;
 };
 
+int x86_decoder_check(struct pttrace_error *error)
+{
+	return lazy_load(&libcapstone, error);
+}
+
 struct x86_decoder *x86_decoder_new(void)
 {
-	return calloc(1, sizeof(struct x86_decoder));
+	return x86_decoder_check(NULL) ? NULL : calloc(1, sizeof(struct x86_decoder));
 }
 
 void x86_decoder_free(struct x86_decoder *decoder)
@@ -23,7 +33,7 @@ void x86_decoder_free(struct x86_decoder *decoder)
 		return;
 	for (int mode = 0; mode < X86_MODE_COUNT; mode++)
 		if (decoder->handles[mode])
-			cs_close(&decoder->handles[mode]);
+			CAPSTONE(cs_close)(&decoder->handles[mode]);
 	map_free(&decoder->defined);
 	free(decoder);
 }
@@ -77,11 +87,11 @@ static bool capstone_knows(struct x86_decoder *decoder, enum x86_mode mode,
 		*next++ = 0x0f;
 	*next++ = insn->opcode;
 	*next = simplest_modrm(insn);
-	if (!*handle && cs_open(CS_ARCH_X86, modes[mode], handle) != CS_ERR_OK)
+	if (!*handle && CAPSTONE(cs_open)(CS_ARCH_X86, modes[mode], handle) != CS_ERR_OK)
 		return false;
-	if (!cs_disasm(*handle, bytes, sizeof(bytes), 0, 1, &found))
+	if (!CAPSTONE(cs_disasm)(*handle, bytes, sizeof(bytes), 0, 1, &found))
 		return false;
-	cs_free(found, 1);
+	CAPSTONE(cs_free)(found, 1);
 	return true;
 }
 

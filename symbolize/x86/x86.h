@@ -3,10 +3,15 @@
 
 #include "symbolize/x86/encoding.h"
 
+#include <pttrace/pttrace.h>
+
 /* For one thread at a time. */
 struct x86_decoder;
 
-/* Returns NULL if memory ran out. */
+/* Returns 0, or -1 if the disassembler is not installed. */
+int x86_decoder_check(struct pttrace_error *error);
+
+/* Returns NULL in that case too, and if memory ran out. */
 struct x86_decoder *x86_decoder_new(void);
 void x86_decoder_free(struct x86_decoder *decoder);
 

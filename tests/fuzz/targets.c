@@ -184,12 +184,12 @@ static size_t run_exceptions(const uint8_t *bytes, size_t size)
 
 	for (int is_32_bit = 0; is_32_bit < 2; is_32_bit++) {
 		struct region region = { bytes, 0x10000, size };
-		struct unwind_table table = { region, is_32_bit };
+		struct unwind_table table;
 		struct call_sites sites = call_sites_begin(region, 0x1000, is_32_bit);
 		struct call_site site;
 
 		unwind_find_eh_frame(region, is_32_bit);
-		promise(unwind_table_read(&table));
+		promise(unwind_table_read(&table, region, is_32_bit));
 		for (size_t i = 0; i < table.ranges.count; i++) {
 			unwind_details(&table, &table.ranges.items[i]);
 			count += !!unwind_range_at(&table, table.ranges.items[i].start);

@@ -1,13 +1,12 @@
 #include "src/record/files/archive.h"
 
 #include "support/error.h"
+#include "support/libarchive.h"
 #include "symbolize/elf/build_id.h"
 #include "symbolize/inventory.h"
 #include "symbolize/locate/packed.h"
 #include "symbolize/needed.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <libiberty/hashtab.h>
 #include <string.h>
 #include <sys/param.h>
@@ -27,36 +26,36 @@ struct packing {
 
 static int fail(const struct packing *packing)
 {
-	const char *cause = archive_error_string(packing->archive);
+	const char *cause = ARCHIVE(archive_error_string)(packing->archive);
 
-	if (archive_errno(packing->archive) > 0)
-		return error_os(packing->error, archive_errno(packing->archive), "cannot write %s",
-				packing->path);
+	if (ARCHIVE(archive_errno)(packing->archive) > 0)
+		return error_os(packing->error, ARCHIVE(archive_errno)(packing->archive),
+				"cannot write %s", packing->path);
 	return error_set(packing->error, PTTRACE_EIO, "cannot write %s: %s", packing->path,
 			 cause ? cause : "libarchive failed");
 }
 
 static int begin_member(struct packing *packing, const char *name, uint64_t size)
 {
-	struct archive_entry *entry = archive_entry_new();
+	struct archive_entry *entry = ARCHIVE(archive_entry_new)();
 	int status;
 
 	if (!entry)
 		return error_nomem(packing->error);
-	archive_entry_set_pathname(entry, name);
-	archive_entry_set_mode(entry, AE_IFREG | 0600);
-	archive_entry_set_size(entry, (la_int64_t)size);
-	archive_entry_set_mtime(entry, time(NULL), 0);
-	status = archive_write_header(packing->archive, entry);
-	archive_entry_free(entry);
+	ARCHIVE(archive_entry_set_pathname)(entry, name);
+	ARCHIVE(archive_entry_set_mode)(entry, AE_IFREG | 0600);
+	ARCHIVE(archive_entry_set_size)(entry, (la_int64_t)size);
+	ARCHIVE(archive_entry_set_mtime)(entry, time(NULL), 0);
+	status = ARCHIVE(archive_write_header)(packing->archive, entry);
+	ARCHIVE(archive_entry_free)(entry);
 	return status == ARCHIVE_OK ? 0 : fail(packing);
 }
 
 static int write_bytes(struct packing *packing, const uint8_t *bytes, size_t size)
 {
 	for (size_t done = 0; done < size; done += BLOCK_SIZE)
-		if (archive_write_data(packing->archive, bytes + done,
-				       MIN(size - done, BLOCK_SIZE)) <= 0)
+		if (ARCHIVE(archive_write_data)(packing->archive, bytes + done,
+						MIN(size - done, BLOCK_SIZE)) <= 0)
 			return fail(packing);
 	return 0;
 }
@@ -135,35 +134,35 @@ static int write_archive(struct packing *packing, int fd)
 	struct archive *archive = packing->archive;
 
 	/* GNU's format holds long names as bytes, whatever the locale. */
-	if (archive_write_set_format_gnutar(archive) != ARCHIVE_OK ||
-	    archive_write_add_filter_zstd(archive) != ARCHIVE_OK ||
-	    archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
-	    archive_write_open_fd(archive, fd) != ARCHIVE_OK)
+	if (ARCHIVE(archive_write_set_format_gnutar)(archive) != ARCHIVE_OK ||
+	    ARCHIVE(archive_write_add_filter_zstd)(archive) != ARCHIVE_OK ||
+	    ARCHIVE(archive_write_set_bytes_in_last_block)(archive, 1) != ARCHIVE_OK ||
+	    ARCHIVE(archive_write_open_fd)(archive, fd) != ARCHIVE_OK)
 		return fail(packing);
 	if (add_members(packing) < 0)
 		return -1;
-	if (archive_write_close(archive) != ARCHIVE_OK)
+	if (ARCHIVE(archive_write_close)(archive) != ARCHIVE_OK)
 		return fail(packing);
-	packing->summary->size = (uint64_t)archive_filter_bytes(archive, -1);
+	packing->summary->size = (uint64_t)ARCHIVE(archive_filter_bytes)(archive, -1);
 	return 0;
 }
 
 int archive_pack(struct recording *recording, int fd, const char *path,
 		 struct archive_summary *summary, struct pttrace_error *error)
 {
-	struct packing packing = { { add_file },
-				   recording,
-				   archive_write_new(),
-				   path,
-				   htab_try_create(64, htab_hash_string, htab_eq_string, NULL),
-				   summary,
-				   error };
+	struct packing packing = {
+		{ add_file }, recording, .path = path, .summary = summary, .error = error
+	};
 	int result;
 
 	*summary = (struct archive_summary){ 0 };
+	if (lazy_load(&libarchive, error) < 0)
+		return -1;
+	packing.archive = ARCHIVE(archive_write_new)();
+	packing.names = htab_try_create(64, htab_hash_string, htab_eq_string, NULL);
 	result =
 		packing.archive && packing.names ? write_archive(&packing, fd) : error_nomem(error);
-	archive_write_free(packing.archive);
+	ARCHIVE(archive_write_free)(packing.archive);
 	if (packing.names)
 		htab_delete(packing.names);
 	return result;

@@ -28,7 +28,7 @@ static struct tracefs *open_tracefs(struct pttrace_error *error)
 		error_set(error, PTTRACE_EUNAVAILABLE, "probes need root; use sudo");
 		return NULL;
 	}
-	tracefs = tracefs_open(error);
+	tracefs = x86_decoder_check(error) ? NULL : tracefs_open(error);
 	if (!tracefs || !faccessat(tracefs->root, "uprobe_events", W_OK, AT_EACCESS))
 		return tracefs;
 	error_set(error, PTTRACE_EUNAVAILABLE,

@@ -1,8 +1,8 @@
 #include "src/record/engines/uprobe/insn.h"
 
 #include "support/vec.h"
+#include "symbolize/x86/capstone.h"
 
-#include <capstone/capstone.h>
 #include <stdlib.h>
 
 struct insn_reader {
@@ -18,9 +18,10 @@ struct insn_reader *insn_reader_new(void)
 	if (!reader)
 		return NULL;
 	reader->decoder = x86_decoder_new();
-	if (cs_open(CS_ARCH_X86, CS_MODE_64, &reader->capstone) == CS_ERR_OK) {
-		cs_option(reader->capstone, CS_OPT_DETAIL, CS_OPT_ON);
-		reader->detailed = cs_malloc(reader->capstone);
+	if (reader->decoder &&
+	    CAPSTONE(cs_open)(CS_ARCH_X86, CS_MODE_64, &reader->capstone) == CS_ERR_OK) {
+		CAPSTONE(cs_option)(reader->capstone, CS_OPT_DETAIL, CS_OPT_ON);
+		reader->detailed = CAPSTONE(cs_malloc)(reader->capstone);
 	}
 	if (reader->decoder && reader->detailed)
 		return reader;
@@ -33,9 +34,9 @@ void insn_reader_free(struct insn_reader *reader)
 	if (!reader)
 		return;
 	if (reader->detailed)
-		cs_free(reader->detailed, 1);
+		CAPSTONE(cs_free)(reader->detailed, 1);
 	if (reader->capstone)
-		cs_close(&reader->capstone);
+		CAPSTONE(cs_close)(&reader->capstone);
 	x86_decoder_free(reader->decoder);
 	free(reader);
 }
@@ -158,7 +159,7 @@ static const cs_insn *detail_of(struct insn_reader *reader, const struct insn *i
 	size_t size = insn->end - insn->address;
 	uint64_t address = insn->address;
 
-	return cs_disasm_iter(reader->capstone, &bytes, &size, &address, reader->detailed)
+	return CAPSTONE(cs_disasm_iter)(reader->capstone, &bytes, &size, &address, reader->detailed)
 		       ? reader->detailed
 		       : NULL;
 }
