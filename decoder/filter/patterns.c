@@ -49,7 +49,7 @@ void patterns_complain_of_modules(const struct patterns *patterns, struct symbol
 				  const function_table *seen, struct complaints *complaints)
 {
 	for (size_t i = 0; i < patterns->count; i++) {
-		struct suggestions near = { patterns->globs[i] };
+		struct suggestions near = suggestions_for(patterns->globs[i]);
 
 		if (patterns->matched[i])
 			continue;
@@ -90,7 +90,7 @@ void patterns_complain_of_names(const struct patterns *patterns, struct symboliz
 				struct complaints *complaints)
 {
 	for (size_t i = 0; i < patterns->count; i++) {
-		struct suggestions near = { patterns->globs[i] };
+		struct suggestions near = suggestions_for(patterns->globs[i]);
 
 		if (patterns->matched[i])
 			continue;

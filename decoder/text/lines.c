@@ -28,8 +28,8 @@ struct lines {
 	bool ended, broke_off;
 	char line_end;
 	size_t start, size; /* the unread part of @text */
-	char text[LINE_MAX];
-	char raw[LINE_MAX / 4];
+	char text[TEXT_LINE_MAX];
+	char raw[TEXT_LINE_MAX / 4];
 };
 
 static ssize_t read_at(struct lines *lines, char *bytes, size_t size, struct pttrace_error *error)
@@ -43,7 +43,7 @@ static ssize_t read_at(struct lines *lines, char *bytes, size_t size, struct ptt
 static size_t decode(struct lines *lines, size_t size)
 {
 	char *in = lines->raw, *out = lines->text + lines->size;
-	size_t left = size, room = LINE_MAX - lines->size;
+	size_t left = size, room = TEXT_LINE_MAX - lines->size;
 
 	if (lines->form == FORM_UTF16) {
 		iconv(lines->converter, &in, &left, &out, &room);
@@ -63,7 +63,7 @@ static size_t decode(struct lines *lines, size_t size)
 		left = zlib->avail_in;
 		room = zlib->avail_out;
 	}
-	lines->size = LINE_MAX - room;
+	lines->size = TEXT_LINE_MAX - room;
 	return size - left;
 }
 
@@ -75,7 +75,7 @@ static int fill(struct lines *lines, struct pttrace_error *error)
 	lines->size -= lines->start;
 	lines->start = 0;
 	if (lines->form == FORM_PLAIN)
-		got = read_at(lines, lines->text + lines->size, LINE_MAX - lines->size, error);
+		got = read_at(lines, lines->text + lines->size, TEXT_LINE_MAX - lines->size, error);
 	else
 		got = read_at(lines, lines->raw, sizeof(lines->raw), error);
 	if (got < 0)
@@ -153,7 +153,7 @@ int lines_next(struct lines *lines, struct scan *line, struct pttrace_error *err
 		size_t size = scan_left(&rest);
 
 		*line = scan_field(&rest, lines->line_end);
-		if (line->end < rest.end || size > LINE_MAX / 2 || lines->ended) {
+		if (line->end < rest.end || size > TEXT_LINE_MAX / 2 || lines->ended) {
 			lines->start = rest.at - lines->text;
 			return size > 0;
 		}

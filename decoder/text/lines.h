@@ -5,7 +5,7 @@
 #include "support/error.h"
 
 /* A line of over half this size may come in pieces. The kernel prints none nearly so long. */
-#define LINE_MAX (256 << 10)
+#define TEXT_LINE_MAX (256 << 10)
 
 struct lines;
 

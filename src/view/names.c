@@ -167,7 +167,7 @@ bool view_is_chosen(const struct view *view, const struct symbol *symbol)
 
 void view_none_chosen(struct view *view)
 {
-	struct suggestions near = { view->options->functions[0] };
+	struct suggestions near = suggestions_for(view->options->functions[0]);
 
 	for (size_t i = 0; i < view->symbols.count; i++)
 		suggest_offer(&near, view->symbols.items[i]->function.name);

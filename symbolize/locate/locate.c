@@ -1,6 +1,7 @@
 #include "symbolize/locate/locate.h"
 
 #include "support/files.h"
+#include "symbolize/elf/symbols.h"
 #include "symbolize/locate/server.h"
 
 #include <elfutils/libdwelf.h>

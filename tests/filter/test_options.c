@@ -161,7 +161,7 @@ static void markers_are_not_held_without_end(void **state)
 
 static const char *suggested(const char *wanted, const char *const *names)
 {
-	struct suggestions near = { wanted };
+	struct suggestions near = suggestions_for(wanted);
 
 	while (*names)
 		suggest_offer(&near, *names++);

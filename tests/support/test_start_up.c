@@ -14,7 +14,7 @@ static void a_tree_loads_few_libraries(void **state)
 	run_ok("tar -xf " RECORDINGS "/emulate.tar.zst");
 	loaded = run_ok("PERF_BUILDID_DIR=. LD_DEBUG=libs " PTTRACE " tree 2>&1 >tree | "
 			"grep 'calling init: ' | sort -u");
-	assert_contains(read_file("tree", NULL), " main() {");
+	assert_contains(read_file("tree", NULL), " eval() {");
 	assert_contains(loaded, "/libc.so");
 	assert_lacks(loaded, "libarchive");
 	assert_lacks(loaded, "libcapstone");
@@ -32,7 +32,8 @@ static void a_missing_library_is_named(void **state)
 	outcome = run("LD_LIBRARY_PATH=. " PTTRACE " tree " RECORDINGS "/emulate.tar.zst");
 	assert_int_not_equal(outcome.status, 0);
 	assert_contains(outcome.err, "install libarchive.so.13");
-	outcome = run("LD_LIBRARY_PATH=. " PTTRACE " events " RECORDINGS "/python.data");
+	outcome = run("LD_LIBRARY_PATH=. " PTTRACE " report --format json " RECORDINGS
+		      "/python.data");
 	assert_int_not_equal(outcome.status, 0);
 	assert_contains(outcome.err, "install libjansson.so.4");
 	run_ok("LD_LIBRARY_PATH=. " PTTRACE " tree " RECORDINGS "/python.data");

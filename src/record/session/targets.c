@@ -129,7 +129,7 @@ static int explain_no_match(struct search *search, const struct pattern *pattern
 	const char *option = pattern->choice == CHOICE_ONLY ? "--only" : "--trigger";
 	struct module *module =
 		pattern->file ? symbolizer_module(search->symbolizer, pattern->file, NULL) : NULL;
-	struct suggestions suggestions = { pattern->text };
+	struct suggestions suggestions = suggestions_for(pattern->text);
 	const char *near;
 
 	if (module && module_problem(module))

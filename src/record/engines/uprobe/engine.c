@@ -127,7 +127,8 @@ static void offer_names(struct suggestions *suggestions, const struct probed_fil
 /* Not an error at the start, since a library or a program that comes later may match. */
 static void report_no_match(const struct ftrace *ftrace)
 {
-	struct suggestions suggestions = { ftrace->uprobes.recorder->options->only[0] };
+	struct suggestions suggestions =
+		suggestions_for(ftrace->uprobes.recorder->options->only[0]);
 
 	for (size_t i = 0; i < ftrace->files.all.count; i++)
 		offer_names(&suggestions, ftrace->files.all.items[i]);
