@@ -14,9 +14,10 @@ enum {
 	FEATURE_BYTES_MAX = 64 << 20,
 	MAPS_BYTES_MAX = 64 << 20,
 	ARCHIVE_MEMBERS_MAX = 1 << 14,
-	/* Past these two, more are left out, as nothing that is decoded depends on them. */
+	/* Past these three, more are left out, as nothing that is decoded depends on them. */
 	FACTS_MAX = 256,
 	WARNINGS_MAX = 256,
+	CRASHES_MAX = 1 << 16,
 
 	/* Compressed data may grow by this factor, on top of the allowance. */
 	EXPANSION_MAX = 2000,

@@ -22,6 +22,7 @@ void recording_close(struct recording *recording)
 	vec_free(&recording->filters);
 	vec_free(&recording->log_chunks);
 	vec_free(&recording->task_events);
+	vec_free(&recording->crashes);
 	vec_free(&recording->facts);
 	vec_free(&recording->warnings);
 	tasks_free(recording->tasks);

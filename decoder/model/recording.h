@@ -2,6 +2,7 @@
  * The bytes stay in the file. Once opened, it does not change, so any thread may read it. */
 #pragma once
 
+#include "decoder/model/crash.h"
 #include "support/arena.h"
 #include "support/map.h"
 #include "support/vec.h"
@@ -73,8 +74,10 @@ enum task_change {
 	TASK_START, /* of a further thread in a process */
 	TASK_EXEC,
 	TASK_EXIT,
-	TASK_OFF_CPU,  /* switched in, after @value nanoseconds */
-	TASK_UNTRACED, /* it may have run on a CPU that was not traced */
+	TASK_OFF_CPU,   /* switched in, after @value nanoseconds */
+	TASK_PREEMPTED, /* the same, where it could have run all that time */
+	TASK_CRASH,     /* @value is its index among the crashes */
+	TASK_UNTRACED,  /* it may have run on a CPU that was not traced */
 };
 
 struct task_event {
@@ -117,6 +120,7 @@ struct recording {
 	VEC(struct aux_stream) streams;
 	VEC(struct log_chunk) log_chunks;   /* in file order */
 	VEC(struct task_event) task_events; /* in time order */
+	VEC(struct crash) crashes;
 	struct tasks *tasks;
 };
 

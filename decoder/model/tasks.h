@@ -12,6 +12,7 @@ enum sideband_kind {
 	SIDEBAND_TRACE_START,
 	SIDEBAND_SWITCH_IN,
 	SIDEBAND_SWITCH_OUT,
+	SIDEBAND_CRASH,
 	SIDEBAND_LOST,
 	SIDEBAND_TOGGLE, /* some CPUs are traced and others are not, @until then */
 };
@@ -22,6 +23,8 @@ struct sideband {
 		const struct mapping *mapping;
 		const char *name;
 		uint64_t until;
+		size_t crash;      /* among the recording's */
+		bool is_preempted; /* of a switch out */
 		struct {
 			int32_t pid, tid;
 		} parent;

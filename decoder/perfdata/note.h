@@ -25,6 +25,13 @@ enum note_kind {
 	NOTE_LOG = 2, /* a chunk of the event log number @id */
 	/* Two times, between which tracing was switched on or off, one CPU after another. */
 	NOTE_TOGGLE = 3,
+	NOTE_CRASH = 4, /* a struct crash_note */
+};
+
+struct crash_note {
+	uint64_t time, ip, address;
+	int32_t pid, tid, signal, code;
+	uint64_t has_ip;
 };
 
 /* Follows the record header. The payload follows it, padded to 8 bytes. */

@@ -156,7 +156,7 @@ static int scan_note(struct scan *scan, struct window *window, uint64_t offset, 
 		return scan_allocated(scan,
 				      vec_push(&recording->log_chunks,
 					       (struct log_chunk){ note.id, note.size, offset }));
-	if (note.kind != NOTE_FACT && note.kind != NOTE_TOGGLE)
+	if (note.kind != NOTE_FACT && note.kind != NOTE_TOGGLE && note.kind != NOTE_CRASH)
 		return 0;
 	bytes = peek(scan, window, offset, note.size);
 	if (!bytes)
@@ -164,6 +164,8 @@ static int scan_note(struct scan *scan, struct window *window, uint64_t offset, 
 	payload = cursor_over(bytes, note.size);
 	if (note.kind == NOTE_TOGGLE)
 		return scan_toggle(scan, payload);
+	if (note.kind == NOTE_CRASH)
+		return scan_crash(scan, payload);
 	key = cursor_string(&payload);
 	return scan_fact(scan, key, cursor_string(&payload));
 }

@@ -119,6 +119,7 @@ int scan_records(struct scan *scan, uint64_t from, uint64_t to);
 bool sideband_is_wanted(uint32_t type);
 int scan_sideband(struct scan *scan, const struct perf_event_header *header, struct cursor body);
 int scan_toggle(struct scan *scan, struct cursor payload);
+int scan_crash(struct scan *scan, struct cursor payload);
 int replay_sideband(struct scan *scan);
 
 /* setup.c: fills in the PT setup, or fails with the reason why there is nothing to decode. */

@@ -1,5 +1,6 @@
 /* The kernel's records of threads and mappings. */
 #include "decoder/model/limits.h"
+#include "decoder/perfdata/note.h"
 #include "decoder/perfdata/scan.h"
 #include "support/sorted.h"
 
@@ -110,6 +111,26 @@ int scan_toggle(struct scan *scan, struct cursor payload)
 	return check_count(scan) ? -1 : keep(scan, &record, &payload);
 }
 
+int scan_crash(struct scan *scan, struct cursor payload)
+{
+	const void *bytes = cursor_take(&payload, sizeof(struct crash_note));
+	struct recording *recording = scan->recording;
+	struct crash_note note;
+	struct crash crash;
+
+	if (!bytes || recording->crashes.count == CRASHES_MAX)
+		return 0;
+	memcpy(&note, bytes, sizeof(note));
+	crash = (struct crash){ note.time, note.ip,     note.address, note.pid,
+				note.tid,  note.signal, note.code,    note.has_ip };
+	if (!vec_push(&recording->crashes, crash))
+		return error_nomem(scan->error);
+	return keep(scan,
+		    &(struct sideband){ note.time, .crash = recording->crashes.count - 1, note.pid,
+					note.tid, -1, SIDEBAND_CRASH },
+		    &payload);
+}
+
 int scan_sideband(struct scan *scan, const struct perf_event_header *header, struct cursor body)
 {
 	struct trailer trailer = scan_trailer(scan, &body);
@@ -150,6 +171,7 @@ int scan_sideband(struct scan *scan, const struct perf_event_header *header, str
 	default:
 		record.kind = header->misc & PERF_RECORD_MISC_SWITCH_OUT ? SIDEBAND_SWITCH_OUT
 									 : SIDEBAND_SWITCH_IN;
+		record.is_preempted = header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
 	}
 	return keep(scan, &record, &body);
 }

@@ -330,7 +330,7 @@ void perf_writer_note(struct perf_writer *writer, enum note_kind kind, uint32_t 
 	size_t whole = sizeof(struct perf_event_header) + sizeof(note) + round_to_8(size);
 
 	if (!open_record(writer, NOTE_RECORD_TYPE, 0, whole,
-			 kind == NOTE_FACT ? FROM_RESERVE : ORDINARY))
+			 kind == NOTE_FACT || kind == NOTE_CRASH ? FROM_RESERVE : ORDINARY))
 		return;
 	memcpy(note.magic, NOTE_MAGIC, sizeof(note.magic));
 	blob_add(&writer->pending, &note, sizeof(note));
@@ -347,6 +347,14 @@ void perf_writer_fact(struct perf_writer *writer, const char *key, const char *f
 	vsnprintf(value, payload + sizeof(payload) - value, format, args);
 	va_end(args);
 	perf_writer_note(writer, NOTE_FACT, 0, payload, value - payload + strlen(value) + 1);
+}
+
+void perf_writer_crash(struct perf_writer *writer, const struct crash *crash)
+{
+	struct crash_note note = { crash->time, crash->ip,     crash->address, crash->pid,
+				   crash->tid,  crash->signal, crash->code,    crash->has_ip };
+
+	perf_writer_note(writer, NOTE_CRASH, 0, &note, sizeof(note));
 }
 
 void perf_writer_list_file(struct perf_writer *writer, const char *path,

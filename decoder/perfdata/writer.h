@@ -6,6 +6,7 @@
  * A writer is for one thread at a time. */
 #pragma once
 
+#include "decoder/model/crash.h"
 #include "decoder/perfdata/note.h"
 #include "symbolize/symbolizer.h"
 
@@ -125,6 +126,9 @@ void perf_writer_note(struct perf_writer *writer, enum note_kind kind, uint32_t 
 		      const void *payload, size_t size);
 void perf_writer_fact(struct perf_writer *writer, const char *key, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* Once for each process that a signal killed. The time may be after the thread's exit. */
+void perf_writer_crash(struct perf_writer *writer, const struct crash *crash);
 
 /* Lists a file in perf's table of build-ids, which `perf archive` reads. */
 void perf_writer_list_file(struct perf_writer *writer, const char *path,

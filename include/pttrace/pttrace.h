@@ -92,6 +92,7 @@ enum pttrace_note {
 	PTTRACE_UNCERTAIN = 1 << 9,    /* the trace cannot tell if it ended here */
 	PTTRACE_LOST_IN_GAP = 1 << 10, /* it ended at an unknown time in the gap before */
 	PTTRACE_SPANS_GAP = 1 << 11,   /* on leave: part of its inside is not known */
+	PTTRACE_PREEMPTED = 1 << 12,   /* on an off-CPU event: it was not blocked, but had no CPU */
 
 	PTTRACE_HOW_BEGUN = (1 << 6) - 1,
 	/* A frame that begins in one of these ways is not counted as a call. */
@@ -109,6 +110,9 @@ enum pttrace_marker_kind {
 	PTTRACE_MARKER_COUNTER, /* with @value */
 	PTTRACE_MARKER_ASYNC_BEGIN, /* with the cookie in @value */
 	PTTRACE_MARKER_ASYNC_END,
+	/* A signal, in @value, killed the process here. @site is the faulting instruction, or the
+	 * call that left the code; it is NULL where not known. No filter on names removes it. */
+	PTTRACE_MARKER_CRASH,
 };
 
 /* The name of a gap's function has the particulars. */
@@ -196,6 +200,16 @@ struct pttrace_missing {
 	const char *reason;
 };
 
+/* A signal that killed a process. In a timed recording it is a marker too. */
+struct pttrace_crash {
+	int32_t pid, tid;
+	int32_t signal;
+	bool has_address;
+	uint64_t address;                /* that could not be accessed */
+	const char *description;         /* such as "SIGSEGV at address 0x8" */
+	const struct pttrace_site *site; /* the faulting instruction; NULL where not known */
+};
+
 struct pttrace_fact {
 	const char *key, *value;
 };
@@ -220,6 +234,9 @@ struct pttrace_info {
 	size_t missing_count;
 	const char *const *warnings; /* a file cut short, a filter that matched nothing, ... */
 	size_t warning_count;
+
+	const struct pttrace_crash *crashes;
+	size_t crash_count;
 };
 
 struct pttrace;
