@@ -10,6 +10,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,6 +41,17 @@ static bool is_capable_terminal(int fd)
 bool output_takes_color(const struct output *output)
 {
 	return output->is_terminal && is_capable_terminal(output->fd) && !is_set("NO_COLOR");
+}
+
+bool output_size(const struct output *output, size_t *rows, size_t *columns)
+{
+	struct winsize size;
+
+	if (ioctl(output->fd, TIOCGWINSZ, &size) < 0 || !size.ws_row || !size.ws_col)
+		return false;
+	*rows = size.ws_row;
+	*columns = size.ws_col;
+	return true;
 }
 
 static void erase_progress(struct output *output)

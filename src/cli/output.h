@@ -28,5 +28,8 @@ int output_open(struct output *output, const char *path, bool may_page,
  * failure; a reader that left early is no failure. */
 int output_close(struct output *output, int result, struct pttrace_error *error);
 
+/* False if it is no terminal, or one that does not say. */
+bool output_size(const struct output *output, size_t *rows, size_t *columns);
+
 /* Whether colour suits this output, where the user has not said. */
 bool output_takes_color(const struct output *output);

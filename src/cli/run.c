@@ -1,4 +1,5 @@
-/* pttrace [OPTIONS] -- PROG: records, then prints the tree. Its help is the program's. */
+/* pttrace [OPTIONS] -- PROG: records, then prints the tree or the summary. Its help is the
+ * program's. */
 #include "decoder/filter/ids.h"
 #include "src/cli/record.h"
 #include "src/cli/viewing.h"
@@ -66,10 +67,11 @@ static const struct argp argp = {
 	options,
 	parse_run,
 	"-- PROG [ARG...]",
-	"Show every call and return that a program makes. With no command, run PROG, then print its tree; the recording stays in " DEFAULT_RECORDING
+	"Show every call and return that a program makes. With no command, run PROG, then print its tree, or on a terminal the summary if the tree is long; the recording stays in " DEFAULT_RECORDING
 	".\n\n"
 	"Commands, as in `pttrace COMMAND [OPTION...]`:\n"
 	"  record    Record a program, or attach to a running one\n"
+	"  summary   Say on one screen where the time went, and what stands out\n"
 	"  tree      Print every call in order, as a tree\n"
 	"  report    Print the calls and times of each function\n"
 	"  slowest   Find the longest calls, and what ran inside them\n"

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define SLOWEST_MAX 10000
+#define LAST_MAX 1000000
 
 #define SRCLINE_OPTION "srcline", OPTION_SRCLINE, NULL, 0, "Add the file and line of each call site"
 #define OFF_CPU_OPTION "off-cpu", OPTION_OFF_CPU, NULL, 0, "Show when each thread was switched out"
@@ -80,20 +81,91 @@ static const struct argp_option tree_options[] = {
 	  "Columns, from duration, pid, tid, time, elapsed, delta, depth, task and module; or none. The default is duration,tid, and +LIST adds to it" },
 	{ SRCLINE_OPTION },
 	{ OFF_CPU_OPTION },
+	{ "fold", OPTION_FOLD, NULL, 0,
+	  "Print repeated calls, and repeated sequences, once, with their count and total" },
+	{ "last", OPTION_LAST, "N", 0, "Only each thread's last N calls, with their callers" },
 	{ 0 },
 };
 
-const struct argp tree_argp = { tree_options, parse_shared };
+static void choose_tree(struct argp_state *state, view_fn *show)
+{
+	struct viewing *viewing = state->input;
+
+	if (viewing->show != view_tree && viewing->show != show)
+		argp_error(state, "choose one of --fold, --last and --diff");
+	viewing->show = show;
+}
+
+static error_t parse_tree(int key, char *arg, struct argp_state *state)
+{
+	struct viewing *viewing = state->input;
+
+	switch (key) {
+	case OPTION_FOLD:
+		choose_tree(state, view_fold);
+		return 0;
+	case OPTION_LAST:
+		viewing->view.last = cli_number(state, "--last", arg, 1, LAST_MAX);
+		choose_tree(state, view_last);
+		return 0;
+	default:
+		return parse_shared(key, arg, state);
+	}
+}
+
+const struct argp tree_argp = { tree_options, parse_tree };
+
+static error_t parse_tree_diff(int key, char *arg, struct argp_state *state)
+{
+	struct viewing *viewing = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = viewing;
+		return 0;
+	case OPTION_DIFF:
+		viewing->other_input = arg;
+		choose_tree(state, view_tree_diff);
+		return 0;
+	case ARGP_KEY_END:
+		if (viewing->view.limit && !viewing->other_input)
+			argp_error(state, "-n goes with --diff; for the last calls, use --last");
+		return 0;
+	default:
+		return parse_shared(key, arg, state);
+	}
+}
 
 int tree_command(int argc, char **argv)
 {
-	return run_view(argc, argv, view_tree, &tree_argp,
+	static const struct argp_child children[] = { { &tree_argp }, { 0 } };
+	static const struct argp_option options[] = {
+		{ "diff", OPTION_DIFF, "OTHER", 0,
+		  "Show where the calls in FILE and in the recording OTHER part" },
+		{ "top", 'n', "N", 0, "With --diff, the first N differences (default: 5)" },
+		{ 0 },
+	};
+
+	return run_view(argc, argv, view_tree,
+			&(struct argp){ options, parse_tree_diff, .children = children },
 			"Print every call in order, as an indented, timed tree.\v"
 			"Examples:\n"
 			"  pttrace tree                     the whole of " DEFAULT_RECORDING "\n"
 			"  pttrace tree -t 100us            only calls of 100 us or more\n"
 			"  pttrace tree -F 'parse*' -D 3    three levels of the parser\n"
+			"  pttrace tree --last 20           what led to a crash\n"
+			"  pttrace tree good.data --diff bad.data\n"
 			"  pttrace tree --all perf.data     all that perf recorded");
+}
+
+int summary_command(int argc, char **argv)
+{
+	return run_view(
+		argc, argv, view_summary, &(struct argp){ 0, parse_shared },
+		"Say on one screen how the program ended, where its time went, which calls were unusually slow, and what to run next.\v"
+		"Examples:\n"
+		"  pttrace summary\n"
+		"  pttrace summary --all perf.data    with the insides of system libraries");
 }
 
 static error_t parse_events(int key, char *arg, struct argp_state *state)
@@ -151,11 +223,25 @@ static void count_levels_from_chosen(struct viewing *viewing)
 	}
 }
 
+static double parse_percent(struct argp_state *state, const char *text)
+{
+	char *end;
+	double percent = strtod(text, &end);
+
+	if (end == text || end != text + strspn(text, "0123456789.") || end[*end == '%'] ||
+	    percent > 100)
+		argp_error(state, "--percent-limit takes a number from 0 to 100, not '%s'", text);
+	return percent;
+}
+
 static error_t parse_graph(int key, char *arg, struct argp_state *state)
 {
 	struct viewing *viewing = state->input;
 
 	switch (key) {
+	case OPTION_PERCENT_LIMIT:
+		viewing->view.percent_limit = parse_percent(state, arg);
+		return 0;
 	case OPTION_CALLERS:
 		viewing_append(state, &viewing->view.functions, arg);
 		return 0;
@@ -172,6 +258,8 @@ int graph_command(int argc, char **argv)
 	static const struct argp_option options[] = {
 		{ "callers", OPTION_CALLERS, "GLOB", 0,
 		  "Turn it round: show who called these functions, up to -D levels (default: 32)" },
+		{ "percent-limit", OPTION_PERCENT_LIMIT, "P", 0,
+		  "Leave out paths with under P% of the time, after merging; -t drops single calls before it" },
 		{ "sort", 's', "KEY", 0,
 		  "Order children by total (default), self, calls, name or first" },
 		{ 0 },
@@ -180,6 +268,7 @@ int graph_command(int argc, char **argv)
 	return run_view(argc, argv, view_graph, &(struct argp){ options, parse_graph },
 			"Print the tree merged by call path, with counts and times.\v"
 			"Examples:\n"
+			"  pttrace graph --percent-limit 1   the paths that matter\n"
 			"  pttrace graph -D 4                the top four levels\n"
 			"  pttrace graph -F eval             what eval calls, and how often\n"
 			"  pttrace graph --callers malloc    who calls malloc");

@@ -5,7 +5,20 @@
 #include "support/files.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
+
+#define SHORT_TREE 100 /* lines */
+#define SUMMARY_ROWS_MIN 16
+#define SUMMARY_ROWS_MAX 44
+#define SUMMARY_COLUMNS_MIN 60
+#define PROMPT_ROWS 2 /* the command, and the prompt after it */
+
+static void say_warnings(const struct pttrace_info *info, size_t first)
+{
+	for (size_t i = first; i < info->warning_count; i++)
+		cli_say("%s", info->warnings[i]);
+}
 
 /* Whatever makes the result less than the whole truth. */
 static void say_caveats(struct pttrace *trace, size_t warnings_said)
@@ -23,11 +36,53 @@ static void say_caveats(struct pttrace *trace, size_t warnings_said)
 	}
 	if (info->missing_count)
 		cli_say("point --symfs at a copy of the missing files, or run `pttrace archive` where they are");
-	for (size_t i = warnings_said; i < info->warning_count; i++)
-		cli_say("%s", info->warnings[i]);
+	say_warnings(info, warnings_said);
 	if (info->gaps)
 		cli_say("the trace has %" PRIu64 " %s, where calls are not known; `tree` shows why",
 			info->gaps, info->gaps == 1 ? "gap" : "gaps");
+}
+
+/* After a run, the program's own output should stay in sight: there is no pager, and a long tree
+ * gives way to the summary. Options that shape the tree ask for it. */
+static int choose_first_screen(struct viewing *viewing, struct pttrace *trace,
+			       struct output *output, struct pttrace_error *error)
+{
+	const struct view_options *view = &viewing->view;
+	int is_long;
+
+	if (!output->is_terminal || viewing->show != view_tree || view->fields || view->srcline ||
+	    view->off_cpu)
+		return 0;
+	is_long = view_tree_is_longer(trace, SHORT_TREE, error);
+	output->wants_pager = false;
+	if (is_long > 0)
+		viewing->show = view_summary;
+	return is_long < 0 ? -1 : 0;
+}
+
+static void fit_summary(struct view_options *view, struct output *output)
+{
+	size_t rows, columns;
+
+	output->wants_pager = false;
+	if (!output_size(output, &rows, &columns))
+		return;
+	rows = rows < SUMMARY_ROWS_MIN + PROMPT_ROWS ? SUMMARY_ROWS_MIN : rows - PROMPT_ROWS;
+	view->rows = rows < SUMMARY_ROWS_MAX ? rows : SUMMARY_ROWS_MAX;
+	view->columns = columns > SUMMARY_COLUMNS_MIN ? columns : SUMMARY_COLUMNS_MIN;
+}
+
+static int run_view(struct viewing *viewing, struct pttrace *trace, struct output *output,
+		    struct pttrace_error *error)
+{
+	if (viewing->is_binary && output->is_terminal)
+		return error_set(error, PTTRACE_EINVAL,
+				 "this format is binary; name a file with -o");
+	if (viewing->just_recorded && choose_first_screen(viewing, trace, output, error) < 0)
+		return -1;
+	if (viewing->show == view_summary)
+		fit_summary(&viewing->view, output);
+	return view_run(viewing->show, trace, &viewing->view, &output->sink, error);
 }
 
 static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_error *error)
@@ -43,21 +98,34 @@ static int show(struct viewing *viewing, struct pttrace *trace, struct pttrace_e
 		return -1;
 	viewing->view.color = viewing->color == COLOR_AUTO ? output_takes_color(&output)
 							   : viewing->color == COLOR_ALWAYS;
-	if (viewing->is_binary && output.is_terminal)
-		result = error_set(error, PTTRACE_EINVAL,
-				   "this format is binary; name a file with -o");
-	else
-		result = view_run(viewing->show, trace, &viewing->view, &output.sink, error);
+	result = run_view(viewing, trace, &output, error);
 	result = output_close(&output, result, error);
 	if (output.reader_left && !output.is_terminal)
 		return result;
 	if (viewing->has_no_header && !result)
 		cli_say("engine: %s", describe_engine(trace).text);
-	if (viewing->show != view_info)
+	if (viewing->show == view_summary)
+		say_warnings(pttrace_info(trace), warnings_said);
+	else if (viewing->show != view_info)
 		say_caveats(trace, warnings_said);
 	if (viewing->view.other)
 		say_caveats(viewing->view.other, 0);
 	return result;
+}
+
+bool viewing_prepare(struct viewing *viewing)
+{
+	if (!viewing->input && access(DEFAULT_RECORDING, F_OK) < 0) {
+		cli_say("there is no " DEFAULT_RECORDING
+			" here; name a recording, or make one with `pttrace record -- PROG`");
+		return false;
+	}
+	if (!viewing->input)
+		viewing->input = DEFAULT_RECORDING;
+	viewing->trace.size = sizeof(viewing->trace);
+	viewing->view.input = strcmp(viewing->input, DEFAULT_RECORDING) ? viewing->input : NULL;
+	viewing->view.trace = &viewing->trace;
+	return true;
 }
 
 int viewing_run(struct viewing *viewing)
@@ -66,14 +134,8 @@ int viewing_run(struct viewing *viewing)
 	struct pttrace *trace;
 	int result = -1;
 
-	if (!viewing->input && access(DEFAULT_RECORDING, F_OK) < 0) {
-		cli_say("there is no " DEFAULT_RECORDING
-			" here; name a recording, or make one with `pttrace record -- PROG`");
+	if (!viewing_prepare(viewing))
 		return STATUS_FAILURE;
-	}
-	if (!viewing->input)
-		viewing->input = DEFAULT_RECORDING;
-	viewing->trace.size = sizeof(viewing->trace);
 	trace = pttrace_open(viewing->input, &viewing->trace, &error);
 	if (viewing->just_recorded && viewing->input_lock >= 0)
 		close(viewing->input_lock);

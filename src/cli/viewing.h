@@ -31,6 +31,9 @@ enum {
 	OPTION_HISTOGRAM,
 	OPTION_DIFF,
 	OPTION_CALLERS,
+	OPTION_PERCENT_LIMIT,
+	OPTION_FOLD,
+	OPTION_LAST,
 };
 
 enum color_choice {
@@ -58,6 +61,9 @@ extern const struct argp input_argp, filter_argp, name_argp, common_argp, tree_a
 
 /* Adds to one of the lists in a struct viewing. */
 void viewing_append(struct argp_state *state, const char *const **list, const char *text);
+
+/* Settles which recording is meant. False, after saying why, if there is none. */
+bool viewing_prepare(struct viewing *viewing);
 
 /* Shows the recording, and returns the exit status. */
 int viewing_run(struct viewing *viewing);

@@ -10,7 +10,7 @@ add_custom_command(OUTPUT page_parts.h
 	COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake
 	DEPENDS ${page_parts})
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c compare/*.c summary/*.c)
 add_library(pttrace_view STATIC ${sources} perfetto.pb-c.c page_parts.h)
 target_include_directories(pttrace_view SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # Whoever links the views adds libpttrace, in either form.

@@ -126,7 +126,7 @@ static void print_interval(struct chrome *chrome, const struct chrome_thread *st
 {
 	uint64_t id = chrome->intervals++, tid = (uint32_t)state->thread->tid;
 
-	print_async(chrome, state, 'b', stretch_start(event), name, category, tid, (int64_t)id);
+	print_async(chrome, state, 'b', interval_start(event), name, category, tid, (int64_t)id);
 	print_async(chrome, state, 'e', event->time, name, category, tid, (int64_t)id);
 }
 
@@ -146,7 +146,8 @@ static void print_marker(struct chrome *chrome, struct chrome_thread *state,
 		state->open_spans += begins ? 1 : -1;
 		print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "span",
 			    (uint32_t)state->thread->tid, 0);
-	} else if (event->marker >= PTTRACE_MARKER_ASYNC_BEGIN) {
+	} else if (event->marker == PTTRACE_MARKER_ASYNC_BEGIN ||
+		   event->marker == PTTRACE_MARKER_ASYNC_END) {
 		print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "async",
 			    symbol->index, event->value);
 	} else {

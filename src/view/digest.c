@@ -112,7 +112,7 @@ void digest_add(struct digest *digest, const struct pttrace_event *event)
 
 		add_line(digest, event, 0);
 		view_got(digest->view, vec_push(&digest->open, frame));
-	} else if ((has_length ? event->duration : 0) >= digest->least) {
+	} else if ((has_length ? event->duration : 0) >= digest->least || view_is_crash(event)) {
 		add_line(digest, event, 0);
 	} else {
 		add_to_sum(digest, event, 1);

@@ -124,7 +124,7 @@ HOT void print_event(struct events *events, const struct thread_labels *thread,
 		at = put_label(at, labels_get(view, &events->functions, event->function));
 	else
 		at = compose_function(view, at, &(struct pttrace_function){ "", "" });
-	if (is_frame && event->site)
+	if ((is_frame || (json && view_is_crash(event))) && event->site)
 		at = put_label(at, site_labels_get(view, &events->sites, event->site));
 	else if (json)
 		at = PUT(at, "null");

@@ -1,49 +1,71 @@
 /* The tree merged by call path, or turned round to show a function's callers. */
+#include "src/view/callers.h"
 #include "src/view/indent.h"
-#include "src/view/paths.h"
 #include "src/view/text.h"
 
-#define CALLS_WIDTH 11
-/* Without a bound, the callers of deep recursion would grow with the square of its depth. */
-#define CALLER_LEVELS 32
+#include <stdio.h>
 
-static void print_header(struct view *view, bool with_self)
+#define CALLS_WIDTH 11
+
+/* The least total that --percent-limit keeps. */
+static uint64_t least_total(const struct paths *paths)
+{
+	const struct path *all = paths->all.items;
+	uint64_t whole = 0;
+
+	for (uint32_t i = paths->view->failed ? 0 : all->child; i; i = all[i].sibling)
+		whole += all[i].total;
+	return (uint64_t)((double)whole * paths->view->options->percent_limit / 100 + 0.999);
+}
+
+static void print_pruning(struct view *view, uint64_t least)
+{
+	const struct view_options *options = view->options;
+	char *at = paint(view, view->at, DIM);
+
+	if (options->trace->min_duration) {
+		at = put_rounded(PUT(at, "# -t dropped each call under "),
+				 options->trace->min_duration);
+		at = PUT(at, " before merging; --percent-limit prunes after it\n");
+	}
+	if (options->percent_limit) {
+		at += sprintf(at, "# paths under %g%% (", options->percent_limit);
+		at = view->timed ? put_rounded(at, least) : PUT(put_number(at, least), " calls");
+		at = PUT(at, ") are left out\n");
+	}
+	view_commit(view, paint(view, at, PLAIN));
+}
+
+static void print_header(struct view *view, bool with_self, uint64_t least)
 {
 	char *at;
 
 	view_print_engine(view);
+	print_pruning(view, least);
 	at = PUT(paint(view, view->at, BOLD), "#");
 	if (view->timed)
 		at = stpcpy(at, with_self ? "     TOTAL       SELF " : "     TOTAL ");
 	view_commit(view, PUT(paint(view, PUT(at, "     CALLS   FUNCTION"), PLAIN), "\n"));
 }
 
-static char *put_time(struct view *view, char *at, uint64_t time)
-{
-	*at++ = ' ';
-	if (!view->options->color)
-		return put_duration(at, time);
-	return PUT(put_duration(stpcpy(at, duration_color(time)), time), PLAIN);
-}
-
 static void print_paths(const struct paths *paths, enum path_order order, bool of_callers)
 {
 	struct view *view = paths->view;
 	struct labels names = { compose_name };
-	struct path_walk walk = { paths, order };
+	struct path_walk walk = { paths, order, least_total(paths) };
 	const struct path *path;
 	struct path_step step;
 	uint32_t margin = 0;
 
-	print_header(view, !of_callers);
+	print_header(view, !of_callers, walk.least);
 	for (walk_into(&walk, 0, 0); (path = walk_next(&walk, &step));) {
 		uint32_t levels = levels_for(view, &margin, step.depth, -1);
 		char *at = view->at;
 
 		if (view->timed)
-			at = put_time(view, at, path->total);
+			at = put_colored_duration(view, PUT(at, " "), path->total);
 		if (view->timed && !of_callers)
-			at = put_time(view, at, path->self);
+			at = put_colored_duration(view, PUT(at, " "), path->self);
 		at = align_right(at, put_number(at, path->calls), CALLS_WIDTH);
 		at = put_indent(PUT(at, " | "), levels);
 		if (of_callers && step.depth)
@@ -55,45 +77,21 @@ static void print_paths(const struct paths *paths, enum path_order order, bool o
 	vec_free(&names.by_id);
 }
 
-/* Credits the calls of one path to each of its callers. */
-static void add_callers(struct paths *callers, const struct path *all, uint32_t index,
-			uint64_t time)
+static bool is_chosen(void *view, const struct symbol *symbol)
 {
-	uint32_t levels = callers->view->options->levels, node = 0;
-	uint64_t calls = all[index].calls;
-
-	for (levels = levels ? levels : CALLER_LEVELS; index && levels; levels--) {
-		node = paths_child(callers, node, all[index].symbol);
-		callers->all.items[node].calls += calls;
-		callers->all.items[node].total += time;
-		index = all[index].parent;
-	}
+	return view_is_chosen(view, symbol);
 }
 
-static void invert(const struct paths *paths, struct paths *callers)
+static void print_callers(const struct paths *paths, enum path_order order)
 {
 	struct view *view = paths->view;
-	const struct path *all = paths->all.items;
-	bool *chosen = calloc(view->symbols.count + 1, sizeof(*chosen));
-	bool *within = calloc(paths->all.count + 1, sizeof(*within));
+	struct paths callers;
 
-	if (view_got(view, chosen && within) && !view->failed) {
-		for (size_t i = 0; i < view->symbols.count; i++)
-			chosen[i] = view_is_chosen(view, view->symbols.items[i]);
-		for (uint32_t i = 1; i < paths->all.count; i++) {
-			/* Time counts once, under the outermost call. */
-			bool counts = view->timed && !within[all[i].parent];
-
-			within[i] = within[all[i].parent] || chosen[all[i].symbol];
-			if (chosen[all[i].symbol])
-				add_callers(callers, all, i, counts ? all[i].total : 0);
-		}
-		if (callers->all.count == 1)
-			view_none_chosen(view);
-	}
-	paths_finish(callers, false);
-	free(chosen);
-	free(within);
+	callers_open(&callers, paths, view->options->levels, is_chosen, view);
+	if (callers.all.count == 1)
+		view_none_chosen(view);
+	print_paths(&callers, order, true);
+	paths_close(&callers);
 }
 
 void view_graph(struct view *view)
@@ -101,13 +99,12 @@ void view_graph(struct view *view)
 	static const char *const orders[] = { "total", "self", "calls", "name", "first", NULL };
 	const char *sort = view->options->sort ? view->options->sort : "total";
 	int order = find_word(view, "-s", sort, strlen(sort), orders, sizeof(*orders));
-	struct paths paths, callers;
+	struct paths paths;
 
 	paths_read(&paths, view);
-	paths_open(&callers, view);
 	if (view->options->functions)
-		invert(&paths, &callers);
-	print_paths(view->options->functions ? &callers : &paths, order, view->options->functions);
-	paths_close(&callers);
+		print_callers(&paths, order);
+	else
+		print_paths(&paths, order, false);
 	paths_close(&paths);
 }

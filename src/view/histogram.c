@@ -1,8 +1,9 @@
 /* The distribution of a function's durations, as bars. */
+#include "src/view/histogram.h"
+
 #include "src/view/report.h"
 #include "src/view/text.h"
 
-#define BINS_MAX 32
 #define LONGEST_BAR 40
 
 enum column {
@@ -30,52 +31,63 @@ static uint64_t calls_in(const struct latencies *whole, unsigned first, unsigned
 }
 
 /* Bins are whole buckets, so their counts are exact. */
+void histogram_fill(struct histogram *histogram, const struct latencies *whole, size_t most)
+{
+	unsigned first = bucket_of(whole->min), last = bucket_of(whole->max), step = 1;
+
+	histogram->count = 0;
+	histogram->tallest = 1;
+	while (last / step - first / step >= most)
+		step *= 2;
+	for (unsigned bucket = first - first % step; whole->size && bucket <= last;
+	     bucket += step) {
+		uint64_t calls = calls_in(whole, bucket, step);
+
+		histogram->bins[histogram->count++] =
+			(struct bin){ bucket_start(bucket), bucket_start(bucket + step), calls };
+		histogram->tallest = calls > histogram->tallest ? calls : histogram->tallest;
+	}
+}
+
 static void add_bins(struct table *table, const struct latencies *whole)
 {
 	static const char bar[LONGEST_BAR + 1] = "########################################";
-	unsigned least = bucket_of(whole->min), most = bucket_of(whole->max), step = 1;
-	uint64_t tallest = 1;
+	struct histogram histogram;
 
-	while (most / step - least / step >= BINS_MAX)
-		step *= 2;
-	least -= least % step;
-	for (unsigned bucket = least; bucket <= most; bucket += step)
-		if (calls_in(whole, bucket, step) > tallest)
-			tallest = calls_in(whole, bucket, step);
-	for (unsigned bucket = least; bucket <= most; bucket += step) {
-		uint64_t calls = calls_in(whole, bucket, step);
-		struct table_row row = { .cells = {
-						 [FROM].number = bucket_start(bucket),
-						 [TO].number = bucket_start(bucket + step),
-						 [CALLS].number = calls,
-						 /* Rounded up, since one outlier may be what the
-						    user is after. */
-						 [BAR].text = bar + LONGEST_BAR -
-							      (calls * LONGEST_BAR + tallest - 1) /
-								      tallest,
-					 } };
+	histogram_fill(&histogram, whole, BINS_MAX);
+	for (size_t i = 0; i < histogram.count; i++) {
+		const struct bin *bin = &histogram.bins[i];
+		struct table_row row = { 0 };
 
+		row.cells[FROM].number = bin->from;
+		row.cells[TO].number = bin->to;
+		row.cells[CALLS].number = bin->calls;
+		row.cells[BAR].text = bar + LONGEST_BAR - bar_length(&histogram, bin, LONGEST_BAR);
 		table_add(table, &row);
 	}
 }
 
-static void print_summary(struct view *view, const struct latencies *whole, uint64_t partial)
+char *put_distribution(char *at, const struct latencies *whole, uint64_t partial)
 {
 	uint64_t count = latencies_count(whole);
-	char *at;
 
-	view_print_engine(view);
-	at = put_name(view, PUT(view->at, "# "), view->options->functions[0], QUOTE_TEXT);
-	at = stpcpy(put_number(PUT(at, ": "), count), count == 1 ? " call" : " calls");
+	at = stpcpy(put_number(at, count), count == 1 ? " call" : " calls");
 	if (count) {
 		at = put_rounded(PUT(at, ", min "), whole->min);
 		at = put_rounded(PUT(at, ", p50 "), latencies_percentile(whole, 50));
 		at = put_rounded(PUT(at, ", p99 "), latencies_percentile(whole, 99));
 		at = put_rounded(PUT(at, ", max "), whole->max);
 	}
-	if (partial)
-		at = PUT(put_number(PUT(at, "; "), partial), " more seen only in part");
-	view_commit(view, PUT(at, "\n"));
+	return partial ? PUT(put_number(PUT(at, "; "), partial), " more seen only in part") : at;
+}
+
+static void print_summary(struct view *view, const struct latencies *whole, uint64_t partial)
+{
+	char *at;
+
+	view_print_engine(view);
+	at = put_name(view, PUT(view->at, "# "), view->options->functions[0], QUOTE_TEXT);
+	view_commit(view, PUT(put_distribution(PUT(at, ": "), whole, partial), "\n"));
 }
 
 void view_histogram(struct view *view)
@@ -101,8 +113,7 @@ void view_histogram(struct view *view)
 	}
 	if (!found)
 		view_none_chosen(view);
-	if (whole.size)
-		add_bins(&table, &whole);
+	add_bins(&table, &whole);
 	if (for_people)
 		print_summary(view, &whole, partial);
 	table_print(&table);

@@ -1,4 +1,5 @@
 /* What a recording says of itself, and what a full decode finds in it. */
+#include "src/view/crash.h"
 #include "src/view/names.h"
 #include "src/view/text.h"
 
@@ -34,6 +35,13 @@ static void print_missing(struct view *view, const struct pttrace_missing *missi
 	view_commit(view, PUT(put_name(view, PUT(at, ": "), missing->reason, QUOTE_TEXT), "\n"));
 }
 
+static void print_crash(struct view *view, const struct pttrace_crash *crash)
+{
+	char *at = put_crash(view, put_key(view, "crash"), crash->description, crash->site);
+
+	view_commit(view, PUT(put_signed(PUT(at, ", thread "), crash->tid), "\n"));
+}
+
 void view_info(struct view *view)
 {
 	const struct pttrace_info *info;
@@ -60,6 +68,8 @@ void view_info(struct view *view)
 		print_number(view, "call instructions", info->call_instructions);
 		print_number(view, "return instructions", info->return_instructions);
 	}
+	for (size_t i = 0; i < info->crash_count; i++)
+		print_crash(view, &info->crashes[i]);
 	for (size_t i = 0; i < info->missing_count; i++)
 		print_missing(view, &info->missing[i]);
 	for (size_t i = 0; i < info->warning_count; i++)

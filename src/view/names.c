@@ -147,6 +147,8 @@ const struct symbol *view_learn(struct view *view, uint32_t id)
 
 	if (view_got(view, details)) {
 		key.kind = details->kind;
+		key.lacks_symbol = details->kind == PTTRACE_FUNCTION_NATIVE && details->address &&
+				   !details->symbol;
 		key.kernel_stack = details->kernel_stack;
 	}
 	symbol = intern(view, key);

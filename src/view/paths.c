@@ -86,10 +86,22 @@ void paths_add(struct paths *paths, const struct pttrace_batch *batch)
 
 void paths_finish(struct paths *paths, bool add_up)
 {
-	struct path *all = paths->all.items;
-
 	free(paths->slots);
 	paths->slots = NULL;
+	paths_link(paths, add_up);
+}
+
+void paths_unlink(struct paths *paths)
+{
+	for (struct path *path = paths->all.items; path < paths->all.items + paths->all.count;
+	     path++)
+		path->total = path->child = path->sibling = 0;
+}
+
+void paths_link(struct paths *paths, bool add_up)
+{
+	struct path *all = paths->all.items;
+
 	if (paths->view->failed)
 		return;
 	all->self = 0;

@@ -77,6 +77,10 @@ void paths_add(struct paths *paths, const struct pttrace_batch *batch);
  * with no timing, calls stand in for those. */
 void paths_finish(struct paths *paths, bool add_up);
 
+/* The same, but more can be added after paths_unlink(). */
+void paths_link(struct paths *paths, bool add_up);
+void paths_unlink(struct paths *paths);
+
 /* Opens it, adds the whole trace and finishes it. */
 void paths_read(struct paths *paths, struct view *view);
 

@@ -288,7 +288,7 @@ static void print_slice(struct view *view, const struct sequence *sequence, uint
 static void print_interval(struct perfetto *out, struct sequence *sequence,
 			   const struct pttrace_event *event, const char *name)
 {
-	uint64_t start = stretch_start(event), track;
+	uint64_t start = interval_start(event), track;
 	size_t index = 0;
 
 	while (index + 1 < WAIT_TRACKS && sequence->wait_track_ends[index] > start)
@@ -338,7 +338,7 @@ static void print_marker(struct perfetto *out, struct sequence *sequence,
 
 	if (marker_has_value(event->marker)) {
 		print_process_marker(out, sequence, event, symbol);
-	} else if (event->marker == PTTRACE_MARKER_TEXT) {
+	} else if (event->marker == PTTRACE_MARKER_TEXT || view_is_crash(event)) {
 		print_slice(out->view, sequence, thread_track(sequence), event->time, INSTANT,
 			    name);
 	} else if (ends && (view_is_section(symbol) || !sequence->open_spans)) {

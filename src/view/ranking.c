@@ -108,21 +108,13 @@ static void copy_thread(struct view *view, const struct pttrace_thread **thread)
 	}
 }
 
-static bool has_sections(const struct pttrace_info *info)
-{
-	for (size_t i = 0; i < info->fact_count; i++)
-		if (!strcmp(info->facts[i].key, "sections"))
-			return true;
-	return false;
-}
-
 void ranking_read(struct ranking *ranking, struct view *view, size_t wanted)
 {
 	struct ranker ranker = { view, ranking, wanted };
 	struct pttrace_batch batch;
 
 	*ranking = (struct ranking){ 0 };
-	ranker.only_sections = has_sections(pttrace_info(view->trace));
+	ranker.only_sections = view_fact(view, "sections");
 	while (view_next(view, &batch))
 		add_batch(&ranker, &batch);
 	trim(&ranker);

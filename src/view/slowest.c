@@ -27,7 +27,7 @@ struct slowest_thread {
 	/* Lists of those yet to begin, in order, and of those being gathered, innermost first. */
 	struct winner *waiting_calls, *waiting_spans, *calls, *spans;
 	VEC(struct caller) stack;
-	uint64_t place;
+	uint64_t position;
 };
 
 struct slowest {
@@ -44,7 +44,7 @@ static bool is_span(const struct winner *winner)
 
 static uint64_t beginning(const struct winner *winner)
 {
-	return is_span(winner) ? stretch_start(&winner->call->end) : winner->call->first;
+	return is_span(winner) ? interval_start(&winner->call->end) : winner->call->first;
 }
 
 static int compare_beginnings(const void *a, const void *b)
@@ -73,8 +73,8 @@ static void init_winner(struct view *view, struct winner *winner, const struct l
 	bool whole = call->end.kind == PTTRACE_LEAVE && call->last - call->first <= WHOLE_EVENTS;
 
 	winner->call = call;
-	winner->digest = (struct digest){ view, whole ? 0 : call->end.duration / LONG_SHARE + 1,
-					  levels ? levels : DEFAULT_LEVELS };
+	winner->digest = digest_new(view, whole ? 0 : call->end.duration / LONG_SHARE + 1,
+				    levels ? levels : DEFAULT_LEVELS);
 }
 
 static void prepare(struct slowest *slowest, const struct ranking *ranking)
@@ -133,12 +133,12 @@ static inline void gather_calls(struct slowest_thread *thread, const struct pttr
 {
 	struct winner *done;
 
-	if (thread->waiting_calls && thread->waiting_calls->call->first == thread->place)
+	if (thread->waiting_calls && thread->waiting_calls->call->first == thread->position)
 		push(&thread->calls, pop(&thread->waiting_calls));
 	if (!thread->calls)
 		return;
 	digest_add(&thread->calls->digest, event);
-	if (thread->calls->call->last != thread->place)
+	if (thread->calls->call->last != thread->position)
 		return;
 	done = pop(&thread->calls);
 	finish(thread, done);
@@ -154,7 +154,7 @@ static void gather_spans(struct slowest_thread *thread, const struct pttrace_eve
 	for (struct winner **link = &thread->spans; *link;) {
 		struct winner *span = *link;
 
-		if (span->call->last == thread->place) {
+		if (span->call->last == thread->position) {
 			finish(thread, pop(link));
 			continue;
 		}
@@ -177,7 +177,7 @@ static void gather(struct slowest *slowest)
 		if (batch.thread->index >= slowest->threads.count)
 			continue;
 		thread = &slowest->threads.items[batch.thread->index];
-		for (size_t i = 0; i < batch.count; i++, thread->place++) {
+		for (size_t i = 0; i < batch.count; i++, thread->position++) {
 			follow_stack(view, thread, &batch.events[i]);
 			gather_calls(thread, &batch.events[i]);
 			if (thread->spans || thread->waiting_spans)
@@ -241,7 +241,7 @@ static void print_heading(struct tree *tree, const struct long_call *call, size_
 	view_commit(view, PUT(at, "\n"));
 
 	/* As -r takes it. */
-	at = put_seconds(put_key(view, "   range:   "), view_elapsed(view, stretch_start(end)));
+	at = put_seconds(put_key(view, "   range:   "), view_elapsed(view, interval_start(end)));
 	view_commit(view, PUT(put_seconds(PUT(at, "s~"), view_elapsed(view, end->time)), "s\n"));
 }
 

@@ -95,7 +95,7 @@ void table_sort(struct table *table)
 		table->rows.count = limit;
 }
 
-static char *put_for_people(struct view *view, char *at, enum cell_type type, union cell cell)
+char *put_cell(struct view *view, char *at, enum cell_type type, union cell cell)
 {
 	if (type == CELL_TEXT)
 		return put_name(view, at, cell.text ? cell.text : "", QUOTE_TEXT);
@@ -108,7 +108,7 @@ static char *put_for_people(struct view *view, char *at, enum cell_type type, un
 	return (is_time(type) ? put_rounded : put_number)(at, llabs(cell.number));
 }
 
-static const char *color_of(enum cell_type type, union cell cell)
+const char *cell_color(enum cell_type type, union cell cell)
 {
 	if (type == CELL_TEXT || cell.number == UNKNOWN || !cell.number)
 		return PLAIN;
@@ -132,7 +132,7 @@ static size_t width_of(struct table *table, int column)
 
 	for (size_t i = 0; i < table->rows.count && width < WIDEST_TEXT; i++) {
 		union cell cell = table->rows.items[i].cells[column];
-		size_t size = put_for_people(view, view->scratch, type, cell) - view->scratch;
+		size_t size = put_cell(view, view->scratch, type, cell) - view->scratch;
 
 		width = size > width ? size : width;
 	}
@@ -171,8 +171,8 @@ static void print_line(struct table *table, const struct layout *layout,
 		if (row) {
 			union cell cell = row->cells[layout->columns[i]];
 
-			start = paint(view, start, color_of(column->type, cell));
-			at = put_for_people(view, start, column->type, cell);
+			start = paint(view, start, cell_color(column->type, cell));
+			at = put_cell(view, start, column->type, cell);
 		} else {
 			at = stpcpy(start, column->title);
 		}

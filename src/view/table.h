@@ -58,6 +58,10 @@ void table_sort(struct table *table);
 
 void table_print(struct table *table);
 
+/* A cell as people read it. */
+char *put_cell(struct view *view, char *at, enum cell_type type, union cell cell);
+const char *cell_color(enum cell_type type, union cell cell);
+
 char *put_json_row(struct table *table, char *at, const struct table_row *row);
 
 /* The "engine", "slowed" and "timed" members of a JSON object. */

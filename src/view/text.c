@@ -102,6 +102,7 @@ const char *marker_kind_name(enum pttrace_marker_kind kind)
 		[PTTRACE_MARKER_COUNTER] = "counter",
 		[PTTRACE_MARKER_ASYNC_BEGIN] = "async begin",
 		[PTTRACE_MARKER_ASYNC_END] = "async end",
+		[PTTRACE_MARKER_CRASH] = "crash",
 	};
 
 	return names[kind];

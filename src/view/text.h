@@ -108,6 +108,12 @@ static inline char *put_duration(char *at, uint64_t nanoseconds)
 	return at + DURATION_WIDTH;
 }
 
+static inline char *put_colored_duration(const struct view *view, char *at, uint64_t nanoseconds)
+{
+	return paint(view, put_duration(paint(view, at, duration_color(nanoseconds)), nanoseconds),
+		     PLAIN);
+}
+
 /* In running text, to three digits: "41.2 us". */
 char *put_rounded(char *at, uint64_t nanoseconds);
 
@@ -127,7 +133,7 @@ const char *marker_kind_name(enum pttrace_marker_kind kind);
 
 static inline bool marker_has_value(enum pttrace_marker_kind kind)
 {
-	return kind >= PTTRACE_MARKER_COUNTER;
+	return kind >= PTTRACE_MARKER_COUNTER && kind <= PTTRACE_MARKER_ASYNC_END;
 }
 
 /* Finds the word of @size bytes among @names, which lie @stride bytes apart and end with NULL.

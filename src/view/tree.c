@@ -1,5 +1,6 @@
 #include "src/view/tree.h"
 
+#include "src/view/crash.h"
 #include "src/view/indent.h"
 #include "src/view/text.h"
 #include "support/inline.h"
@@ -178,9 +179,15 @@ HOT char *begin_line(struct tree *tree, struct tree_thread *state,
 	return put_indent(put_label(at, state->columns), levels);
 }
 
-static char *put_comment(struct view *view, char *at, unsigned notes, const struct label *place)
+static char *put_comment(struct tree *tree, char *at, unsigned notes, const struct label *place)
 {
-	at = put_notes(PUT(paint(view, at, CYAN), " /* "), notes, ", ");
+	struct view *view = tree->view;
+
+	at = PUT(paint(view, at, CYAN), " /* ");
+	if (tree->repeats)
+		at = stpcpy(put_number(at, tree->repeats),
+			    notes || place->size ? " calls, " : " calls");
+	at = put_notes(at, notes, ", ");
 	if (notes && place->size)
 		at = PUT(at, ", ");
 	return paint(view, PUT(put_label(at, place), " */"), PLAIN);
@@ -198,8 +205,8 @@ HOT void end_call_line(struct tree *tree, char *at, const struct pttrace_event *
 
 		place = site->size ? site : place;
 	}
-	if (notes || place->size)
-		at = put_comment(view, at, notes, place);
+	if (notes || place->size || tree->repeats)
+		at = put_comment(tree, at, notes, place);
 	view_commit(view, PUT(at, "\n"));
 }
 
@@ -247,6 +254,9 @@ static char *put_marker(struct view *view, char *at, const struct pttrace_event 
 	if (!view_is_span_end(event) || !view_is_section(view_symbol(view, event->function)))
 		at = PUT(stpcpy(at, event->marker ? marker_kind_name(event->marker) : "marker"),
 			 ": ");
+	if (event->marker == PTTRACE_MARKER_CRASH)
+		return put_crash(view, at, view_symbol(view, event->function)->function.name,
+				 event->site);
 	at = put_label(at, name);
 	if (event->marker == PTTRACE_MARKER_COUNTER)
 		return put_signed(PUT(at, " = "), event->value);
@@ -263,9 +273,11 @@ static void print_remark(struct tree *tree, struct tree_thread *state,
 	struct view *view = tree->view;
 	char *at = begin_line(tree, state, event, NULL);
 
-	at = PUT(paint(view, at, event->kind == PTTRACE_GAP ? RED : YELLOW), "/* ");
+	at = PUT(paint(view, at, event->kind == PTTRACE_GAP || view_is_crash(event) ? RED : YELLOW),
+		 "/* ");
 	if (event->kind == PTTRACE_OFF_CPU) {
 		at = put_rounded(PUT(at, "off CPU: "), event->duration);
+		at = stpcpy(at, event->notes & PTTRACE_PREEMPTED ? ", preempted" : "");
 	} else if (event->kind == PTTRACE_MARKER) {
 		at = put_marker(view, at, event, labels_get(view, &tree->names, event->function));
 	} else {
@@ -273,6 +285,8 @@ static void print_remark(struct tree *tree, struct tree_thread *state,
 		if (event->duration)
 			at = put_rounded(PUT(at, ", "), event->duration);
 	}
+	if (tree->repeats)
+		at = PUT(put_number(PUT(at, " ("), tree->repeats), " times)");
 	view_commit(view, PUT(paint(view, PUT(at, " */"), PLAIN), "\n"));
 }
 
@@ -304,6 +318,25 @@ void tree_print(struct tree *tree, const struct pttrace_batch *batch)
 		state->held = *enter;
 }
 
+static void print_held(struct tree *tree, struct tree_thread *state)
+{
+	if (state->holding)
+		print_enter(tree, state, &state->held);
+	state->holding = false;
+}
+
+void tree_print_line(struct tree *tree, const struct pttrace_batch *batch, uint64_t count)
+{
+	struct tree_thread *state = thread_state(tree, batch->thread);
+
+	if (!state)
+		return;
+	tree->repeats = count > 1 ? count : 0;
+	tree_print(tree, batch);
+	print_held(tree, state);
+	tree->repeats = 0;
+}
+
 char *tree_begin_line(struct tree *tree, const struct pttrace_thread *thread,
 		      const struct pttrace_event *event, bool with_duration)
 {
@@ -311,13 +344,11 @@ char *tree_begin_line(struct tree *tree, const struct pttrace_thread *thread,
 
 	if (!state)
 		return tree->view->at;
-	if (state->holding)
-		print_enter(tree, state, &state->held);
-	state->holding = false;
+	print_held(tree, state);
 	return begin_line(tree, state, event, with_duration ? &event->duration : NULL);
 }
 
-static void print_header(struct tree *tree)
+void tree_print_header(struct tree *tree)
 {
 	struct view *view = tree->view;
 	char *start, *at;
@@ -338,8 +369,8 @@ void view_tree(struct view *view)
 	struct pttrace_batch batch;
 	struct tree tree;
 
-	tree_open(&tree, view, BIT(FIELD_DURATION) | BIT(FIELD_TID));
-	print_header(&tree);
+	tree_open(&tree, view, TREE_FIELDS);
+	tree_print_header(&tree);
 	while (view_next(view, &batch))
 		tree_print(&tree, &batch);
 	tree_close(&tree);

@@ -1,4 +1,4 @@
-/* Prints events as a tree; `slowest` uses it for subtrees. */
+/* Prints events as a tree; other views use it for subtrees. */
 #pragma once
 
 #include "src/view/names.h"
@@ -16,6 +16,8 @@ enum tree_field {
 	FIELD_COUNT,
 };
 
+#define TREE_FIELDS (BIT(FIELD_DURATION) | BIT(FIELD_TID)) /* the default ones */
+
 struct tree_thread {
 	const struct pttrace_thread *thread;
 	const struct label *columns; /* the ids, and the bar where nothing else comes before it */
@@ -31,6 +33,7 @@ struct tree {
 	unsigned fields;
 	bool simple; /* no colour, and no column but the duration and the ids */
 	bool off_cpu;
+	uint64_t repeats; /* how many events the line stands for; 0 if just itself */
 	struct labels calls, names, modules, definitions;
 	struct site_labels sites;
 	VEC(struct tree_thread) threads;
@@ -41,6 +44,11 @@ void tree_open(struct tree *tree, struct view *view, unsigned defaults);
 void tree_close(struct tree *tree);
 
 void tree_print(struct tree *tree, const struct pttrace_batch *batch);
+
+/* Prints one event, or both ends of a call, as one line that stands for @count of them. */
+void tree_print_line(struct tree *tree, const struct pttrace_batch *batch, uint64_t count);
+
+void tree_print_header(struct tree *tree);
 
 /* Begins a line of the caller's own, with the columns and depth of @event. */
 char *tree_begin_line(struct tree *tree, const struct pttrace_thread *thread,

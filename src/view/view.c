@@ -59,6 +59,24 @@ int view_run(view_fn *show, struct pttrace *trace, const struct view_options *op
 	return view.failed ? -1 : 0;
 }
 
+int view_tree_is_longer(struct pttrace *trace, size_t lines, struct pttrace_error *error)
+{
+	struct pttrace_batch batch;
+	size_t count = 0;
+
+	/* Damage is left for the view to report, after what came before it. */
+	while (count <= lines && pttrace_next(trace, &batch, error) > 0) {
+		for (size_t i = 0; i < batch.count; i++) {
+			enum pttrace_event_kind kind = batch.events[i].kind;
+			bool ends_leaf = kind == PTTRACE_LEAVE && i &&
+					 batch.events[i - 1].kind == PTTRACE_ENTER;
+
+			count += !ends_leaf && kind != PTTRACE_OFF_CPU;
+		}
+	}
+	return pttrace_rewind(trace, error) < 0 ? -1 : count > lines;
+}
+
 void view_flush(struct view *view)
 {
 	size_t size = view->at - view->buffer;
@@ -106,6 +124,16 @@ bool view_next(struct view *view, struct pttrace_batch *batch)
 void view_out_of_memory(struct view *view)
 {
 	view_fail(view, PTTRACE_ENOMEM, "out of memory");
+}
+
+const char *view_fact(const struct view *view, const char *key)
+{
+	const struct pttrace_info *info = pttrace_info(view->trace);
+
+	for (size_t i = 0; i < info->fact_count; i++)
+		if (!strcmp(info->facts[i].key, key))
+			return info->facts[i].value;
+	return NULL;
 }
 
 bool view_needs_times(struct view *view, const char *instead)

@@ -24,6 +24,7 @@ struct symbol {
 	struct pttrace_function function;
 	uint32_t index; /* dense, in order of first use */
 	enum pttrace_function_kind kind;
+	bool lacks_symbol;        /* native code that is named by its address */
 	const char *kernel_stack; /* of a section, or NULL */
 };
 
@@ -84,6 +85,9 @@ static inline bool view_got(struct view *view, bool memory)
 #define view_reach(view, vec, index)                                                               \
 	view_got(view, vec_extend(vec, (size_t)(index) + 1) && (vec)->items)
 
+/* What the recording says under @key, or NULL. */
+const char *view_fact(const struct view *view, const char *key);
+
 /* Fails the view if the trace has no timing; @instead names what works without. */
 bool view_needs_times(struct view *view, const char *instead);
 
@@ -97,8 +101,13 @@ static inline bool view_is_span_end(const struct pttrace_event *event)
 	return event->kind == PTTRACE_MARKER && event->marker == PTTRACE_MARKER_END;
 }
 
-/* When a gap, a span or a stretch off the CPU began. */
-static inline uint64_t stretch_start(const struct pttrace_event *event)
+static inline bool view_is_crash(const struct pttrace_event *event)
+{
+	return event->kind == PTTRACE_MARKER && event->marker == PTTRACE_MARKER_CRASH;
+}
+
+/* When a gap, a span or an interval off the CPU began. */
+static inline uint64_t interval_start(const struct pttrace_event *event)
 {
 	return event->time > event->duration ? event->time - event->duration : 0;
 }

@@ -16,12 +16,15 @@ enum view_grouping {
 };
 
 struct view_options {
+	const char *input;                   /* the recording's path; NULL for the default one */
+	const struct pttrace_options *trace; /* as it was opened */
+
 	enum view_format format;
 	enum view_grouping by;
 	bool color;
 	bool srcline;    /* add each call site's file and line */
 	bool signatures; /* names carry their own parameter lists */
-	bool off_cpu;    /* show the stretches in which a thread was switched out */
+	bool off_cpu;    /* show when a thread was switched out */
 
 	const char *fields; /* names with commas between them; a leading + adds to the default */
 	const char *sort;
@@ -30,6 +33,11 @@ struct view_options {
 	/* Globs for what slowest, a histogram or a graph of callers is about; NULL-terminated. */
 	const char *const *functions;
 	uint32_t levels; /* how far to go from those functions; 0 is the view's default */
+
+	uint64_t last;        /* calls of each thread that view_last() shows */
+	double percent_limit; /* of a graph */
+	size_t rows, columns; /* that a summary may take; 0 is the default */
+	bool no_commands;     /* a summary suggests none */
 
 	struct pttrace *other; /* the second recording of a comparison */
 };
@@ -46,7 +54,8 @@ struct view;
 typedef void view_fn(struct view *view);
 
 view_fn view_tree, view_events, view_info, view_graph, view_report, view_histogram, view_diff,
-	view_slowest, view_perfetto, view_chrome, view_folded, view_html;
+	view_slowest, view_perfetto, view_chrome, view_folded, view_html, view_summary, view_fold,
+	view_last, view_tree_diff;
 
 struct engine_text {
 	char text[512];
@@ -54,6 +63,10 @@ struct engine_text {
 
 /* The engine's name, and what to know about its times. It is not yet printable. */
 struct engine_text describe_engine(struct pttrace *trace);
+
+/* Whether the tree has more than @lines lines. Rewinds the trace. Returns 1, 0, or -1 and fills
+ * @error. */
+int view_tree_is_longer(struct pttrace *trace, size_t lines, struct pttrace_error *error);
 
 /* Both return 0, or -1 and fill @error. */
 
