@@ -42,12 +42,23 @@ static void print_machine(void)
 	printf("\n\n");
 }
 
+/* The engine takes any interpreter, so its own probe does not look for one. */
+static int probe_python(struct pttrace_error *error)
+{
+	if (!system("python3 -c 'import sys; sys.exit(sys.hexversion < 0x3090000)' 2>/dev/null"))
+		return 0;
+	return error_set(
+		error, PTTRACE_EUNAVAILABLE,
+		"there is no python3 of version 3.9 or later in PATH; install one, or name another interpreter as the program");
+}
+
 static bool print_verdict(const struct engine *engine)
 {
 	struct pttrace_error error;
 	int cause;
 
-	if (!engine_probe(engine, &error)) {
+	if (!engine_probe(engine, &error) &&
+	    !(engine->abilities & ENGINE_PYTHON_CALLS && probe_python(&error))) {
 		printf("%-8s works\n", engine->name);
 		return true;
 	}

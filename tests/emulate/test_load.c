@@ -109,6 +109,36 @@ static void traces_only_the_chosen_code(void **state)
 	assert_in_range(fact("call instructions"), 100, 101);
 }
 
+static void leaves_sanitized_programs_alone(void **state)
+{
+	static const char *const builds[] = { "gcc -fsanitize=address", "gcc -fsanitize=thread",
+					      "clang -fsanitize=memory" };
+
+	(void)state;
+	for (int i = 0; i < 3; i++) {
+		struct outcome refused;
+
+		run_ok("echo 'int main(void) { return 7; }' | %s -xc - -o sanitized", builds[i]);
+		refused = run(RECORD "-- ./sanitized");
+		assert_int_equal(refused.status, 125);
+		assert_contains(refused.err, "its sanitizer reserves more memory");
+		assert_contains(run(RECORD "-- sh -c 'ulimit -c 0; ./sanitized'").err,
+				"./sanitized ran untraced: its sanitizer");
+	}
+}
+
+static void refuses_a_reservation_that_would_take_the_memory(void **state)
+{
+	struct outcome outcome;
+
+	(void)state;
+	run_ok("gcc " FIXTURES "/emulate/reserve.c -o reserve");
+	assert_string_equal(run_ok(RECORD "-- ./reserve 4"), "reserved, no limit\n");
+	outcome = run(RECORD "-- ./reserve 130");
+	assert_string_equal(outcome.out, "refused, no limit\n");
+	assert_contains(outcome.err, "was refused 130 GiB of address space");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -124,6 +154,8 @@ int main(void)
 		cmocka_unit_test(keeps_the_latest_history),
 		cmocka_unit_test(stops_at_the_trigger),
 		cmocka_unit_test(traces_only_the_chosen_code),
+		cmocka_unit_test(leaves_sanitized_programs_alone),
+		cmocka_unit_test(refuses_a_reservation_that_would_take_the_memory),
 	};
 
 	return run_with_programs(tests);

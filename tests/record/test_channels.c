@@ -28,6 +28,12 @@ static void python_children_are_apart(void **state)
 	check_siblings("python");
 }
 
+static void emulated_children_are_apart(void **state)
+{
+	(void)state;
+	check_siblings("emulate");
+}
+
 static void a_wrong_token_gets_no_channel(void **state)
 {
 	struct outcome outcome = run(
@@ -44,6 +50,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(python_children_are_apart),
+		cmocka_unit_test(emulated_children_are_apart),
 		cmocka_unit_test(a_wrong_token_gets_no_channel),
 	};
 

@@ -150,9 +150,16 @@ void *channel_reader_header(const struct channel_reader *reader)
 	return reader->header;
 }
 
+uint32_t channel_reader_slot_count(const struct channel_reader *reader)
+{
+	uint32_t count = reader->header->slot_count;
+
+	return MIN(count, reader->capacity);
+}
+
 void *channel_reader_slot(struct channel_reader *reader, uint32_t index)
 {
-	if (index >= reader->capacity || index >= reader->header->slot_count)
+	if (index >= channel_reader_slot_count(reader))
 		return NULL;
 	while (reader->slots.count <= index) {
 		size_t count = reader->slots.count;

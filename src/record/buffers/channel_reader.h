@@ -16,6 +16,9 @@ void channel_reader_close(struct channel_reader *reader);
 
 void *channel_reader_header(const struct channel_reader *reader);
 
+/* How many slots the program has used; all of those lie within the file. */
+uint32_t channel_reader_slot_count(const struct channel_reader *reader);
+
 /* NULL if the program has not used that slot yet, or it cannot be mapped. */
 void *channel_reader_slot(struct channel_reader *reader, uint32_t index);
 

@@ -7,7 +7,7 @@
 
 enum block_kind {
 	BLOCK_KERNEL, /* no block: the thread is in the kernel, or in code that is filtered out */
-	BLOCK_PLAIN,  /* ends in nothing that hardware reports */
+	BLOCK_SILENT, /* ends in nothing that hardware reports */
 	BLOCK_BRANCH,
 	BLOCK_JUMP, /* direct, and likely to be a tail call */
 	BLOCK_CALL,

@@ -1,5 +1,6 @@
 /* The emulate engine: runs the program in QEMU, with a plugin that writes Intel PT packets. */
 #include "decoder/perfdata/format.h"
+#include "src/record/engines/emulate/emulator.h"
 #include "src/record/engines/emulate/places.h"
 #include "src/record/engines/emulate/program.h"
 #include "src/record/engines/emulate/threads.h"
@@ -10,9 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-#define EMULATOR "qemu-x86_64"
-#define PLUGIN "pttrace-qemu.so"
 
 enum {
 	/* A thread writes less than half of the usual ring between two ticks. */
@@ -29,76 +27,32 @@ enum {
 
 struct emulation {
 	struct recorder *recorder;
-	struct memory memory;
-	struct threads threads;
+	struct shared_settings settings;
+	int files[HANDED_COUNT]; /* -1 where not open; each process has its own channel */
+	struct emulated_threads threads;
 	struct perf_pt pt;
-	bool stopped;
 };
-
-static bool is_dynamic(const char *path)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct elf_headers headers;
-	bool found = fd >= 0 && elf_headers_read(fd, &headers) && elf_segment(&headers, PT_INTERP);
-
-	close(fd);
-	return found;
-}
-
-/* The program may change its folder, so only the absolute parts of PATH count. */
-static int find_emulator(char *path, size_t size, struct pttrace_error *error)
-{
-	const char *folders = getenv("PATH");
-	char list[2 * PATH_MAX], *rest = list;
-
-	snprintf(list, sizeof(list), "%s:/usr/bin", folders ? folders : "");
-	while (rest) {
-		const char *folder = strsep(&rest, ":");
-
-		snprintf(path, size, "%s/" EMULATOR, folder);
-		if (folder[0] != '/' || access(path, X_OK))
-			continue;
-		if (is_dynamic(path))
-			return 0;
-		return error_set(
-			error, PTTRACE_EUNAVAILABLE,
-			"%s cannot load plugins; put a dynamically linked build first in PATH",
-			path);
-	}
-	return error_set(error, PTTRACE_EUNAVAILABLE,
-			 EMULATOR " is not installed; install the package qemu-user");
-}
 
 static int emulate_probe(struct pttrace_error *error)
 {
-	char emulator[PATH_MAX], *plugin;
+	char emulator[PATH_MAX];
 
-	if (find_emulator(emulator, sizeof(emulator), error))
+	if (emulator_find(emulator, sizeof(emulator), error))
 		return -1;
 	if (access("/proc/self/fd", F_OK))
 		return error_set(error, PTTRACE_EUNAVAILABLE, "/proc is not mounted; mount it");
-	plugin = record_find_plugin(PLUGIN, error);
-	free(plugin);
-	return plugin ? 0 : -1;
+	return emulator_check(emulator, error);
 }
 
 static int emulate_tick(void *self, struct pttrace_error *error)
 {
-	struct emulation *emulation = self;
-
-	if (emulation->stopped)
-		return 0;
-	if (emulation->memory.header->triggered)
-		recorder_trigger(emulation->recorder);
-	return threads_update(&emulation->threads, error);
+	return threads_update(&((struct emulation *)self)->threads, error);
 }
 
-static int on_request(void *self, int fd, struct pttrace_error *error)
+static int emulate_drain(void *self, struct pttrace_error *error)
 {
-	struct emulation *emulation = self;
-
-	(void)fd, (void)error;
-	memory_serve(&emulation->memory);
+	(void)error;
+	channels_wake(((struct emulation *)self)->threads.channels);
 	return 0;
 }
 
@@ -106,17 +60,42 @@ static void emulate_close(void *self)
 {
 	struct emulation *emulation = self;
 
-	memory_close(&emulation->memory);
-	vec_free(&emulation->threads.rings);
+	channels_free(emulation->threads.channels);
+	for (int i = 0; i < HANDED_COUNT; i++)
+		close(emulation->files[i]);
 	free(emulation);
+}
+
+static int open_plugin(struct emulation *emulation, struct pttrace_error *error)
+{
+	char *plugin = record_find_plugin(PLUGIN, error);
+	int fd = plugin ? open(plugin, O_RDONLY | O_CLOEXEC) : -1;
+
+	if (plugin && fd < 0)
+		error_os(error, errno, "cannot open %s", plugin);
+	free(plugin);
+	emulation->files[HANDED_PLUGIN] = fd;
+	return fd < 0 ? -1 : 0;
+}
+
+static int publish_settings(struct emulation *emulation, struct pttrace_error *error)
+{
+	struct shared_settings *settings = &emulation->settings;
+	int fd = memfd_create("settings", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	emulation->files[HANDED_SETTINGS] = fd;
+	settings->version = SHARED_VERSION;
+	settings->address = emulation->threads.channels->address;
+	if (fd < 0 || write(fd, settings, sizeof(*settings)) != sizeof(*settings) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL))
+		return error_os(error, errno, "cannot write the emulator's settings");
+	return 0;
 }
 
 static int prepare(struct emulation *emulation, struct pttrace_error *error)
 {
 	const struct record_options *options = emulation->recorder->options;
-	struct shared_settings *settings = &emulation->memory.settings;
-	char *plugin;
-	int result;
+	struct shared_settings *settings = &emulation->settings;
 
 	settings->cycles = options->timing != TIMING_COARSE;
 	/* A snapshot's history is kept by the recorder, not in these rings. */
@@ -131,13 +110,13 @@ static int prepare(struct emulation *emulation, struct pttrace_error *error)
 		.time_shift = TIME_SHIFT,
 		.nominal_ratio = CLOCK_RATIO,
 	};
-	if (find_emulator(settings->emulator, sizeof(settings->emulator), error) ||
+	if (emulator_find(settings->emulator, sizeof(settings->emulator), error) ||
 	    places_choose(emulation->recorder, settings, &emulation->pt.filter, error))
 		return -1;
-	plugin = record_find_plugin(PLUGIN, error);
-	result = plugin ? memory_open(&emulation->memory, plugin, error) : -1;
-	free(plugin);
-	return result;
+	if (open_plugin(emulation, error) || threads_open(&emulation->threads, emulation->recorder,
+							  settings, emulation->files, error))
+		return -1;
+	return publish_settings(emulation, error);
 }
 
 static void *emulate_open(struct recorder *recorder, struct pttrace_error *error)
@@ -150,61 +129,43 @@ static void *emulate_open(struct recorder *recorder, struct pttrace_error *error
 	}
 	*emulation = (struct emulation){
 		.recorder = recorder,
-		.memory = { .files = { -1, -1, -1 }, .socket = -1 },
-		.threads = { recorder, &emulation->memory },
+		.files = { -1, -1, -1 },
 	};
 	if (prepare(emulation, error)) {
 		emulate_close(emulation);
 		return NULL;
 	}
+	recorder->tick_ms = TICK_MS;
 	recorder->pt = &emulation->pt;
 	perf_writer_fact(recorder->writer, "slowed", "the program ran in an emulator");
 	perf_writer_fact(recorder->writer, FACT_TRACER_WORK, "emulation");
 	return emulation;
 }
 
-static int emulate_attach(void *self, struct pttrace_error *error)
-{
-	struct emulation *emulation = self;
-
-	if (emulation->recorder->tick_ms > TICK_MS)
-		emulation->recorder->tick_ms = TICK_MS;
-	return recorder_watch(emulation->recorder, emulation->memory.socket, on_request, self,
-			      error);
-}
-
 static int emulate_exec(void *self, const struct command *command, struct pttrace_error *error)
 {
-	const struct memory *memory = &((struct emulation *)self)->memory;
+	const struct shared_settings *settings = &((struct emulation *)self)->settings;
 	struct handover handover = { .slot = -1 };
-	struct program image;
+	struct program program;
 	sigset_t blocked;
 
-	if (!program_find(&image, command->path)) {
-		if (!image.obstacle)
+	if (!program_find(&program, command->path)) {
+		if (!program.obstacle)
 			return 0;
 		return error_set(error, PTTRACE_EIO, "cannot emulate %s: %s; use another engine",
-				 command->path, image.obstacle);
+				 command->path, program.obstacle);
 	}
-	memcpy(handover.files, memory->files, sizeof(handover.files));
+	if (!channel_request(&settings->address, NULL, handover.files, HANDED_COUNT))
+		return error_os(error, errno, "cannot get a trace buffer for %s", command->path);
 	sigprocmask(SIG_SETMASK, NULL, &blocked);
 	memcpy(&handover.signal_mask, &blocked, sizeof(handover.signal_mask));
-	program_exec(&image, memory->settings.emulator, &handover, command->argv, command->envp);
-	return error_os(error, errno, "cannot run %s", memory->settings.emulator);
+	program_exec(&program, settings->emulator, &handover, command->argv, command->envp);
+	return error_os(error, errno, "cannot run %s", settings->emulator);
 }
 
 static int emulate_stop(void *self, struct pttrace_error *error)
 {
-	struct emulation *emulation = self;
-	int result = threads_finish(&emulation->threads, error);
-
-	emulation->stopped = true;
-	if (emulation->memory.header->untraced_threads)
-		recorder_say(emulation->recorder, MESSAGE_WARNING,
-			     "%u threads ran untraced: there was no trace buffer for them",
-			     emulation->memory.header->untraced_threads);
-	memory_abandon(&emulation->memory);
-	return result;
+	return threads_finish(&((struct emulation *)self)->threads, error);
 }
 
 const struct engine emulate_engine = {
@@ -212,9 +173,9 @@ const struct engine emulate_engine = {
 	.abilities = ENGINE_NATIVE_CALLS | ENGINE_SNAPSHOT | ENGINE_TRIGGER | ENGINE_ONLY,
 	.probe = emulate_probe,
 	.open = emulate_open,
-	.attach = emulate_attach,
 	.exec = emulate_exec,
 	.tick = emulate_tick,
+	.drain = emulate_drain,
 	.stop = emulate_stop,
 	.close = emulate_close,
 };

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,13 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+/* With ERMS, the C library copies and fills by `rep movsb` and `rep stosb`, which QEMU runs as a
+ * block for each byte. */
+#define CPU_MODEL "max,-erms,-fsrm"
+
+#define STACK_MIN (1 << 20)
+#define STACK_MAX (1 << 30)
 
 bool elf_headers_read(int fd, struct elf_headers *headers)
 {
@@ -68,40 +76,90 @@ static bool gains_privileges(int fd)
 	       (geteuid() && fgetxattr(fd, "security.capability", NULL, 0) > 0);
 }
 
+static bool read_section(int fd, const struct elf_headers *headers, unsigned index,
+			 Elf64_Shdr *section)
+{
+	return index < headers->file.e_shnum &&
+	       pread(fd, section, sizeof(*section),
+		     headers->file.e_shoff + index * sizeof(*section)) == sizeof(*section);
+}
+
+/* The caller frees it. A NUL follows the contents. */
+static void *read_contents(int fd, const Elf64_Shdr *section)
+{
+	char *bytes = section->sh_size < INT_MAX ? calloc(1, section->sh_size + 1) : NULL;
+
+	if (bytes &&
+	    pread(fd, bytes, section->sh_size, section->sh_offset) == (ssize_t)section->sh_size)
+		return bytes;
+	free(bytes);
+	return NULL;
+}
+
+static bool has_sanitizer_symbol(int fd, const Elf64_Shdr *table, const Elf64_Shdr *strings)
+{
+	Elf64_Sym *symbols = read_contents(fd, table);
+	char *names = read_contents(fd, strings);
+	bool found = false;
+
+	for (size_t i = 0; symbols && names && !found && i < table->sh_size / sizeof(*symbols); i++)
+		found = symbols[i].st_name < strings->sh_size &&
+			ELF64_ST_BIND(symbols[i].st_info) != STB_WEAK &&
+			starts_with(names + symbols[i].st_name, "__") &&
+			!fnmatch("__[almt]san_init", names + symbols[i].st_name, 0);
+	free(names);
+	free(symbols);
+	return found;
+}
+
+static bool uses_sanitizer(int fd, const struct elf_headers *headers)
+{
+	Elf64_Shdr table, strings;
+
+	for (unsigned i = 0; read_section(fd, headers, i, &table); i++)
+		if (table.sh_type == SHT_DYNSYM)
+			return read_section(fd, headers, table.sh_link, &strings) &&
+			       has_sanitizer_symbol(fd, &table, &strings);
+	return false;
+}
+
 /* QEMU opens the path again for /proc/self/exe, from any folder. Links stay, for programs that go
  * by their name, except those that would mean something else in the new process. */
-static bool set_path(struct program *image, const char *path)
+static bool set_path(struct program *program, const char *path)
 {
 	char folder[PATH_MAX];
 
 	if (path[0] != '/')
 		return getcwd(folder, sizeof(folder)) &&
-		       snprintf(image->path, PATH_MAX, "%s/%s", folder, path) < PATH_MAX;
+		       snprintf(program->path, PATH_MAX, "%s/%s", folder, path) < PATH_MAX;
 	if (starts_with(path, "/proc/") || starts_with(path, "/dev/fd/"))
-		return realpath(path, image->path);
-	return snprintf(image->path, PATH_MAX, "%s", path) < PATH_MAX;
+		return realpath(path, program->path);
+	return snprintf(program->path, PATH_MAX, "%s", path) < PATH_MAX;
 }
 
-static bool take_program(struct program *image, const char *path, int fd, const char *start)
+static bool take_program(struct program *program, const char *path, int fd, const char *start)
 {
 	struct elf_headers headers;
 
 	if (!elf_headers_read(fd, &headers)) {
 		if (!memcmp(start, ELFMAG, SELFMAG))
-			image->obstacle = "it is not an x86-64 program";
+			program->obstacle = "it is not an x86-64 program";
 	} else if (gains_privileges(fd)) {
-		image->obstacle = "it gains privileges";
-	} else if (!set_path(image, path)) {
-		image->obstacle = "its file has no path";
+		program->obstacle = "it gains privileges";
+	} else if (uses_sanitizer(fd, &headers)) {
+		program->obstacle =
+			"its sanitizer reserves more memory than the emulator can keep track of";
+	} else if (!set_path(program, path)) {
+		program->obstacle = "its file has no path";
 	} else {
-		image->is_fixed = headers.file.e_type == ET_EXEC;
+		program->is_fixed = headers.file.e_type == ET_EXEC;
 		return has_loader(fd, &headers);
 	}
 	return false;
 }
 
 /* Splits a #! line as Linux does: the interpreter, and all the rest as one argument. */
-static const char *take_script(struct program *image, const char *path, char *line)
+static const char *take_script(struct program *program, const char *path, char *line)
 {
 	char *end = strchrnul(line, '\n'), *interpreter = line + 2 + strspn(line + 2, " \t");
 	char *argument = interpreter + strcspn(interpreter, " \t\n");
@@ -113,35 +171,35 @@ static const char *take_script(struct program *image, const char *path, char *li
 	while (end > argument && (end[-1] == ' ' || end[-1] == '\t'))
 		end--;
 	*end = '\0';
-	if (!image->word_count)
-		image->words[image->word_count++] = path;
+	if (!program->word_count)
+		program->words[program->word_count++] = path;
 	if (argument < end) {
 		*argument++ = '\0';
-		image->words[image->word_count++] = argument + strspn(argument, " \t");
+		program->words[program->word_count++] = argument + strspn(argument, " \t");
 	}
-	image->words[image->word_count++] = interpreter;
+	program->words[program->word_count++] = interpreter;
 	return interpreter;
 }
 
-bool program_find(struct program *image, const char *path)
+bool program_find(struct program *program, const char *path)
 {
-	memset(image, 0, sizeof(*image));
-	image->name = basename(path);
+	memset(program, 0, sizeof(*program));
+	program->name = basename(path);
 	for (unsigned level = 0; path && may_execute(path); level++) {
 		int fd = open(path, O_RDONLY | O_CLOEXEC);
-		char *line = image->lines[level];
+		char *line = program->lines[level];
 		bool is_script, found;
 
 		if (fd < 0) {
-			image->obstacle = "its file cannot be read";
+			program->obstacle = "its file cannot be read";
 			return false;
 		}
 		is_script = read(fd, line, SCRIPT_LINE_MAX) > 2 && !memcmp(line, "#!", 2);
-		found = !is_script && take_program(image, path, fd, line);
+		found = !is_script && take_program(program, path, fd, line);
 		close(fd);
 		if (!is_script || level == SCRIPTS_MAX)
 			return found;
-		path = take_script(image, path, line);
+		path = take_script(program, path, line);
 	}
 	return false;
 }
@@ -179,16 +237,16 @@ static char **hide_environment(char *const *envp)
 
 /* The plugin goes by descriptor too, since the program may have become a user who cannot reach
  * its folder. */
-static void describe_plugin(char *text, size_t size, const struct program *image,
+static void describe_plugin(char *text, size_t size, const struct program *program,
 			    const struct handover *handover)
 {
 	const int *files = handover->files;
 	uint64_t name[2] = { 0 };
 
-	memcpy(name, image->name, strnlen(image->name, sizeof(name) - 1));
+	memcpy(name, program->name, strnlen(program->name, sizeof(name) - 1));
 	snprintf(text, size, "/proc/self/fd/%d," HANDOVER_FORMAT, files[HANDED_PLUGIN],
-		 files[HANDED_PLUGIN], files[HANDED_SETTINGS], files[HANDED_MEMORY], handover->slot,
-		 handover->signal_mask, name[0], name[1]);
+		 files[HANDED_PLUGIN], files[HANDED_SETTINGS], files[HANDED_CHANNEL],
+		 handover->slot, handover->signal_mask, name[0], name[1]);
 }
 
 /* QEMU would end the process if it could not open the plugin. */
@@ -206,39 +264,37 @@ static bool pass_descriptors(const struct handover *handover)
 /* QEMU's stack cannot grow, and it takes no limit to mean 8 MiB. */
 static void describe_stack(char *text, size_t size)
 {
-	const rlim_t most = 1 << 30, least = 1 << 20;
-	struct rlimit limit = { most, most };
+	struct rlimit limit = { STACK_MAX, STACK_MAX };
 
 	getrlimit(RLIMIT_STACK, &limit);
-	if (limit.rlim_cur > most)
-		limit.rlim_cur = most;
+	if (limit.rlim_cur > STACK_MAX)
+		limit.rlim_cur = STACK_MAX;
 	snprintf(text, size, "%llu",
-		 (unsigned long long)(limit.rlim_cur < least ? least : limit.rlim_cur));
+		 (unsigned long long)(limit.rlim_cur < STACK_MIN ? STACK_MIN : limit.rlim_cur));
 }
 
-void program_exec(const struct program *image, const char *emulator,
+void program_exec(const struct program *program, const char *emulator,
 		  const struct handover *handover, char *const *argv, char *const *envp)
 {
-	size_t given = count_strings(argv), words = image->word_count, count;
-	const char *first = words ? image->words[--words] : given ? argv[0] : "";
+	size_t given = count_strings(argv), words = program->word_count, count;
+	const char *first = words ? program->words[--words] : given ? argv[0] : "";
 	char plugin[160], stack[24];
-	const char *options[] = {
-		emulator, "-0", first, "-plugin", plugin, "-s", stack, "-B", "0"
-	};
+	const char *options[] = { emulator,  "-0", first, "-plugin", plugin, "-cpu",
+				  CPU_MODEL, "-s", stack, "-B",      "0" };
 	const char **command = calloc(1, sizeof(options) + (words + given + 2) * sizeof(*command));
 	char **hidden = hide_environment(envp);
 	int cause = ENOMEM;
 
 	if (command && hidden) {
-		describe_plugin(plugin, sizeof(plugin), image, handover);
+		describe_plugin(plugin, sizeof(plugin), program, handover);
 		describe_stack(stack, sizeof(stack));
 		memcpy(command, options, sizeof(options));
 		/* -B 0 gives the program the addresses that the plugin sees. For one that can be
 		 * anywhere, QEMU does that anyway, and refuses the option. */
-		count = COUNT_OF(options) - (image->is_fixed ? 0 : 2);
-		command[count++] = image->path;
+		count = COUNT_OF(options) - (program->is_fixed ? 0 : 2);
+		command[count++] = program->path;
 		while (words)
-			command[count++] = image->words[--words];
+			command[count++] = program->words[--words];
 		for (size_t i = 1; i < given; i++)
 			command[count++] = argv[i];
 		command[count] = NULL;

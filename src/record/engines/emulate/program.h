@@ -38,8 +38,8 @@ struct program {
 	const char *obstacle; /* why only the kernel can run it; NULL where that would fail too */
 };
 
-/* Follows #! lines. False if the emulator cannot run the result. @path must outlive @image. */
-bool program_find(struct program *image, const char *path);
+/* Follows #! lines. False if the emulator cannot run the result. @path must outlive @program. */
+bool program_find(struct program *program, const char *path);
 
 /* What a new emulator gets from the recorder, or from the one that it replaces. */
 struct handover {
@@ -56,5 +56,5 @@ struct handover {
 #define HIDDEN_VARIABLE "PTTRACE_%zu="
 
 /* Returns only on failure, with errno set. */
-void program_exec(const struct program *image, const char *emulator,
+void program_exec(const struct program *program, const char *emulator,
 		  const struct handover *handover, char *const *argv, char *const *envp);

@@ -1,28 +1,26 @@
-/* The memory that the recorder shares with every emulated process: a header, then one slot for
- * each live thread. A slot is laid out like a perf event's mapping: control page, data ring, AUX
- * ring. The traced program can write to all of it, so the recorder trusts none of it. */
+/* What an emulated process writes to its channel: a header, then one slot for each live thread.
+ * A slot is laid out like a perf event's mapping: control page, data ring, AUX ring. The traced
+ * program can write to all of it, so the recorder trusts none of it. */
 #pragma once
 
-#include "support/now.h"
+#include "src/record/buffers/channel_client.h"
 
-#include <linux/futex.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <time.h>
 
-#define SHARED_VERSION 1
+#define SHARED_VERSION 2
+
+/* Given this argument, the plugin only ends QEMU with this status. */
+#define CHECK_ARGUMENT "check=on"
+#define CHECK_PASSED 42
+
+/* QEMU before 8.0 takes about 1/170 of each range that the program reserves. */
+#define RESERVATION_MAX (UINT64_C(128) << 30)
 
 enum {
 	PAGE = 4096,
 	DATA_RING_SIZE = 16 * PAGE,
-	SLOTS_MAX = 16384,
 	PLACES_MAX = 256,
-	TOKEN_SIZE = 16,
 	AUX_RESERVE = 256, /* room for all that one block can write, and for the trace's end */
 	/* The trace's clock counts CLOCK_MONOTONIC nanoseconds, and a cycle is one of them. */
 	CLOCK_RATIO = 10,
@@ -35,36 +33,21 @@ struct code_place {
 	bool is_trigger; /* or else part of the address filter */
 };
 
-/* Where an emulator that is about to exec gets the descriptors for the next one. */
-struct rendezvous {
-	struct sockaddr_un address;
-	uint32_t address_size;
-	uint8_t token[TOKEN_SIZE];
-};
-
 /* The descriptors that a new emulator needs, and closes. */
 enum handed_file {
+	HANDED_CHANNEL,
 	HANDED_PLUGIN,
 	HANDED_SETTINGS,
-	HANDED_MEMORY,
 	HANDED_COUNT,
-};
-
-/* The answer to the token. */
-union descriptors_message {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(HANDED_COUNT * sizeof(int))];
 };
 
 /* In a sealed file of their own: a process that gave up root must not choose what the others run.
  */
 struct shared_settings {
 	uint32_t version;
-	uint32_t slot_count;
 	uint64_t aux_size;
 	bool cycles;
-	uint64_t first_tsc, first_time; /* taken together, to find the rate of the TSC */
-	struct rendezvous rendezvous;
+	struct channel_address address;
 	char emulator[PAGE];
 	uint32_t place_count;
 	struct code_place places[PLACES_MAX];
@@ -77,11 +60,11 @@ enum slot_state {
 };
 
 struct shared_header {
-	pthread_mutex_t recorder; /* held for as long as trace is wanted */
+	struct channel_header channel;
 	atomic_bool triggered;
 	atomic_uint untraced_threads;
-	atomic_uint slots_used; /* none above these was ever claimed */
-	atomic_uchar states[SLOTS_MAX];
+	_Atomic uint64_t refused_reservation; /* the size of the last */
+	atomic_uchar states[CHANNEL_SLOTS_MAX];
 };
 
 #define HEADER_SIZE ((sizeof(struct shared_header) + PAGE - 1) / PAGE * PAGE)
@@ -95,7 +78,7 @@ enum {
 	CPU_BLOCK,    /* the one that is running */
 };
 
-struct slot {
+struct thread_slot {
 	struct perf_event_mmap_page control;
 	volatile cpu_state_t cpu;
 	pthread_mutex_t thread; /* held for as long as the thread writes here */
@@ -103,24 +86,23 @@ struct slot {
 	int32_t pid, tid;
 	uint64_t last_time; /* of the trace before the exec */
 	uint64_t end_time;  /* 0 where the thread did not see its end coming */
+	struct {
+		int32_t signal, code; /* both 0 unless a signal killed the process in this thread */
+		uint64_t ip, address;
+	} crash;
 	char untraced[512]; /* the program that it became, and why that is not traced */
 };
 
-_Static_assert(sizeof(struct slot) <= PAGE, "a slot's fields fit its control page");
+_Static_assert(sizeof(struct thread_slot) <= PAGE, "a slot's fields fit its control page");
 
-static inline uint64_t slot_size(const struct shared_settings *settings)
+static inline struct channel_layout layout_of(const struct shared_settings *settings)
 {
-	return PAGE + DATA_RING_SIZE + settings->aux_size;
-}
-
-static inline uint64_t slot_offset(const struct shared_settings *settings, uint32_t index)
-{
-	return HEADER_SIZE + index * slot_size(settings);
+	return (struct channel_layout){ HEADER_SIZE, PAGE + DATA_RING_SIZE + settings->aux_size };
 }
 
 /* The kernel takes a robust mutex from its holder at exit or exec, however that comes about. So
  * holding one shows that a thread lives, to any user and in any namespace. */
-static inline void life_init(pthread_mutex_t *life)
+static inline void liveness_init(pthread_mutex_t *life)
 {
 	pthread_mutexattr_t kind;
 
@@ -137,20 +119,7 @@ static inline bool is_alive(const pthread_mutex_t *life)
 	return __atomic_load_n((const uint32_t *)life, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
-static inline void life_end(pthread_mutex_t *life)
+static inline void liveness_end(pthread_mutex_t *life)
 {
 	__atomic_store_n((uint32_t *)life, 0, __ATOMIC_RELEASE);
-}
-
-/* Tries again if the thread was held up between the two readings. */
-static inline void read_clocks(uint64_t *time, uint64_t *tsc)
-{
-	for (uint64_t patience = 1024;; patience *= 2) {
-		uint64_t before = __builtin_ia32_rdtsc();
-
-		*time = monotonic_now();
-		*tsc = __builtin_ia32_rdtsc();
-		if (*tsc - before < patience)
-			return;
-	}
 }

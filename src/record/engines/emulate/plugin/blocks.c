@@ -8,9 +8,9 @@ static enum block_kind kind_in_file(const struct x86_instruction *last, uint64_t
 	case X86_BRANCH:
 		return BLOCK_BRANCH;
 	case X86_JUMP: /* reading the time at the short ones of loops is not worth its cost */
-		return last->size > 2 || target % 16 == 0 ? BLOCK_JUMP : BLOCK_PLAIN;
+		return last->size > 2 || target % 16 == 0 ? BLOCK_JUMP : BLOCK_SILENT;
 	case X86_CALL:
-		return last->displacement ? BLOCK_CALL : BLOCK_PLAIN;
+		return last->displacement ? BLOCK_CALL : BLOCK_SILENT;
 	case X86_CALL_INDIRECT:
 		return BLOCK_CALL_INDIRECT;
 	case X86_JUMP_INDIRECT:
@@ -23,7 +23,7 @@ static enum block_kind kind_in_file(const struct x86_instruction *last, uint64_t
 	case X86_INTERRUPT:
 		return BLOCK_TRAP;
 	default:
-		return BLOCK_PLAIN;
+		return BLOCK_SILENT;
 	}
 }
 
@@ -34,7 +34,7 @@ static enum block_kind kind_in_generated_code(const struct x86_instruction *last
 	switch (last->flow) {
 	case X86_JUMP:
 	case X86_CALL:
-		return code_traits(target) & CODE_IN_FILE ? BLOCK_ESCAPE : BLOCK_PLAIN;
+		return code_flags(target) & CODE_IN_FILE ? BLOCK_ESCAPE : BLOCK_SILENT;
 	case X86_CALL_INDIRECT:
 	case X86_JUMP_INDIRECT:
 	case X86_RETURN:

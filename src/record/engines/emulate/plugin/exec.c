@@ -4,70 +4,34 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define ASK_AGAIN_MS 200
-
-static bool ask_recorder(int link, struct handover *handover)
-{
-	union descriptors_message control = { 0 };
-	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
-
-	do {
-		if (!recorder_listens() ||
-		    send(link, process.settings.rendezvous.token, TOKEN_SIZE, 0) != TOKEN_SIZE)
-			return false;
-	} while (poll(&(struct pollfd){ link, POLLIN }, 1, ASK_AGAIN_MS) <= 0);
-	if (recvmsg(link, &message, MSG_CMSG_CLOEXEC) < 0 ||
-	    control.header.cmsg_len != CMSG_LEN(sizeof(handover->files)))
-		return false;
-	memcpy(handover->files, CMSG_DATA(&control.header), sizeof(handover->files));
-	/* Once the recorder is gone, anyone could have answered in its name. */
-	return recorder_listens();
-}
-
-/* The program may have closed every descriptor and become another user, so they are asked for. */
-static bool fetch_descriptors(struct handover *handover)
-{
-	const struct rendezvous *place = &process.settings.rendezvous;
-	int link = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	bool fetched;
-
-	if (link < 0)
-		return false;
-	fetched = !bind(link, &(struct sockaddr){ AF_UNIX }, sizeof(sa_family_t)) &&
-		  !connect(link, (const struct sockaddr *)&place->address, place->address_size) &&
-		  ask_recorder(link, handover);
-	close(link);
-	return fetched;
-}
-
 /* Returns why the program is not traced. A thread that is not the first gets that one's id, and so
  * a new slot. */
-static const char *replace_emulator(struct guest_thread *thread, const struct program *image,
+static const char *replace_emulator(struct guest_thread *thread, const struct program *program,
 				    uint64_t signal_mask, char *const *argv, char *const *envp)
 {
-	struct slot *slot = thread->slot;
+	struct thread_slot *slot = thread->slot;
 	struct handover handover = { { -1, -1, -1 },
 				     slot->pid == slot->tid ? thread->slot_index : -1,
 				     signal_mask };
 	const char *obstacle = "the recorder is out of its reach";
 
-	if (fetch_descriptors(&handover)) {
+	/* The program may have closed every descriptor and become another user. */
+	if (channel_request(&process.settings.address, &process.shared->channel, handover.files,
+			    HANDED_COUNT)) {
 		slot->last_time = thread->trace.time;
 		slot->in_exec = handover.slot >= 0;
-		program_exec(image, process.settings.emulator, &handover, argv, envp);
+		program_exec(program, process.settings.emulator, &handover, argv, envp);
 		obstacle = errno == E2BIG ? "its arguments are too long for the emulator"
 					  : "the emulator is out of its reach";
 		slot->in_exec = false;
+		for (int i = 0; i < HANDED_COUNT; i++)
+			close(handover.files[i]);
 	}
-	for (int i = 0; i < HANDED_COUNT; i++)
-		close(handover.files[i]);
 	return obstacle;
 }
 
@@ -84,13 +48,13 @@ static void try_exec(struct guest_thread *thread, const char *path, uint64_t sig
 		     char *const *argv, char *const *envp)
 {
 	const char *obstacle;
-	struct program image;
+	struct program program;
 
-	if (program_find(&image, names_own_program(path) ? process.program : path)) {
-		image.name = basename(path);
-		obstacle = replace_emulator(thread, &image, signal_mask, argv, envp);
+	if (program_find(&program, names_own_program(path) ? process.program : path)) {
+		program.name = basename(path);
+		obstacle = replace_emulator(thread, &program, signal_mask, argv, envp);
 	} else {
-		obstacle = image.obstacle ? image.obstacle : "it is not an x86-64 program";
+		obstacle = program.obstacle ? program.obstacle : "it is not an x86-64 program";
 	}
 	snprintf(thread->slot->untraced, sizeof(thread->slot->untraced), "%.400s ran untraced: %s",
 		 path, obstacle);

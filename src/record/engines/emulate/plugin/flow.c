@@ -113,6 +113,7 @@ static void notice_signal(struct guest_thread *thread)
 	if (!frame)
 		return;
 	frame->uc_flags |= FRAME_SEEN;
+	crashes_forget_fault();
 	for (;; number = then[REG_RDI]) {
 		then = frame->uc_mcontext.gregs;
 		frame = new_signal_frame(then[REG_RSP], then[REG_RDX], then[REG_RSI], then[REG_RDI],
@@ -140,10 +141,10 @@ void flow_crash(struct guest_thread *thread)
 	interrupt(thread, thread->registers->rip, true);
 }
 
-/* The trace is committed first, since tending may wait for the recorder to take it. */
-static COLD void tend(struct guest_thread *thread)
+/* The trace is committed first, since making room may wait for the recorder to take it. */
+static COLD void make_room(struct guest_thread *thread)
 {
-	trace_tend(&thread->trace, block_start(thread->block));
+	trace_make_room(&thread->trace, block_start(thread->block));
 	trace_commit(&thread->trace, thread->block);
 }
 
@@ -152,11 +153,11 @@ HOT void begin_block(struct guest_thread *thread, block_t block)
 	finish_block(&thread->trace, thread->block, block_start(block));
 	set_block(thread, block);
 	if (__builtin_expect(thread->trace.out >= thread->trace.limit, 0))
-		tend(thread);
+		make_room(thread);
 }
 
 /* What every callback must do first; the usual one only does it when in doubt. */
-static struct guest_thread *look_around(unsigned vcpu, struct guest_registers *registers)
+static struct guest_thread *prepare_thread(unsigned vcpu, struct guest_registers *registers)
 {
 	struct guest_thread *thread = this_thread ? this_thread : thread_begin(vcpu, registers);
 
@@ -164,10 +165,9 @@ static struct guest_thread *look_around(unsigned vcpu, struct guest_registers *r
 	return thread;
 }
 
-static COLD void begin_block_with_care(unsigned vcpu, block_t block,
-				       struct guest_registers *registers)
+static COLD void begin_block_slowly(unsigned vcpu, block_t block, struct guest_registers *registers)
 {
-	begin_block(look_around(vcpu, registers), block);
+	begin_block(prepare_thread(vcpu, registers), block);
 }
 
 NEVER_INLINE void begin_any_block(struct guest_thread *thread, block_t block)
@@ -182,7 +182,7 @@ static void on_block(unsigned vcpu, void *block)
 	struct guest_thread *thread = this_thread;
 
 	if (__builtin_expect(!thread || registers->rsi == registers->rsp + SIGINFO_OFFSET, 0))
-		begin_block_with_care(vcpu, (block_t)block, registers);
+		begin_block_slowly(vcpu, (block_t)block, registers);
 	else if (block_kind(thread->block) == BLOCK_BRANCH)
 		begin_block(thread, (block_t)block);
 	else
@@ -193,7 +193,7 @@ static void on_block(unsigned vcpu, void *block)
  * changes the block's own page. */
 static void on_lone_instruction(unsigned vcpu, void *block)
 {
-	struct guest_thread *thread = look_around(vcpu, GUEST_REGISTERS());
+	struct guest_thread *thread = prepare_thread(vcpu, GUEST_REGISTERS());
 
 	if (block_holds(thread->block, block_start((block_t)block)))
 		set_block(thread, (block_t)block);
@@ -204,7 +204,7 @@ static void on_lone_instruction(unsigned vcpu, void *block)
 /* If that is put off in turn, an ordinary block begins with the atomic instruction. */
 static void on_atomic_block(unsigned vcpu, void *block)
 {
-	struct guest_thread *thread = look_around(vcpu, GUEST_REGISTERS());
+	struct guest_thread *thread = prepare_thread(vcpu, GUEST_REGISTERS());
 
 	if (block_was_left_at(thread->block, block_start((block_t)block)))
 		set_block(thread, (block_t)block);
@@ -214,21 +214,23 @@ static void on_atomic_block(unsigned vcpu, void *block)
 
 static void await_snapshot(void)
 {
+	uint32_t seen = 0;
+
 	process.shared->triggered = true;
-	while (wait_for_recorder())
+	while (wait_for_recorder(&seen))
 		continue;
 }
 
 static void on_trigger(unsigned vcpu, void *block)
 {
-	begin_block_with_care(vcpu, (block_t)block, GUEST_REGISTERS());
+	begin_block_slowly(vcpu, (block_t)block, GUEST_REGISTERS());
 	await_snapshot();
 }
 
 /* The kernel emulates these old entry points when they fault. */
 static void on_vsyscall(unsigned vcpu, void *address)
 {
-	interrupt(look_around(vcpu, GUEST_REGISTERS()), (uint64_t)address, false);
+	interrupt(prepare_thread(vcpu, GUEST_REGISTERS()), (uint64_t)address, false);
 }
 
 static void leave_filter(struct guest_thread *thread, uint64_t ip)
@@ -237,7 +239,7 @@ static void leave_filter(struct guest_thread *thread, uint64_t ip)
 
 	if (block_kind(block) == BLOCK_KERNEL)
 		return;
-	if (block_kind(block) == BLOCK_PLAIN && block_end(block) == ip)
+	if (block_kind(block) == BLOCK_SILENT && block_end(block) == ip)
 		trace_interrupt(&thread->trace, ip);
 	else
 		trace_leave_filter(&thread->trace, ip);
@@ -246,20 +248,20 @@ static void leave_filter(struct guest_thread *thread, uint64_t ip)
 
 static void on_filtered_block(unsigned vcpu, void *address)
 {
-	leave_filter(look_around(vcpu, GUEST_REGISTERS()), (uint64_t)address);
+	leave_filter(prepare_thread(vcpu, GUEST_REGISTERS()), (uint64_t)address);
 }
 
 static void on_filtered_trigger(unsigned vcpu, void *address)
 {
-	leave_filter(look_around(vcpu, GUEST_REGISTERS()), (uint64_t)address);
+	leave_filter(prepare_thread(vcpu, GUEST_REGISTERS()), (uint64_t)address);
 	await_snapshot();
 }
 
-static qemu_block_callback *callback_for(block_t block, size_t instructions, unsigned traits)
+static qemu_block_callback *callback_for(block_t block, size_t instructions, unsigned flags)
 {
-	if (traits & CODE_TRIGGER)
+	if (flags & CODE_TRIGGER)
 		return on_trigger;
-	if (instructions == 1 && block_kind(block) == BLOCK_PLAIN)
+	if (instructions == 1 && block_kind(block) == BLOCK_SILENT)
 		return on_lone_instruction;
 	return is_atomic_instruction(block_start(block)) ? on_atomic_block : on_block;
 }
@@ -267,17 +269,17 @@ static qemu_block_callback *callback_for(block_t block, size_t instructions, uns
 static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
 {
 	uint64_t data = qemu_plugin_tb_vaddr(tb);
-	unsigned traits = code_traits(data);
+	unsigned flags = code_flags(data);
 	qemu_block_callback *callback;
 
 	(void)id;
 	if (data >= VSYSCALL_PAGE) {
 		callback = on_vsyscall;
-	} else if (!(traits & CODE_SELECTED)) {
-		callback = traits & CODE_TRIGGER ? on_filtered_trigger : on_filtered_block;
+	} else if (!(flags & CODE_SELECTED)) {
+		callback = flags & CODE_TRIGGER ? on_filtered_trigger : on_filtered_block;
 	} else {
-		data = block_describe(tb, traits & CODE_IN_FILE);
-		callback = callback_for(data, qemu_plugin_tb_n_insns(tb), traits);
+		data = block_describe(tb, flags & CODE_IN_FILE);
+		callback = callback_for(data, qemu_plugin_tb_n_insns(tb), flags);
 	}
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, callback, 0, (void *)data);
 }

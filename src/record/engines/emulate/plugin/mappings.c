@@ -19,13 +19,13 @@ struct mmap_record {
 	char path[PATH_MAX];
 };
 
-struct region {
+struct code_region {
 	uint64_t start, end, offset;
 	uint64_t device, inode; /* 0 for generated code */
 };
 
 /* A later region hides an earlier one. */
-static VEC(struct region) regions;
+static VEC(struct code_region) regions;
 static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void lock_regions(void)
@@ -44,14 +44,14 @@ bool mappings_install(void)
 }
 
 /* A JIT makes many regions, which need a place here only to hide a file's. */
-static void remember(struct region region)
+static void remember(struct code_region region)
 {
 	bool matters = region.inode;
 	size_t kept = 0;
 
 	lock_regions();
 	for (size_t i = 0; i < regions.count; i++) {
-		struct region old = regions.items[i];
+		struct code_region old = regions.items[i];
 
 		if (old.start >= region.start && old.end <= region.end)
 			continue;
@@ -64,9 +64,9 @@ static void remember(struct region region)
 	unlock_regions();
 }
 
-static struct region region_at(uint64_t address)
+static struct code_region region_at(uint64_t address)
 {
-	struct region found = { 0 };
+	struct code_region found = { 0 };
 
 	lock_regions();
 	for (size_t i = regions.count; i-- && !found.end;)
@@ -76,11 +76,11 @@ static struct region region_at(uint64_t address)
 	return found;
 }
 
-unsigned code_traits(uint64_t address)
+unsigned code_flags(uint64_t address)
 {
-	struct region region = region_at(address);
+	struct code_region region = region_at(address);
 	uint64_t offset = address - region.start + region.offset;
-	unsigned traits = region.inode ? CODE_IN_FILE : 0;
+	unsigned flags = region.inode ? CODE_IN_FILE : 0;
 	bool filtered = false;
 
 	for (uint32_t i = 0; i < process.settings.place_count; i++) {
@@ -89,9 +89,9 @@ unsigned code_traits(uint64_t address)
 		filtered |= !place->is_trigger;
 		if (place->device == region.device && place->inode == region.inode &&
 		    offset - place->offset < place->size)
-			traits |= place->is_trigger ? CODE_TRIGGER : CODE_SELECTED;
+			flags |= place->is_trigger ? CODE_TRIGGER : CODE_SELECTED;
 	}
-	return filtered ? traits : traits | CODE_SELECTED;
+	return filtered ? flags : flags | CODE_SELECTED;
 }
 
 static bool find_build_id_in(struct cursor notes, struct mmap_record *record)
@@ -133,7 +133,7 @@ static bool find_build_id(int fd, struct mmap_record *record)
 }
 
 /* Returns the record's flags. */
-static uint16_t describe_file(int fd, struct mmap_record *record, struct region *region)
+static uint16_t describe_file(int fd, struct mmap_record *record, struct code_region *region)
 {
 	struct stat status;
 	char link[40];
@@ -170,7 +170,7 @@ static void report(struct guest_thread *thread, uint64_t start, uint64_t size, u
 					      .protection = PROT_READ | PROT_EXEC,
 					      .flags = MAP_PRIVATE,
 				      } };
-	struct region region = { start, start + record.fixed.size, offset };
+	struct code_region region = { start, start + record.fixed.size, offset };
 	struct perf_event_header header = { PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER };
 
 	header.misc |= describe_file(fd, &record, &region);

@@ -9,7 +9,9 @@
 #include "src/record/engines/emulate/plugin/qemu.h"
 #include "src/record/engines/emulate/plugin/trace.h"
 
+#include <string.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 
 /* 32 and 33, as a mask. Only QEMU's handler blocks them, while it holds a signal for the program.
  */
@@ -19,15 +21,18 @@ struct guest_thread {
 	struct trace trace;
 	block_t block; /* the last that began */
 	struct guest_registers *registers;
-	struct slot *slot;
-	int slot_index;        /* -1 for a slot that no recorder sees */
-	uint64_t arguments[6]; /* of the system call in progress */
+	struct thread_slot *slot;
+	int slot_index;         /* -1 for a slot that no recorder sees */
+	uint64_t arguments[6];  /* of the system call in progress */
+	bool has_lowered_limit; /* for that call; @memory_limit is the real one */
+	struct rlimit memory_limit;
 	void *qemu_cpu;
 	LIST_ENTRY(guest_thread) siblings;
 };
 
 struct guest_process {
-	struct shared_header *shared;
+	struct shared_header
+		*shared; /* private memory, and closed, if the process has no channel */
 	struct shared_settings settings;
 	int inherited_slot;
 	char program[PAGE]; /* what /proc/self/exe stands for */
@@ -38,7 +43,7 @@ extern _Thread_local struct guest_thread *this_thread __attribute__((tls_model("
 
 static inline bool recorder_listens(void)
 {
-	return is_alive(&process.shared->recorder);
+	return channel_is_open(&process.shared->channel);
 }
 
 /* start.c: gives the program the start that the kernel would, before its first instruction. */
@@ -56,6 +61,11 @@ void flow_install(qemu_plugin_id_t id);
 void flow_enter_kernel(struct guest_thread *thread);
 void flow_crash(struct guest_thread *thread);
 
+/* crash.c: notes the signal that kills the process, and the fault behind it. */
+bool crashes_install(qemu_plugin_id_t id);
+void crashes_watch_faults(void);
+void crashes_forget_fault(void);
+
 /* slot.c. Opening takes the slot @inherited, or a free one if that is -1. */
 void slot_open(struct guest_thread *thread, int inherited);
 void slot_unmap(struct guest_thread *thread);
@@ -65,8 +75,12 @@ void slot_record(struct guest_thread *thread, uint64_t time, struct perf_event_h
 		 const void *body);
 void slot_record_name(struct guest_thread *thread, bool is_exec);
 
-/* Sleeps briefly. False, at once, if there is no recorder to wait for. */
-bool wait_for_recorder(void);
+/* In a forked child: replaces the parent's channel with its own. */
+void channel_replace(void);
+
+/* For a loop that tests a condition: *@seen is 0 at first. Returns false if there is no recorder
+ * to wait for. Otherwise sleeps until the recorder has done more work since the last call. */
+bool wait_for_recorder(uint32_t *seen);
 
 /* tasks.c */
 bool tasks_install(void);
@@ -91,7 +105,7 @@ void exec_traced(struct guest_thread *thread, int folder, const char *path, char
 void exec_failed(struct guest_thread *thread);
 
 /* mappings.c */
-enum code_trait {
+enum code_flag {
 	CODE_IN_FILE = 1,
 	CODE_SELECTED = 2, /* by the address filter, or there is none */
 	CODE_TRIGGER = 4,
@@ -101,7 +115,7 @@ bool mappings_install(void);
 void mappings_report_start(struct guest_thread *thread, uint64_t entry, uint64_t loader);
 void mappings_report_mmap(struct guest_thread *thread, uint64_t start);
 void mappings_report_range(struct guest_thread *thread, uint64_t start, uint64_t size);
-unsigned code_traits(uint64_t address);
+unsigned code_flags(uint64_t address);
 
 /* guest.c: whether the program's memory can be read without a fault. */
 bool guest_has_byte(const void *address);

@@ -1,5 +1,6 @@
 /* The part of QEMU's plugin interface that is used here, since Debian ships no header. None of it
- * changed between versions 1 and 5 of the interface. */
+ * changed between versions 1 and 6 of the interface. Version 7 changes every callback, and refuses
+ * older plugins. */
 #pragma once
 
 #include <stddef.h>

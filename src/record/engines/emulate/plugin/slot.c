@@ -1,4 +1,4 @@
-/* A thread's slot in the shared memory, and the records that it writes there. */
+/* A thread's slot in the channel, and the records that it writes there. */
 #include "decoder/perfdata/writer.h"
 #include "src/record/engines/emulate/plugin/plugin.h"
 
@@ -7,77 +7,110 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum {
-	NAP_NS = 500 * 1000,
-	CLAIM_TRIES = 2000, /* naps, for the recorder to free the slots of threads that ended */
-};
+/* How long a thread waits for the recorder to free the slots of threads that ended. */
+#define CLAIM_TIMEOUT_NS 1000000000
 
-bool wait_for_recorder(void)
+bool wait_for_recorder(uint32_t *seen)
 {
-	if (!recorder_listens())
-		return false;
-	nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
-	return true;
+	struct channel_header *channel = &process.shared->channel;
+	bool is_open = channel_wait(channel, *seen);
+
+	*seen = channel->progress;
+	return is_open;
 }
 
-static int claim(void)
+static void *map_private(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (memory == MAP_FAILED)
+		abort(); /* as QEMU itself does without memory */
+	return memory;
+}
+
+void channel_replace(void)
+{
+	struct channel_layout layout = layout_of(&process.settings);
+	struct shared_header *parent = process.shared, *own = NULL;
+	int files[HANDED_COUNT];
+
+	if (recorder_listens() &&
+	    channel_request(&process.settings.address, &parent->channel, files, HANDED_COUNT)) {
+		own = channel_map_header(files[HANDED_CHANNEL], &layout);
+		for (int i = 0; i < HANDED_COUNT; i++)
+			close(files[i]);
+	}
+	if (!own) {
+		parent->untraced_threads++;
+		own = map_private(HEADER_SIZE);
+		own->channel.recorder = FUTEX_OWNER_DIED;
+	}
+	process.shared = own;
+	munmap(parent, HEADER_SIZE);
+}
+
+static int claim_free_slot(void)
 {
 	struct shared_header *shared = process.shared;
 
-	for (int tries = 0; tries < CLAIM_TRIES && recorder_listens(); tries++) {
-		for (unsigned i = 0; i < process.settings.slot_count; i++) {
-			unsigned char state = SLOT_FREE;
-			unsigned used = shared->slots_used;
+	for (uint32_t i = 0; i < shared->channel.slot_capacity; i++) {
+		unsigned char state = SLOT_FREE;
+		uint32_t used = shared->channel.slot_count;
 
-			if (shared->states[i] != SLOT_FREE ||
-			    !atomic_compare_exchange_strong(&shared->states[i], &state,
-							    SLOT_CLAIMED))
-				continue;
-			while (used <= i &&
-			       !atomic_compare_exchange_weak(&shared->slots_used, &used, i + 1))
-				continue;
-			return (int)i;
-		}
-		wait_for_recorder();
+		if (shared->states[i] != SLOT_FREE ||
+		    !atomic_compare_exchange_strong(&shared->states[i], &state, SLOT_CLAIMED))
+			continue;
+		while (used <= i &&
+		       !atomic_compare_exchange_weak(&shared->channel.slot_count, &used, i + 1))
+			continue;
+		return (int)i;
 	}
 	return -1;
 }
 
-/* There is no descriptor to map from, but mremap() with an old size of 0 maps shared memory again,
- * and further. A last page shows the AUX ring's first, so that no packet has to be split. */
-static struct slot *map_slot(int index)
+static int claim(void)
 {
-	uint64_t offset = slot_offset(&process.settings, index),
-		 size = slot_size(&process.settings);
-	uint8_t *slot = mremap(process.shared, 0, offset + size + PAGE, MREMAP_MAYMOVE);
+	uint64_t deadline = monotonic_now() + CLAIM_TIMEOUT_NS;
+	uint32_t seen = 0;
+	int index = -1;
 
-	if (slot == MAP_FAILED)
+	while (recorder_listens() && (index = claim_free_slot()) < 0 && monotonic_now() < deadline)
+		wait_for_recorder(&seen);
+	return index;
+}
+
+static uint64_t mapped_size(void)
+{
+	return layout_of(&process.settings).slot_size + PAGE;
+}
+
+/* A last page shows the AUX ring's first, so that no packet has to be split. */
+static struct thread_slot *map_slot(int index)
+{
+	struct channel_layout layout = layout_of(&process.settings);
+	uint8_t *slot = channel_map_slot(&process.shared->channel, &layout, index, PAGE);
+
+	if (!slot)
 		return NULL;
-	munmap(slot, offset);
-	slot += offset;
 	if (mremap(slot + PAGE + DATA_RING_SIZE, 0, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED,
-		   slot + size) != MAP_FAILED)
-		return (struct slot *)slot;
-	munmap(slot, size + PAGE);
+		   slot + layout.slot_size) != MAP_FAILED)
+		return (struct thread_slot *)slot;
+	munmap(slot, mapped_size());
 	return NULL;
 }
 
 /* Takes the trace of a thread that is not recorded, so that no other code needs to know. */
-static struct slot *map_sink(void)
+static struct thread_slot *map_sink(void)
 {
-	void *slot = mmap(NULL, slot_size(&process.settings) + PAGE, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (slot == MAP_FAILED)
-		abort(); /* as QEMU itself does without memory */
 	process.shared->untraced_threads++;
-	return slot;
+	return map_private(mapped_size());
 }
 
 void slot_open(struct guest_thread *thread, int inherited)
 {
 	int index = inherited >= 0 ? inherited : claim();
-	struct slot *slot = index >= 0 ? map_slot(index) : NULL;
+	struct thread_slot *slot = index >= 0 ? map_slot(index) : NULL;
 
 	if (!slot) {
 		slot = map_sink();
@@ -88,7 +121,7 @@ void slot_open(struct guest_thread *thread, int inherited)
 	thread->block = BLOCK_KERNEL;
 	trace_open(&thread->trace, slot);
 	trace_commit(&thread->trace, thread->block);
-	life_init(&slot->thread);
+	liveness_init(&slot->thread);
 	pthread_mutex_lock(&slot->thread);
 	slot->pid = getpid();
 	slot->tid = gettid();
@@ -100,10 +133,10 @@ void slot_open(struct guest_thread *thread, int inherited)
 
 void slot_unmap(struct guest_thread *thread)
 {
-	munmap(thread->slot, slot_size(&process.settings) + PAGE);
+	munmap(thread->slot, mapped_size());
 }
 
-static uint64_t put(struct slot *slot, uint64_t position, const void *bytes, size_t size)
+static uint64_t put(struct thread_slot *slot, uint64_t position, const void *bytes, size_t size)
 {
 	uint8_t *ring = (uint8_t *)slot + PAGE;
 
@@ -115,15 +148,16 @@ static uint64_t put(struct slot *slot, uint64_t position, const void *bytes, siz
 void slot_record(struct guest_thread *thread, uint64_t time, struct perf_event_header header,
 		 const void *body)
 {
-	struct slot *slot = thread->slot;
+	struct thread_slot *slot = thread->slot;
 	struct perf_trailer trailer = { slot->pid, slot->tid, time };
 	size_t size = header.size, padding = -size % 8;
 	uint64_t head = slot->control.data_head;
+	uint32_t seen = 0;
 
 	header.size = sizeof(header) + size + padding + sizeof(trailer);
 	while (head + header.size - __atomic_load_n(&slot->control.data_tail, __ATOMIC_ACQUIRE) >
 	       DATA_RING_SIZE)
-		if (thread->slot_index < 0 || !wait_for_recorder())
+		if (thread->slot_index < 0 || !wait_for_recorder(&seen))
 			return;
 	head = put(slot, head, &header, sizeof(header));
 	head = put(slot, head, body, size);

@@ -5,12 +5,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#define CRASH_MESSAGE "qemu: uncaught target signal"
 
 int qemu_plugin_version = 1;
 struct guest_process process;
@@ -22,35 +19,6 @@ __attribute__((constructor)) static void choose_version(void)
 {
 	if (qemu_plugin_num_vcpus)
 		qemu_plugin_version = 2;
-}
-
-static void on_exit_of_qemu(qemu_plugin_id_t id, void *data)
-{
-	(void)id, (void)data;
-	if (this_thread)
-		flow_crash(this_thread);
-}
-
-/* The message is no output of the program's, and is the only sign of a crash that 7.2 gives. */
-static ssize_t on_message_of_qemu(void *cookie, const char *text, size_t size)
-{
-	if (size < strlen(CRASH_MESSAGE) || memcmp(text, CRASH_MESSAGE, strlen(CRASH_MESSAGE)) != 0)
-		return write(STDERR_FILENO, text, size);
-	on_exit_of_qemu(0, cookie);
-	return (ssize_t)size;
-}
-
-static bool watch_for_crashes(qemu_plugin_id_t id)
-{
-	FILE *messages =
-		fopencookie(NULL, "w", (cookie_io_functions_t){ .write = on_message_of_qemu });
-
-	if (!messages)
-		return false;
-	setbuf(messages, NULL);
-	stderr = messages;
-	qemu_plugin_register_atexit_cb(id, on_exit_of_qemu, NULL);
-	return true;
 }
 
 static void note_ignored_signals(void)
@@ -127,6 +95,7 @@ void start_program(struct guest_thread *thread)
 	reveal_environment(environ); /* which /proc/PID/environ shows, and QEMU is not to act on */
 	clearenv();
 	ignore_signals_again();
+	crashes_watch_faults();
 	if (!realpath((const char *)auxiliary(envp, AT_EXECFN)->a_un.a_val, process.program))
 		process.program[0] = '\0';
 	slot_record_name(thread, true);
@@ -138,21 +107,21 @@ static bool take_over(const char *argument)
 {
 	struct handover handover;
 	int *files = handover.files;
+	struct channel_layout layout;
 	uint64_t name[2];
 
 	if (sscanf(argument, HANDOVER_FORMAT, &files[HANDED_PLUGIN], &files[HANDED_SETTINGS],
-		   &files[HANDED_MEMORY], &handover.slot, &handover.signal_mask, &name[0],
+		   &files[HANDED_CHANNEL], &handover.slot, &handover.signal_mask, &name[0],
 		   &name[1]) != 7 ||
 	    pread(files[HANDED_SETTINGS], &process.settings, sizeof(process.settings), 0) !=
 		    sizeof(process.settings))
 		return false;
-	process.shared = mmap(NULL, HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-			      files[HANDED_MEMORY], 0);
+	layout = layout_of(&process.settings);
+	process.shared = channel_map_header(files[HANDED_CHANNEL], &layout);
 	for (int i = 0; i < HANDED_COUNT; i++)
 		close(files[i]);
-	if (process.shared == MAP_FAILED)
+	if (!process.shared)
 		return false;
-	madvise(process.shared, HEADER_SIZE, MADV_DONTDUMP);
 	process.inherited_slot = handover.slot;
 	prctl(PR_SET_NAME, name);
 	handover.signal_mask &= ~SIGNALS_OF_GLIBC;
@@ -163,8 +132,10 @@ static bool take_over(const char *argument)
 int qemu_plugin_install(qemu_plugin_id_t id, const void *info, int argc, char **argv)
 {
 	(void)info;
+	if (argc == 1 && !strcmp(argv[0], CHECK_ARGUMENT))
+		_exit(CHECK_PASSED);
 	if (argc != 1 || !take_over(argv[0]) || !tasks_install() || !mappings_install() ||
-	    !watch_for_crashes(id))
+	    !crashes_install(id))
 		return 1;
 	note_ignored_signals();
 	flow_install(id);

@@ -8,6 +8,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define USER_SPACE_SIZE (UINT64_C(1) << 47)
+
+/* A plugin cannot fail a system call, but the kernel can: for its length, the process's limit is
+ * lowered to below the size that it asks for. */
+static void refuse_reservation(struct guest_thread *thread, uint64_t size)
+{
+	if (size <= RESERVATION_MAX || size >= USER_SPACE_SIZE || qemu_plugin_num_vcpus ||
+	    getrlimit(RLIMIT_AS, &thread->memory_limit) || thread->memory_limit.rlim_cur < size)
+		return;
+	thread->has_lowered_limit =
+		!setrlimit(RLIMIT_AS, &(struct rlimit){ size - 1, thread->memory_limit.rlim_max });
+	process.shared->refused_reservation = size;
+}
+
 static void on_syscall(qemu_plugin_id_t id, unsigned vcpu, int64_t number, uint64_t a1, uint64_t a2,
 		       uint64_t a3, uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7, uint64_t a8)
 {
@@ -19,6 +33,9 @@ static void on_syscall(qemu_plugin_id_t id, unsigned vcpu, int64_t number, uint6
 	if (number != SYS_rt_sigreturn)
 		flow_enter_kernel(thread);
 	switch (number) {
+	case SYS_mmap:
+		refuse_reservation(thread, a2);
+		break;
 	case SYS_clone:
 		clone_begin(thread, a1);
 		break;
@@ -72,6 +89,9 @@ static void on_return(qemu_plugin_id_t id, unsigned vcpu, int64_t number, int64_
 			flow_enter_kernel(thread);
 		break;
 	case SYS_mmap:
+		if (thread->has_lowered_limit)
+			setrlimit(RLIMIT_AS, &thread->memory_limit);
+		thread->has_lowered_limit = false;
 		if (result >= 0 && arguments[2] & PROT_EXEC)
 			mappings_report_mmap(thread, result);
 		break;

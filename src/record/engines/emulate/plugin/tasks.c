@@ -13,7 +13,7 @@ _Thread_local struct guest_thread *this_thread;
  * ends the turn of its parent. */
 static struct {
 	sem_t turn;
-	pthread_key_t last_act;
+	pthread_key_t thread_key;
 	LIST_HEAD(, guest_thread) threads;
 	int32_t parent_pid, parent_tid; /* of the clone whose turn it is; 0 before the first */
 	uint64_t clone_time; /* when its parent had the stack and the mappings to inherit */
@@ -33,14 +33,14 @@ static void end_turn(void)
 }
 
 /* Runs once QEMU has done with a thread. */
-static void bury(void *context)
+static void release_thread(void *context)
 {
 	struct guest_thread *thread = context;
 
 	this_thread = NULL;
 	LIST_REMOVE(thread, siblings);
 	syscall(SYS_set_robust_list, NULL, sizeof(struct robust_list_head));
-	life_end(&thread->slot->thread);
+	liveness_end(&thread->slot->thread);
 	slot_unmap(thread);
 	free(thread);
 	end_turn();
@@ -48,7 +48,8 @@ static void bury(void *context)
 
 bool tasks_install(void)
 {
-	return !sem_init(&tasks.turn, 0, 0) && !pthread_key_create(&tasks.last_act, bury);
+	return !sem_init(&tasks.turn, 0, 0) &&
+	       !pthread_key_create(&tasks.thread_key, release_thread);
 }
 
 static void open_child(struct guest_thread *thread)
@@ -79,7 +80,7 @@ struct guest_thread *thread_begin(unsigned vcpu, struct guest_registers *registe
 		slot_open(thread, process.inherited_slot);
 		start_program(thread);
 	}
-	pthread_setspecific(tasks.last_act, thread);
+	pthread_setspecific(tasks.thread_key, thread);
 	LIST_INSERT_HEAD(&tasks.threads, thread, siblings);
 	end_turn();
 	return thread;
@@ -138,6 +139,7 @@ static void become_child(struct guest_thread *thread)
 	}
 	LIST_INIT(&tasks.threads);
 	LIST_INSERT_HEAD(&tasks.threads, thread, siblings);
+	channel_replace();
 	open_child(thread);
 	vfork_in_child();
 }

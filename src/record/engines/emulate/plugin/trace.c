@@ -13,22 +13,11 @@ static uint64_t written(const struct trace *trace)
 	return (uintptr_t)trace->out - trace->origin;
 }
 
-/* The TSC is cheaper to read than the clock, so it stands in between two readings. */
 static uint64_t read_clock(struct trace *trace)
 {
-	const struct shared_settings *settings = &process.settings;
+	uint64_t now = tsc_clock_read(&trace->clock);
 
-	read_clocks(&trace->base_time, &trace->base_tsc);
-	trace->rate = 0;
-	if (trace->base_tsc > settings->first_tsc && trace->base_time > settings->first_time)
-		trace->rate = (double)(trace->base_time - settings->first_time) *
-			      (1 << RATE_SHIFT) / (double)(trace->base_tsc - settings->first_tsc);
-	return MAX(trace->base_time, MAX(trace->time, trace->reserved + 1));
-}
-
-uint64_t trace_time_passed(struct trace *trace)
-{
-	return read_clock(trace) - trace->time;
+	return MAX(now, MAX(trace->time, trace->reserved + 1));
 }
 
 static void write_time(struct trace *trace)
@@ -62,6 +51,7 @@ static void write_psb(struct trace *trace, uint64_t ip)
 static uint64_t wait_for_room(struct trace *trace)
 {
 	uint64_t span = process.settings.aux_size - AUX_RESERVE;
+	uint32_t seen = 0;
 
 	do {
 		uint64_t end =
@@ -69,11 +59,11 @@ static uint64_t wait_for_room(struct trace *trace)
 
 		if (written(trace) + AUX_RESERVE < end && !process.shared->triggered)
 			return end;
-	} while (this_thread->slot_index >= 0 && wait_for_recorder());
+	} while (this_thread->slot_index >= 0 && wait_for_recorder(&seen));
 	return UINT64_MAX;
 }
 
-void trace_tend(struct trace *trace, uint64_t ip)
+void trace_make_room(struct trace *trace, uint64_t ip)
 {
 	uint64_t size = process.settings.aux_size, end = wait_for_room(trace);
 
@@ -87,7 +77,7 @@ void trace_tend(struct trace *trace, uint64_t ip)
 	trace->limit = (uint8_t *)(trace->origin + end);
 }
 
-void trace_open(struct trace *trace, struct slot *slot)
+void trace_open(struct trace *trace, struct thread_slot *slot)
 {
 	uint64_t position = slot->cpu[CPU_PROGRESS] >> 8;
 
@@ -106,7 +96,7 @@ void trace_open(struct trace *trace, struct slot *slot)
 void trace_enable(struct trace *trace, uint64_t ip)
 {
 	if (trace->out >= trace->limit)
-		trace_tend(trace, 0);
+		trace_make_room(trace, 0);
 	write_time(trace);
 	trace->out = packet_ip(trace->out, PACKET_TIP_PGE, ip, trace->last_ip);
 	trace->last_ip = ip;

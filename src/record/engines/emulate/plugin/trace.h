@@ -4,25 +4,24 @@
 #include "src/record/engines/emulate/packet.h"
 #include "src/record/engines/emulate/shared.h"
 #include "support/inline.h"
+#include "support/tsc.h"
 
 enum {
 	RETURN_STACK_SIZE = 64,
-	RATE_SHIFT = 24,
-	TSC_TRUSTED_NS = 1000000, /* a longer step may be a jump, as when the machine slept */
 };
 
 struct trace {
 	uint8_t *out;     /* may be a little past the ring, where its first page is mapped again */
-	uint8_t *limit;   /* from here on, trace_tend() is due */
+	uint8_t *limit;   /* from here on, trace_make_room() is due */
 	uintptr_t origin; /* @out less the bytes written */
 	unsigned results;
 	bool cycles;
-	struct slot *slot;
+	struct thread_slot *slot;
 	uint64_t last_ip;
 
 	uint64_t time;     /* as a decoder has it */
 	uint64_t reserved; /* by the last record */
-	uint64_t base_time, base_tsc, rate;
+	struct tsc_clock clock;
 
 	unsigned return_top, return_count;
 	uint64_t returns[RETURN_STACK_SIZE];
@@ -32,19 +31,16 @@ struct trace {
 };
 
 /* Goes on from what @slot holds, with tracing off. */
-void trace_open(struct trace *trace, struct slot *slot);
+void trace_open(struct trace *trace, struct thread_slot *slot);
 
 /* Wraps, waits for room and writes a PSB, as far as each is due. @ip is 0 while tracing is off. */
-void trace_tend(struct trace *trace, uint64_t ip);
+void trace_make_room(struct trace *trace, uint64_t ip);
 
 /* Tracing goes on at @ip, or off: by a system call, before @ip ran, or by a branch to it. */
 void trace_enable(struct trace *trace, uint64_t ip);
 void trace_disable(struct trace *trace);
 void trace_interrupt(struct trace *trace, uint64_t ip);
 void trace_leave_filter(struct trace *trace, uint64_t ip);
-
-/* Since the last timing packet, by the clock itself. */
-uint64_t trace_time_passed(struct trace *trace);
 
 /* For a record: later than all trace so far, and earlier than any that follows. */
 uint64_t trace_reserve_time(struct trace *trace);
@@ -66,13 +62,9 @@ HOT uint8_t *trace_flush(struct trace *trace)
 	unsigned results = trace->results;
 
 	if (trace->cycles) {
-		int64_t ticks = __builtin_ia32_rdtsc() - trace->base_tsc;
-		uint64_t now = trace->base_time +
-			       (int64_t)((__int128)ticks * (int64_t)trace->rate >> RATE_SHIFT);
+		uint64_t now = tsc_clock_now(&trace->clock);
 		uint64_t passed = now > trace->time ? now - trace->time : 0;
 
-		if (__builtin_expect(passed > TSC_TRUSTED_NS, 0))
-			passed = trace_time_passed(trace);
 		trace->time += passed;
 		out = packet_cyc(out, passed);
 	}
