@@ -31,5 +31,6 @@ set_target_properties(libpttrace PROPERTIES
 	OUTPUT_NAME pttrace VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # Packing neighbouring fields into vectors costs these loops more than the stores that it saves.
-set_source_files_properties(decoder/pt/walk.c decoder/stack/fast_path.c PROPERTIES
+set_source_files_properties(decoder/pt/walk.c decoder/stack/fast_path.c
+	decoder/stack/prebuild.c PROPERTIES
 	COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -1,146 +1,15 @@
-/* The public iterator: joins the recording, its sources, the stack builder and the filter. */
-#include "decoder/details.h"
-#include "decoder/filter/filter.h"
-#include "decoder/log/source.h"
-#include "decoder/model/task_source.h"
+#include "decoder/trace.h"
+
 #include "decoder/open.h"
 #include "decoder/pt/source.h"
-#include "decoder/stack/builder.h"
-#include "decoder/text/source.h"
+#include "decoder/stack/prebuild.h"
 #include "support/error.h"
-#include "symbolize/elf/build_id.h"
 
 #include <string.h>
-
-/* What one pass over the recording needs. */
-struct pass {
-	struct source_totals totals;
-	struct merge *merge;
-	struct builder *builder;
-	struct filter *filter;
-	bool is_over, is_filtered;
-};
-
-struct pttrace {
-	struct pttrace_options options;
-	struct recording *recording;
-	struct places *places;
-	struct pt_reader *pt;
-	struct pass pass;
-
-	struct details_cache details;
-	struct pttrace_info info;
-	VEC(struct pttrace_missing) missing;
-	VEC(struct build_id_text) missing_ids;
-	VEC(const char *) warnings;
-};
 
 const char *pttrace_version(void)
 {
 	return PTTRACE_VERSION;
-}
-
-static void end_pass(struct pass *pass)
-{
-	filter_free(pass->filter);
-	builder_free(pass->builder);
-	merge_free(pass->merge);
-	*pass = (struct pass){ 0 };
-}
-
-/* A thread that no filter wants still gives its children their first frames. */
-static bool mark_parents(const struct recording *recording, struct map *parents)
-{
-	for (size_t i = 0; i < recording->task_events.count; i++) {
-		struct task_event *event = &recording->task_events.items[i];
-
-		if (event->change == TASK_FORK && !map_put(parents, (uint32_t)event->tid, event))
-			return false;
-	}
-	return true;
-}
-
-/* The time of an option that counts from the start; @otherwise if it is not set or cannot be known.
- */
-static uint64_t absolute(const struct pttrace *trace, uint64_t time, uint64_t otherwise)
-{
-	uint64_t start = trace->recording->start_time;
-
-	return time && start && start + time > start ? start + time : otherwise;
-}
-
-static int add_pt_sources(struct pttrace *trace, const struct source_context *context,
-			  struct pttrace_error *error)
-{
-	const struct recording *recording = trace->recording;
-	const struct pttrace_options *options = &trace->options;
-	struct map parents = { 0 };
-	/* These filters depend on every caller, which only decoding from the start shows. */
-	bool needs_callers = options->keep || options->drop || options->max_depth;
-	uint64_t from = needs_callers ? 0 : absolute(trace, options->from, 0);
-	int result = mark_parents(recording, &parents) ? 0 : error_nomem(error);
-
-	for (size_t i = 0; i < recording->streams.count && !result; i++) {
-		const struct aux_stream *stream = &recording->streams.items[i];
-
-		if (stream->cpu >= 0 || map_get(&parents, (uint32_t)stream->tid) ||
-		    filter_wants_thread(trace->pass.filter, stream->pid, stream->tid))
-			result = pt_add_source(trace->pt, context, stream, from, error);
-		else
-			context->totals->bytes_read += stream->size;
-	}
-	map_free(&parents);
-	return result;
-}
-
-static int add_sources(struct pttrace *trace, source_list *sources, struct pttrace_error *error)
-{
-	const struct source_context context = { trace->recording, &trace->options, trace->places,
-						&trace->pass.totals, sources };
-
-	if (trace->recording->is_text)
-		return text_trace_add_sources(&context, error);
-	if (add_pt_sources(trace, &context, error) || log_add_sources(&context, error))
-		return -1;
-	return task_add_source(&context, error);
-}
-
-static int start_filter(struct pttrace *trace, struct pttrace_error *error)
-{
-	filter_free(trace->pass.filter);
-	trace->pass.filter =
-		filter_new(trace->recording, &trace->options, trace->info.start_time, error);
-	return trace->pass.filter ? 0 : -1;
-}
-
-/* Raw dumps and text say when they begin only by their first branch. */
-static int find_start_time(struct pttrace *trace, struct pttrace_error *error)
-{
-	int result = merge_advance(trace->pass.merge, error);
-
-	if (result <= 0)
-		return result;
-	trace->info.start_time = merge_current(trace->pass.merge)->branches->time;
-	return start_filter(trace, error);
-}
-
-int pttrace_rewind(struct pttrace *trace, struct pttrace_error *error)
-{
-	struct pass *pass = &trace->pass;
-	source_list sources = { 0 };
-
-	end_pass(pass);
-	if (start_filter(trace, error) || add_sources(trace, &sources, error)) {
-		sources_free(&sources);
-		return -1;
-	}
-	pass->merge = merge_new(&sources, trace->options.time_ordered,
-				absolute(trace, trace->options.to, UINT64_MAX));
-	if (pass->merge)
-		pass->builder = builder_new(trace->recording, trace->places, pass->merge);
-	if (!pass->builder)
-		return error_nomem(error);
-	return trace->info.timed && !trace->info.start_time ? find_start_time(trace, error) : 0;
 }
 
 static int take_options(struct pttrace_options *own, const struct pttrace_options *options,
@@ -178,6 +47,27 @@ static void describe(struct pttrace_info *info, const struct recording *recordin
 		info->bytes_total += recording->log_chunks.items[i].size;
 }
 
+/* What lasts over any number of passes. False if memory ran out. */
+static bool make_decoders(struct pttrace *trace)
+{
+	const struct recording *recording = trace->recording;
+
+	trace->places = places_new(recording->symbolizer);
+	trace->pool = pool_new(trace->options.threads);
+	if (!trace->places || !trace->pool)
+		return false;
+	trace->jobs = jobs_new(trace->pool);
+	trace->prebuilder = prebuilder_new(recording, trace->places);
+	trace->pt = pt_reader_new(recording, trace->places);
+	trace->builder = builder_new(recording, trace->places, NULL);
+	if (!trace->jobs || !trace->prebuilder || !trace->pt || !trace->builder)
+		return false;
+	/* Alone, the builder is faster: its small batches stay in the first-level cache. */
+	if (pool_workers(trace->pool) > 1)
+		jobs_prebuild_with(trace->jobs, prebuild, trace->prebuilder);
+	return true;
+}
+
 static int set_up(struct pttrace *trace, const char *path, const struct pttrace_options *options,
 		  struct pttrace_error *error)
 {
@@ -187,10 +77,7 @@ static int set_up(struct pttrace *trace, const char *path, const struct pttrace_
 	if (!trace->recording)
 		return -1;
 	describe(&trace->info, trace->recording);
-	trace->places = places_new(trace->recording->symbolizer);
-	if (trace->places)
-		trace->pt = pt_reader_new(trace->recording, trace->places, trace->options.threads);
-	return trace->pt ? pttrace_rewind(trace, error) : error_nomem(error);
+	return make_decoders(trace) ? pass_start(trace, error) : error_nomem(error);
 }
 
 struct pttrace *pttrace_open(const char *path, const struct pttrace_options *options,
@@ -210,7 +97,11 @@ void pttrace_close(struct pttrace *trace)
 {
 	if (!trace)
 		return;
-	end_pass(&trace->pass);
+	pass_end(trace);
+	builder_free(trace->builder);
+	jobs_free(trace->jobs);
+	pool_free(trace->pool);
+	prebuilder_free(trace->prebuilder);
 	pt_reader_free(trace->pt);
 	places_free(trace->places);
 	recording_close(trace->recording);
@@ -219,44 +110,6 @@ void pttrace_close(struct pttrace *trace)
 	vec_free(&trace->missing_ids);
 	vec_free(&trace->warnings);
 	free(trace);
-}
-
-static int next_unfiltered(struct pass *pass, struct pttrace_batch *batch,
-			   struct pttrace_error *error)
-{
-	int result;
-
-	if (!pass->builder)
-		return error_set(error, PTTRACE_EINVAL,
-				 "the trace could not be rewound; open it again");
-	result = builder_next(pass->builder, batch, error);
-	pass->is_over = !result;
-	return result;
-}
-
-int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error)
-{
-	int result;
-
-	trace->pass.is_filtered = true;
-	while ((result = next_unfiltered(&trace->pass, batch, error)) > 0) {
-		if (filter_apply(trace->pass.filter, batch, error))
-			return -1;
-		if (batch->count)
-			break;
-	}
-	return result;
-}
-
-int pttrace_skip(struct pttrace *trace, struct pttrace_error *error)
-{
-	struct pttrace_batch batch;
-	int result;
-
-	trace->pass.is_filtered = false;
-	while ((result = next_unfiltered(&trace->pass, &batch, error)) > 0)
-		;
-	return result;
 }
 
 static int compare_missing(const void *a, const void *b)
@@ -309,8 +162,7 @@ const struct pttrace_info *pttrace_info(struct pttrace *trace)
 {
 	struct pttrace_info *info = &trace->info;
 	const struct pass *pass = &trace->pass;
-	const struct builder_totals *totals =
-		pass->builder ? builder_totals(pass->builder) : &(struct builder_totals){ 0 };
+	const struct builder_totals *totals = builder_totals(trace->builder);
 
 	list_missing(trace);
 	list_warnings(trace);

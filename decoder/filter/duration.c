@@ -122,16 +122,11 @@ static void duration_review(struct stage *stage, bool emptied, struct complaints
 			 ((struct duration *)stage)->longest);
 }
 
-static void duration_free_thread(void *state)
-{
-	vec_free(&((struct duration_thread *)state)->held);
-}
-
 const struct stage_type duration_stage = {
 	.size = sizeof(struct duration),
 	.thread_size = sizeof(struct duration_thread),
+	.item_size = sizeof(struct pttrace_event),
 	.wanted = duration_wanted,
 	.apply = duration_apply,
 	.review = duration_review,
-	.free_thread = duration_free_thread,
 };

@@ -2,14 +2,26 @@
 
 #include "decoder/filter/ids.h"
 
+#include <string.h>
+
 /* -t comes before -r, so that it sees whole durations. */
 static const struct stage_type *const stage_types[] = {
 	&scope_stage, &inline_stage, &name_stage, &duration_stage, &range_stage,
 };
 
+/* How a stage's state for a thread begins. */
+typedef VEC(char) thread_state_t;
+
+/* By the thread's index; NULL stands for all zeros. */
+typedef VEC(thread_state_t *) state_list;
+
+struct filter_checkpoint {
+	state_list threads[COUNT_OF(stage_types)];
+};
+
 struct link {
 	struct stage *stage;
-	VEC(void *) threads; /* the stage's state for each */
+	state_list threads;
 	event_list out;
 	bool passed_a_frame;
 };
@@ -79,19 +91,24 @@ struct filter *filter_new(const struct recording *recording, const struct pttrac
 	return filter;
 }
 
+static void free_states(state_list *states)
+{
+	for (size_t i = 0; i < states->count; i++) {
+		if (states->items[i])
+			vec_free(states->items[i]);
+		free(states->items[i]);
+	}
+	vec_free(states);
+}
+
 static void link_free(struct link *link)
 {
 	const struct stage_type *type = link->stage->type;
 
-	for (size_t i = 0; i < link->threads.count; i++) {
-		if (link->threads.items[i])
-			type->free_thread(link->threads.items[i]);
-		free(link->threads.items[i]);
-	}
+	free_states(&link->threads);
 	if (type->free)
 		type->free(link->stage);
 	free(link->stage);
-	vec_free(&link->threads);
 	vec_free(&link->out);
 }
 
@@ -185,4 +202,69 @@ const char *filter_complaint(struct filter *filter, size_t index)
 	filter->complained = true;
 	return index < filter->complaints.messages.count ? filter->complaints.messages.items[index]
 							 : NULL;
+}
+
+static bool copy_states(state_list *copies, const state_list *states, const struct stage_type *type,
+			size_t *size)
+{
+	free_states(copies);
+	if (!vec_extend(copies, states->count))
+		return false;
+	*size += copies->capacity * sizeof(*copies->items);
+	for (size_t i = 0; i < states->count; i++) {
+		const thread_state_t *state = states->items[i];
+		size_t bytes = state ? state->count * type->item_size : 0;
+		thread_state_t *copy;
+
+		if (!state)
+			continue;
+		copy = copies->items[i] = malloc(type->thread_size);
+		if (!copy)
+			return false;
+		memcpy(copy, state, type->thread_size);
+		copy->items = bytes ? malloc(bytes) : NULL;
+		copy->capacity = copy->count;
+		if (bytes && !copy->items)
+			return false;
+		if (bytes)
+			memcpy(copy->items, state->items, bytes);
+		*size += type->thread_size + bytes;
+	}
+	return true;
+}
+
+struct filter_checkpoint *filter_save(const struct filter *filter, size_t *size)
+{
+	struct filter_checkpoint *checkpoint = calloc(1, sizeof(*checkpoint));
+
+	for (size_t i = 0; checkpoint && i < filter->link_count; i++) {
+		const struct link *link = &filter->links[i];
+
+		if (!copy_states(&checkpoint->threads[i], &link->threads, link->stage->type,
+				 size)) {
+			filter_checkpoint_free(checkpoint);
+			return NULL;
+		}
+	}
+	return checkpoint;
+}
+
+bool filter_restore(struct filter *filter, const struct filter_checkpoint *checkpoint)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < filter->link_count; i++) {
+		struct link *link = &filter->links[i];
+
+		if (!copy_states(&link->threads, &checkpoint->threads[i], link->stage->type, &size))
+			return false;
+	}
+	return true;
+}
+
+void filter_checkpoint_free(struct filter_checkpoint *checkpoint)
+{
+	for (size_t i = 0; checkpoint && i < COUNT_OF(checkpoint->threads); i++)
+		free_states(&checkpoint->threads[i]);
+	free(checkpoint);
 }

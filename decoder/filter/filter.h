@@ -19,3 +19,12 @@ int filter_apply(struct filter *filter, struct pttrace_batch *batch, struct pttr
 
 /* After the last batch: a message for each filter that matched nothing, then NULL. */
 const char *filter_complaint(struct filter *filter, size_t index);
+
+/* The state of all threads, between two batches. */
+struct filter_checkpoint;
+
+/* Adds the bytes that it takes to @size. Returns NULL if memory ran out. */
+struct filter_checkpoint *filter_save(const struct filter *filter, size_t *size);
+/* False if memory ran out. */
+bool filter_restore(struct filter *filter, const struct filter_checkpoint *checkpoint);
+void filter_checkpoint_free(struct filter_checkpoint *checkpoint);

@@ -183,11 +183,6 @@ static void inliner_review(struct stage *stage, bool emptied, struct complaints 
 		complain(complaints, "--inline found no debug information; build with -g");
 }
 
-static void inliner_free_thread(void *state)
-{
-	vec_free(&((struct inliner_thread *)state)->frames);
-}
-
 static void inliner_free(struct stage *stage)
 {
 	struct inliner *inliner = (struct inliner *)stage;
@@ -199,9 +194,9 @@ static void inliner_free(struct stage *stage)
 const struct stage_type inline_stage = {
 	.size = sizeof(struct inliner),
 	.thread_size = sizeof(struct inliner_thread),
+	.item_size = sizeof(struct inline_frame),
 	.wanted = inliner_wanted,
 	.apply = inliner_apply,
 	.review = inliner_review,
-	.free_thread = inliner_free_thread,
 	.free = inliner_free,
 };

@@ -144,11 +144,6 @@ static void names_review(struct stage *stage, bool emptied, struct complaints *c
 		complain(complaints, "the filters on names leave no call to show");
 }
 
-static void names_free_thread(void *state)
-{
-	vec_free(&((struct names_thread *)state)->frames);
-}
-
 static void names_free(struct stage *stage)
 {
 	struct names *names = (struct names *)stage;
@@ -163,10 +158,10 @@ static void names_free(struct stage *stage)
 const struct stage_type name_stage = {
 	.size = sizeof(struct names),
 	.thread_size = sizeof(struct names_thread),
+	.item_size = sizeof(uint8_t),
 	.wanted = names_wanted,
 	.start = names_start,
 	.apply = names_apply,
 	.review = names_review,
-	.free_thread = names_free_thread,
 	.free = names_free,
 };

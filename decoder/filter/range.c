@@ -138,17 +138,12 @@ static void range_review(struct stage *stage, bool emptied, struct complaints *c
 			 "-r matches no call; times count from the start of the recording");
 }
 
-static void range_free_thread(void *state)
-{
-	vec_free(&((struct range_thread *)state)->frames);
-}
-
 const struct stage_type range_stage = {
 	.size = sizeof(struct range),
 	.thread_size = sizeof(struct range_thread),
+	.item_size = sizeof(struct pttrace_event),
 	.wanted = range_wanted,
 	.start = range_start,
 	.apply = range_apply,
 	.review = range_review,
-	.free_thread = range_free_thread,
 };

@@ -313,11 +313,6 @@ static void scope_review(struct stage *stage, bool emptied, struct complaints *c
 				     "which are hidden; add --all");
 }
 
-static void scope_free_thread(void *state)
-{
-	vec_free(&((struct scope_thread *)state)->frames);
-}
-
 static void scope_free(struct stage *stage)
 {
 	struct scope *scope = (struct scope *)stage;
@@ -331,10 +326,10 @@ static void scope_free(struct stage *stage)
 const struct stage_type scope_stage = {
 	.size = sizeof(struct scope),
 	.thread_size = sizeof(struct scope_thread),
+	.item_size = sizeof(uint8_t),
 	.wanted = scope_wanted,
 	.start = scope_start,
 	.apply = scope_apply,
 	.review = scope_review,
-	.free_thread = scope_free_thread,
 	.free = scope_free,
 };

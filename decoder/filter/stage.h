@@ -33,6 +33,8 @@ struct stage {
 
 struct stage_type {
 	size_t size, thread_size; /* both kinds of state start as zeros */
+	/* A thread's state begins with a VEC of items of this size, and owns nothing else. */
+	size_t item_size;
 
 	bool (*wanted)(const struct pttrace_options *options);
 	/* Optional. Returns 0 or -1. */
@@ -42,7 +44,6 @@ struct stage_type {
 		      event_list *out);
 	/* After the last batch. @emptied says that frames went in and none came out. */
 	void (*review)(struct stage *stage, bool emptied, struct complaints *complaints);
-	void (*free_thread)(void *thread);
 	void (*free)(struct stage *stage); /* optional; frees what the stage points to */
 };
 

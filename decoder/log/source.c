@@ -45,6 +45,7 @@ struct log {
 	struct buffers *buffers;
 	struct position position;
 	VEC(const place_t *) names;
+	size_t name_count; /* so far; after a seek, @names has more */
 	struct space_view view;
 	int32_t pid, tid;
 	bool has_thread;
@@ -142,7 +143,7 @@ static void read_name(struct log *log, struct cursor *cursor)
 	const char *file = cursor_string(cursor);
 	struct log_set *set = log->set;
 
-	if (cursor->failed)
+	if (cursor->failed || log->name_count++ < log->names.count)
 		return;
 
 	const struct function *function = symbolizer_named(set->recording->symbolizer, name, module,
@@ -151,6 +152,7 @@ static void read_name(struct log *log, struct cursor *cursor)
 
 	if (!place || !vec_push(&log->names, place)) {
 		set->addresses.out_of_memory = true;
+		log->name_count--;
 		cursor->failed = true;
 	}
 }
@@ -168,7 +170,7 @@ static inline const place_t *resolve(struct log *log, struct position *at, uint6
 {
 	uint64_t name = place - LOG_FIRST_NAME;
 
-	if (name < log->names.count)
+	if (name < log->name_count)
 		return log->names.items[name];
 	at->cursor.failed |= name <= LOG_NAMES_MAX;
 	if (at->time >= log->view.until)
@@ -293,12 +295,14 @@ static void release_buffers(struct log *log)
 {
 	free(log->buffers);
 	log->buffers = NULL;
-	vec_free(&log->names);
 }
 
 /* Returns 1, 0 at the end of the log, or -1. */
 static int next_chunk(struct log *log, struct pttrace_error *error)
 {
+	log->source.restart =
+		(struct restart_point){ { log->chunks_read, log->position.time, log->name_count,
+					  (uint32_t)log->tid, log->in_unknown_code } };
 	if (log->chunks_read == log->chunks.count) {
 		log->position.cursor = cursor_over(NULL, 0);
 		release_buffers(log);
@@ -333,6 +337,19 @@ static int log_next(struct source *source, struct branch_batch *batch, struct pt
 	return 1;
 }
 
+static void log_seek(struct source *source)
+{
+	struct log *log = (struct log *)source;
+	const uint64_t *state = source->restart.state;
+
+	log->chunks_read = state[0];
+	log->position = (struct position){ .time = state[1] };
+	log->name_count = state[2] < log->names.count ? state[2] : log->names.count;
+	log->tid = (int32_t)state[3];
+	log->in_unknown_code = state[4];
+	log->view.until = 0;
+}
+
 static void release_set(struct log_set *set)
 {
 	if (!--set->users)
@@ -344,6 +361,7 @@ static void log_free(struct source *source)
 	struct log *log = (struct log *)source;
 
 	release_buffers(log);
+	vec_free(&log->names);
 	vec_free(&log->chunks);
 	release_set(log->set);
 	free(log);
@@ -358,7 +376,7 @@ static struct log *add_log(struct log_set *set, source_list *sources)
 		free(log);
 		return NULL;
 	}
-	log->source = (struct source){ .next = log_next, .free = log_free };
+	log->source = (struct source){ .next = log_next, .free = log_free, .seek = log_seek };
 	log->set = set;
 	set->users++;
 	return log;

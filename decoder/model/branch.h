@@ -38,6 +38,7 @@ enum stop_kind {
 	STOP_SYSCALL,
 	STOP_FAR, /* a far call, jump or return */
 	STOP_FILTERED,
+	STOP_TRACER, /* it waits for the recorder, so its time off the CPU is not the program's */
 };
 
 enum gap_kind {
@@ -62,6 +63,18 @@ struct branch {
 	uint8_t kind; /* enum branch_kind */
 	uint8_t detail;
 	uint16_t notes; /* enum pttrace_note */
+	/* The tracer's own nanoseconds, of those since the thread's branch before. Durations leave
+	 * them out. */
+	uint32_t cost;
+};
+
+/* Whole calls in a row, whose events a worker has built; see decoder/stack/prebuild.c. */
+struct prebuilt {
+	const struct branch *branches;
+	struct pttrace_event *events;
+	uint32_t branch_count, event_count;
+	uint32_t depth; /* that the events give the outermost calls */
+	uint64_t start_time, end_time, cost;
 };
 
 /* Consecutive branches of one thread. */
@@ -73,4 +86,18 @@ struct branch_batch {
 	 * jump as it is at @to, and for a return as it is at the ret instruction. A frame's call
 	 * and return thus have the same one: where its return address lies. */
 	const uint64_t *stack_pointers;
+
+	struct job *job; /* that holds the branches, if one does */
+	/* NULL, or the job's first prebuilt calls that begin no earlier than @branches. */
+	const struct prebuilt *prebuilt;
 };
+
+static inline void batch_drop(struct branch_batch *batch, size_t count)
+{
+	batch->branches += count;
+	batch->count -= count;
+	if (batch->stack_pointers)
+		batch->stack_pointers += count;
+	while (batch->prebuilt && batch->prebuilt->branches < batch->branches)
+		batch->prebuilt++;
+}

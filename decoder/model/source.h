@@ -13,6 +13,12 @@ struct source_totals {
 	uint64_t call_instructions, return_instructions;
 };
 
+/* A source's state at the last point from which it can start again. */
+struct restart_point {
+	uint64_t state[6]; /* the source's own; all zeros unless it sets them */
+	uint64_t batches;  /* since then; the merge counts them */
+};
+
 struct source {
 	/* Returns 1 and fills @batch, which is not empty and lasts until the next call; 0 at the
 	 * end; or -1. Times do not step back within a source. */
@@ -24,6 +30,10 @@ struct source {
 	bool interleaves;
 	/* No branch is earlier. Lets the merge leave a source unread until its time comes. */
 	uint64_t first_time;
+
+	/* Optional. Goes to @restart, which holds what the source once put there. */
+	void (*seek)(struct source *source);
+	struct restart_point restart;
 };
 
 typedef VEC(struct source *) source_list;
@@ -35,6 +45,13 @@ static inline void sources_free(source_list *sources)
 	vec_free(sources);
 }
 
+static inline void totals_add(struct source_totals *totals, const struct source_totals *more)
+{
+	totals->bytes_read += more->bytes_read;
+	totals->call_instructions += more->call_instructions;
+	totals->return_instructions += more->return_instructions;
+}
+
 struct recording;
 
 /* What a reader needs to add its sources. All of it outlives them. */
@@ -44,4 +61,5 @@ struct source_context {
 	struct places *places;
 	struct source_totals *totals;
 	source_list *sources;
+	struct jobs *jobs;
 };

@@ -24,6 +24,7 @@ static int next_event(struct source *base, struct branch_batch *batch, struct pt
 	(void)error;
 	if (source->next == source->recording->task_events.count)
 		return 0;
+	base->restart = (struct restart_point){ { source->next } };
 	event = &source->recording->task_events.items[source->next++];
 	source->branch =
 		(struct branch){ event->time, .value = event->value, .kind = kinds[event->change] };
@@ -33,6 +34,11 @@ static int next_event(struct source *base, struct branch_batch *batch, struct pt
 	}
 	*batch = (struct branch_batch){ event->pid, event->tid, &source->branch, 1 };
 	return 1;
+}
+
+static void seek(struct source *base)
+{
+	((struct task_source *)base)->next = base->restart.state[0];
 }
 
 static void free_source(struct source *source)
@@ -49,7 +55,10 @@ int task_add_source(const struct source_context *context, struct pttrace_error *
 		return error_nomem(error);
 	}
 	*source = (struct task_source){
-		.source = { .next = next_event, .free = free_source, .interleaves = true },
+		.source = { .next = next_event,
+			    .free = free_source,
+			    .interleaves = true,
+			    .seek = seek },
 		.recording = context->recording,
 		.untraced = place_printf(context->places, "changed CPU as tracing began or ended"),
 	};

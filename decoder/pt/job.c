@@ -19,31 +19,33 @@ enum {
 	BRANCHES_BASE = 16 << 10
 };
 
-struct worker {
+struct pt_worker {
 	struct decoding *decoding;
 	VEC(uint8_t) bytes; /* from the job's start */
 	struct cached_target targets[TARGET_CACHE_SIZE];
 };
 
-struct worker *worker_new(struct decoding *decoding)
+/* NULL if memory ran out. */
+static struct pt_worker *worker_of(struct pt_job *job)
 {
-	struct worker *worker = calloc(1, sizeof(*worker));
+	struct pt_worker **worker = &job->workers->of[job->base.work.worker];
 
-	if (worker)
-		worker->decoding = decoding;
-	return worker;
+	if (!*worker && (*worker = calloc(1, sizeof(**worker))))
+		(*worker)->decoding = job->workers->decoding;
+	return *worker;
 }
 
-void worker_free(struct worker *worker)
+void pt_workers_free(struct pt_workers *workers)
 {
-	if (!worker)
-		return;
-	vec_free(&worker->bytes);
-	free(worker);
+	for (size_t i = 0; i < WORKERS_MAX; i++) {
+		if (workers->of[i])
+			vec_free(&workers->of[i]->bytes);
+		free(workers->of[i]);
+	}
 }
 
 /* Reads on until the buffer holds @wanted bytes, or all of the span. */
-static int fill(struct job *job, struct worker *worker, uint64_t wanted)
+static int fill(struct pt_job *job, struct pt_worker *worker, uint64_t wanted)
 {
 	size_t have = worker->bytes.count;
 
@@ -52,15 +54,15 @@ static int fill(struct job *job, struct worker *worker, uint64_t wanted)
 	if (wanted <= have)
 		return 0;
 	if (!vec_reserve(&worker->bytes, wanted + INPUT_SLACK))
-		return error_nomem(&job->error);
+		return error_nomem(&job->base.error);
 	worker->bytes.count = wanted;
 	memset(worker->bytes.items + wanted, 0, INPUT_SLACK);
 	return recording_read_aux(worker->decoding->recording, job->stream, job->from + have,
-				  worker->bytes.items + have, wanted - have, &job->error);
+				  worker->bytes.items + have, wanted - have, &job->base.error);
 }
 
 /* Sets @found to the first PSB in the buffer at or after @from, or to the buffer's size. */
-static int find_psb(struct job *job, const struct worker *worker, size_t from, size_t *found)
+static int find_psb(struct pt_job *job, const struct pt_worker *worker, size_t from, size_t *found)
 {
 	const uint8_t *bytes = worker->bytes.items;
 	struct pt_packet_decoder *packets;
@@ -71,20 +73,20 @@ static int find_psb(struct job *job, const struct worker *worker, size_t from, s
 		return 0;
 	packets = decoding_packets(worker->decoding, bytes + from, bytes + worker->bytes.count);
 	if (!packets)
-		return error_nomem(&job->error);
+		return error_nomem(&job->base.error);
 	if (pt_pkt_sync_forward(packets) >= 0 && pt_pkt_get_sync_offset(packets, &offset) >= 0)
 		*found = from + offset;
 	pt_pkt_free_decoder(packets);
 	return 0;
 }
 
-static bool has_all(const struct job *job, const struct worker *worker)
+static bool has_all(const struct pt_job *job, const struct pt_worker *worker)
 {
 	return job->from + worker->bytes.count == job->span_end;
 }
 
 /* The same, but reads on until that PSB+ is whole, or the buffer holds @limit bytes. */
-static int read_to_psb(struct job *job, struct worker *worker, size_t from, size_t limit,
+static int read_to_psb(struct pt_job *job, struct pt_worker *worker, size_t from, size_t limit,
 		       size_t *found)
 {
 	for (size_t ahead = READ_STEP;; ahead *= 2) {
@@ -100,7 +102,7 @@ static int read_to_psb(struct job *job, struct worker *worker, size_t from, size
 	}
 }
 
-static int start_walk(struct walk *walk, struct job *job, struct worker *worker)
+static int start_walk(struct walk *walk, struct pt_job *job, struct pt_worker *worker)
 {
 	const uint8_t *bytes = worker->bytes.items;
 
@@ -115,17 +117,17 @@ static int start_walk(struct walk *walk, struct job *job, struct worker *worker)
 		.decoding = worker->decoding,
 		.job = job,
 	};
-	if (!vec_reserve(&job->branches, (size_t)OUTPUT_STEP + OUTPUT_SLACK))
-		return error_nomem(&job->error);
-	walk->out = job->branches.items;
+	if (!vec_reserve(&job->base.out.branches, (size_t)OUTPUT_STEP + OUTPUT_SLACK))
+		return error_nomem(&job->base.error);
+	walk->out = job->base.out.branches.items;
 	walk->limit = walk->out + OUTPUT_STEP;
 	walk->packets = decoding_packets(worker->decoding, walk->begin, walk->last_byte);
-	return walk->packets ? 0 : error_nomem(&job->error);
+	return walk->packets ? 0 : error_nomem(&job->base.error);
 }
 
-static int walk_segments(struct walk *walk, struct worker *worker, size_t first, size_t last)
+static int walk_segments(struct walk *walk, struct pt_worker *worker, size_t first, size_t last)
 {
-	struct job *job = walk->job;
+	struct pt_job *job = walk->job;
 
 	for (size_t at = first, next; at < last && !walk->failed; at = next) {
 		if (find_psb(job, worker, at + PSB_SIZE, &next))
@@ -146,29 +148,32 @@ static int walk_segments(struct walk *walk, struct worker *worker, size_t first,
 	} else if (last == worker->bytes.count && !has_all(job, worker)) {
 		lose_position(walk, "more than 16 MiB of trace without a sync point");
 	}
-	return walk->failed ? error_nomem(&job->error) : 0;
+	return walk->failed ? error_nomem(&job->base.error) : 0;
 }
 
 /* Sets @first to the job's first PSB, or to its size if it has none. */
-static int find_start(struct job *job, struct worker *worker, size_t *first)
+static int find_start(struct pt_job *job, struct pt_worker *worker, size_t *first)
 {
 	size_t size = job->to - job->from;
 
-	worker->bytes.count = job->branches.count = job->runs.count = 0;
-	job->calls = job->returns = 0;
-	job->begins_on = job->ends_on = false;
+	if (!worker)
+		return error_nomem(&job->base.error);
+	worker->bytes.count = 0;
 	if (read_to_psb(job, worker, 0, size + HEADER_MAX, first))
 		return -1;
 	job->has_trace = *first < size;
 	return 0;
 }
 
-static int decode(struct job *job, struct worker *worker)
+int pt_job_decode(struct job *base)
 {
+	struct pt_job *job = (struct pt_job *)base;
+	struct pt_worker *worker = worker_of(job);
 	size_t size = job->to - job->from, first, last;
 	struct walk walk;
 	int result;
 
+	base->totals.bytes_read = size;
 	if (find_start(job, worker, &first))
 		return -1;
 	if (!job->has_trace)
@@ -178,19 +183,15 @@ static int decode(struct job *job, struct worker *worker)
 		return -1;
 	result = walk_segments(&walk, worker, first, last);
 	pt_pkt_free_decoder(walk.packets);
-	job->branches.count = walk.out - job->branches.items;
-	job->calls = walk.calls;
-	job->returns = walk.returns;
+	job->base.out.branches.count = walk.out - job->base.out.branches.items;
+	base->totals.call_instructions = walk.calls;
+	base->totals.return_instructions = walk.returns;
 	return result;
 }
 
-void job_run(struct job *job, struct worker *worker)
+int pt_job_peek_time(struct pt_job *job, uint64_t *time)
 {
-	job->result = decode(job, worker);
-}
-
-int job_peek_time(struct job *job, struct worker *worker, uint64_t *time)
-{
+	struct pt_worker *worker = worker_of(job);
 	struct walk walk;
 	size_t first;
 
@@ -205,6 +206,8 @@ int job_peek_time(struct job *job, struct worker *worker, uint64_t *time)
 	walk.end = walk.last_byte;
 	read_header(&walk, true);
 	pt_pkt_free_decoder(walk.packets);
+	vec_free(&job->base.out.branches);
+	vec_free(&job->base.out.runs);
 	*time = walk.clock.ns;
 	return 0;
 }

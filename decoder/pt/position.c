@@ -13,19 +13,19 @@ static void fail(struct walk *walk)
 
 static size_t output_count(const struct walk *walk)
 {
-	return walk->out - walk->job->branches.items;
+	return walk->out - walk->job->base.out.branches.items;
 }
 
 static bool grow_output(struct walk *walk)
 {
-	struct job *job = walk->job;
+	struct pt_job *job = walk->job;
 	size_t count = output_count(walk);
 
-	if (!vec_reserve(&job->branches, count + OUTPUT_STEP + OUTPUT_SLACK)) {
+	if (!vec_reserve(&job->base.out.branches, count + OUTPUT_STEP + OUTPUT_SLACK)) {
 		fail(walk);
 		count = 0;
 	}
-	walk->out = job->branches.items + count;
+	walk->out = job->base.out.branches.items + count;
 	walk->limit = walk->out + OUTPUT_STEP;
 	return !walk->failed;
 }
@@ -64,12 +64,13 @@ void set_mode(struct walk *walk, enum x86_mode mode)
 
 static void start_run(struct walk *walk)
 {
-	struct job *job = walk->job;
+	struct pt_job *job = walk->job;
 	size_t first = output_count(walk);
 
-	if (job->runs.count && job->runs.items[job->runs.count - 1].first == first)
-		job->runs.count--;
-	if (!vec_push(&job->runs, (struct run){ first, walk->slice.pid, walk->slice.tid }))
+	if (job->base.out.runs.count &&
+	    job->base.out.runs.items[job->base.out.runs.count - 1].first == first)
+		job->base.out.runs.count--;
+	if (!vec_push(&job->base.out.runs, (struct run){ first, walk->slice.pid, walk->slice.tid }))
 		fail(walk);
 }
 
@@ -79,7 +80,7 @@ static void find_thread(struct walk *walk)
 	const struct recording *recording = walk->decoding->recording;
 	const struct aux_stream *stream = walk->job->stream;
 
-	if (walk->job->runs.count && walk->clock.ns < walk->slice.until)
+	if (walk->job->base.out.runs.count && walk->clock.ns < walk->slice.until)
 		return;
 	if (stream->cpu < 0) {
 		walk->slice = (struct cpu_slice){ stream->pid, stream->tid, 0, UINT64_MAX };
@@ -125,7 +126,7 @@ static void open_gap(struct walk *walk, const place_t *reason, enum gap_kind kin
 		fail(walk);
 		return;
 	}
-	if (!walk->job->runs.count)
+	if (!walk->job->base.out.runs.count)
 		find_thread(walk);
 	emit(walk, BRANCH_GAP, NULL, reason, kind);
 	go_nowhere(walk, WALK_LOST);
@@ -177,7 +178,7 @@ static void arrive(struct walk *walk, uint64_t ip)
 
 	if (ip == NO_IP)
 		return;
-	if (!walk->job->runs.count || !(ip >> 63))
+	if (!walk->job->base.out.runs.count || !(ip >> 63))
 		find_thread(walk);
 	target = find(walk, ip);
 	walk->now = walk->clock.ns;

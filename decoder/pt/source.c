@@ -2,21 +2,17 @@
  */
 #include "decoder/pt/source.h"
 
-#include "decoder/pt/pool.h"
+#include "decoder/pt/job.h"
 #include "support/error.h"
 #include "support/sorted.h"
 
-#include <sched.h>
+#include <stddef.h>
 
 /* A job's branches should fit the cache, and every stream holds one job at a time. */
 enum {
 	JOB_SIZE_MAX = 32 << 10,
 	JOB_SIZE_MIN = 4 << 10,
 	ALL_JOBS_SIZE = 1 << 20
-};
-
-enum {
-	AHEAD_MAX = 32
 };
 
 /* Skipped trace can hide callers, so a little is decoded rather than skipped. */
@@ -26,9 +22,8 @@ enum {
 
 struct pt_reader {
 	struct decoding *decoding;
-	struct pool *pool;
+	struct pt_workers workers;
 	uint64_t job_size;
-	unsigned busy_sources; /* begun, and with jobs left to start */
 };
 
 struct pt_source {
@@ -38,11 +33,9 @@ struct pt_source {
 	const struct aux_stream *stream;
 
 	uint64_t planned; /* where the next job to start begins */
-	bool is_busy;
-	struct job *ahead[AHEAD_MAX]; /* a ring */
-	size_t first_ahead, ahead_count;
+	struct job_queue queue;
 
-	struct job *job;
+	struct pt_job *job;
 	size_t next_run, next_break;
 	uint64_t position; /* where @job ends */
 	bool is_on;        /* the jobs so far ended at a known place */
@@ -54,15 +47,7 @@ struct pt_source {
 	struct branch gap;
 };
 
-static unsigned core_count(void)
-{
-	cpu_set_t cores;
-
-	return sched_getaffinity(0, sizeof(cores), &cores) ? 1 : CPU_COUNT(&cores);
-}
-
-struct pt_reader *pt_reader_new(const struct recording *recording, struct places *places,
-				unsigned threads)
+struct pt_reader *pt_reader_new(const struct recording *recording, struct places *places)
 {
 	struct pt_reader *reader = calloc(1, sizeof(*reader));
 	size_t large = 0;
@@ -74,10 +59,8 @@ struct pt_reader *pt_reader_new(const struct recording *recording, struct places
 	reader->job_size = JOB_SIZE_MAX;
 	while (reader->job_size > JOB_SIZE_MIN && reader->job_size * large > ALL_JOBS_SIZE)
 		reader->job_size /= 2;
-	reader->decoding = decoding_new(recording, places);
+	reader->decoding = reader->workers.decoding = decoding_new(recording, places);
 	if (reader->decoding)
-		reader->pool = pool_new(reader->decoding, threads ? threads : core_count());
-	if (reader->pool)
 		return reader;
 	pt_reader_free(reader);
 	return NULL;
@@ -87,7 +70,7 @@ void pt_reader_free(struct pt_reader *reader)
 {
 	if (!reader)
 		return;
-	pool_free(reader->pool);
+	pt_workers_free(&reader->workers);
 	decoding_free(reader->decoding);
 	free(reader);
 }
@@ -108,114 +91,96 @@ static const struct aux_break *break_at(const struct aux_stream *stream, size_t 
 	return index < stream->breaks.count ? &stream->breaks.items[index] : NULL;
 }
 
-static struct job *job_at(const struct pt_source *source, uint64_t position)
+static struct pt_job job_at(const struct pt_source *source, uint64_t position)
 {
 	const struct aux_stream *stream = source->stream;
-	struct job *job = pool_job(source->reader->pool);
 	const struct aux_break *next = break_at(stream, vec_count_up_to(&stream->breaks, position));
+	uint64_t end = next ? next->position : stream->size;
+	uint64_t to = position + source->reader->job_size;
+
+	return (struct pt_job){ .base.decode = pt_job_decode,
+				.workers = &source->reader->workers,
+				.stream = stream,
+				.from = position,
+				.to = to < end ? to : end,
+				.span_end = end };
+}
+
+static struct job *plan_job(struct job_queue *queue)
+{
+	struct pt_source *source = (void *)((char *)queue - offsetof(struct pt_source, queue));
+	struct pt_job *job = malloc(sizeof(*job));
 
 	if (!job)
 		return NULL;
-	job->stream = stream;
-	job->from = position;
-	job->span_end = next ? next->position : stream->size;
-	job->to = position + source->reader->job_size;
-	if (job->to > job->span_end)
-		job->to = job->span_end;
-	return job;
+	*job = job_at(source, source->planned);
+	source->planned = job->to;
+	queue->has_more = source->planned < source->stream->size;
+	return &job->base;
 }
 
-static void set_busy(struct pt_source *source, bool is_busy)
+static void drop_job(struct pt_source *source)
 {
-	source->reader->busy_sources += is_busy - source->is_busy;
-	source->is_busy = is_busy;
+	job_release((struct job *)source->job);
+	source->job = NULL;
 }
 
-static struct job *plan_job(struct pt_source *source)
+/* Between two jobs. */
+static void set_restart_point(struct pt_source *source)
 {
-	struct job *job = job_at(source, source->planned);
-
-	if (job)
-		source->planned = job->to;
-	set_busy(source, source->planned < source->stream->size);
-	return job;
+	source->source.restart =
+		(struct restart_point){ { source->position, source->next_break, source->is_on,
+					  source->last_time, (uintptr_t)source->loss,
+					  source->lost_since } };
 }
 
-static void plan_ahead(struct pt_source *source)
+static void seek(struct source *base)
 {
-	struct pt_reader *reader = source->reader;
+	struct pt_source *source = (struct pt_source *)base;
+	const uint64_t *state = base->restart.state;
 
-	while (source->is_busy && pool_has_room(reader->pool) &&
-	       source->ahead_count < pool_window(reader->pool)) {
-		struct job *job = plan_job(source);
-
-		if (!job)
-			return;
-		source->ahead[(source->first_ahead + source->ahead_count++) % AHEAD_MAX] = job;
-		pool_submit(reader->pool, job);
-		/* Leave the other streams their share. */
-		if (source->ahead_count * reader->busy_sources >= AHEAD_MAX / 2)
-			return;
-	}
-}
-
-static struct job *take_ahead(struct pt_source *source)
-{
-	if (!source->ahead_count)
-		return NULL;
-	source->ahead_count--;
-	return source->ahead[source->first_ahead++ % AHEAD_MAX];
+	drop_job(source);
+	job_queue_clear(&source->queue);
+	source->position = source->planned = state[0];
+	source->next_break = state[1];
+	source->is_on = state[2];
+	source->last_time = state[3];
+	source->loss = (const place_t *)(uintptr_t)state[4];
+	source->lost_since = state[5];
+	source->queue.has_more = source->planned < source->stream->size;
 }
 
 /* Makes a job's start continue the one before. */
-static void join(struct pt_source *source, struct job *job)
+static void join(struct pt_source *source, struct pt_job *job)
 {
-	if (source->is_on && job->begins_on && job->runs.count)
-		job->runs.items[0].first++; /* no need to resume */
-	for (size_t i = 0;
-	     i < job->branches.count && job->branches.items[i].time < source->last_time; i++)
-		job->branches.items[i].time = source->last_time;
+	if (source->is_on && job->begins_on && job->base.out.runs.count)
+		job->base.out.runs.items[0].first++; /* no need to resume */
+	job_start_at(&job->base, source->last_time);
 	if (job->has_trace)
 		source->is_on = job->ends_on;
 }
 
 static int load_job(struct pt_source *source, struct pttrace_error *error)
 {
-	struct job *job;
-
-	pool_release(source->reader->pool, source->job);
-	job = take_ahead(source);
-	source->job = job = job ? job : plan_job(source);
-	if (!job)
-		return error_nomem(error);
-	plan_ahead(source);
-	pool_finish(source->reader->pool, job);
-	if (job->result) {
-		*error = job->error;
+	drop_job(source);
+	set_restart_point(source);
+	source->job = (struct pt_job *)job_queue_next(&source->queue, error);
+	if (!source->job)
 		return -1;
-	}
-	join(source, job);
+	join(source, source->job);
 	source->next_run = 0;
-	source->position = job->to;
-	source->totals->bytes_read += job->to - job->from;
-	source->totals->call_instructions += job->calls;
-	source->totals->return_instructions += job->returns;
+	source->position = source->job->to;
+	totals_add(source->totals, &source->job->base.totals);
 	return 0;
 }
 
 /* Points @batch at the job's next run, if it has one. */
 static bool peek_run(struct pt_source *source, struct branch_batch *batch)
 {
-	const struct job *job = source->job;
+	struct job *job = (struct job *)source->job;
 
-	for (; job && source->next_run < job->runs.count; source->next_run++) {
-		const struct run *run = &job->runs.items[source->next_run];
-		size_t end =
-			source->next_run + 1 < job->runs.count ? run[1].first : job->branches.count;
-
-		*batch =
-			(struct branch_batch){ run->pid, run->tid, job->branches.items + run->first,
-					       end - run->first };
+	for (; job && source->next_run < job->out.runs.count; source->next_run++) {
+		job_batch(job, source->next_run, batch);
 		if (batch->count)
 			return true;
 	}
@@ -286,8 +251,7 @@ static int next_batch(struct source *base, struct branch_batch *batch, struct pt
 			source->next_break++;
 			source->is_on = false;
 		} else if (source->position >= stream->size) {
-			pool_release(source->reader->pool, source->job);
-			source->job = NULL;
+			drop_job(source);
 			return next_gap(source, UINT64_MAX, batch);
 		} else if (load_job(source, error)) {
 			return -1;
@@ -302,30 +266,25 @@ static void free_source(struct source *base)
 {
 	struct pt_source *source = (struct pt_source *)base;
 
-	set_busy(source, false);
-	pool_release(source->reader->pool, source->job);
-	while (source->ahead_count)
-		pool_release(source->reader->pool, take_ahead(source));
+	drop_job(source);
+	job_queue_clear(&source->queue);
 	free(source);
 }
 
 /* Starts at the last job that begins before @time. */
-static int seek(struct pt_source *source, uint64_t time, struct pttrace_error *error)
+static int skip_to(struct pt_source *source, uint64_t time, struct pttrace_error *error)
 {
 	struct pt_reader *reader = source->reader;
 	uint64_t low = 0, high = source->stream->size / reader->job_size + 1;
 
 	while (high - low > 1) {
 		uint64_t middle = low + (high - low) / 2, found = 0;
-		struct job *job = job_at(source, middle * reader->job_size);
-		int result = job ? job_peek_time(job, pool_worker(reader->pool), &found)
-				 : error_nomem(error);
+		struct pt_job job = job_at(source, middle * reader->job_size);
 
-		if (job && result)
-			*error = job->error;
-		pool_release(reader->pool, job);
-		if (result)
+		if (pt_job_peek_time(&job, &found)) {
+			*error = job.base.error;
 			return -1;
+		}
 		*(found && found < time ? &low : &high) = middle;
 	}
 	if (low * reader->job_size < SKIP_MIN)
@@ -349,10 +308,16 @@ int pt_add_source(struct pt_reader *reader, const struct source_context *context
 	*source = (struct pt_source){
 		.source = { .next = next_batch,
 			    .free = free_source,
-			    .first_time = stream->first_time },
+			    .first_time = stream->first_time,
+			    .seek = seek },
 		.reader = reader,
 		.totals = context->totals,
 		.stream = stream,
+		.queue = job_queue_of(context->jobs, plan_job, stream->size),
 	};
-	return from ? seek(source, from, error) : 0;
+	if (from && skip_to(source, from, error))
+		return -1;
+	set_restart_point(source);
+	seek(&source->source);
+	return 0;
 }

@@ -3,13 +3,12 @@
 
 #include "decoder/model/source.h"
 
-/* The graph and the threads, which last over any number of passes. */
+/* The graph and the caches, which last over any number of passes. */
 struct pt_reader;
 struct aux_stream;
 
-/* Returns NULL if memory ran out. 0 @threads means one for each core. */
-struct pt_reader *pt_reader_new(const struct recording *recording, struct places *places,
-				unsigned threads);
+/* Returns NULL if memory ran out. */
+struct pt_reader *pt_reader_new(const struct recording *recording, struct places *places);
 
 /* Its sources must have been freed. */
 void pt_reader_free(struct pt_reader *reader);

@@ -58,6 +58,7 @@ HOT void put(struct hot *hot, enum branch_kind kind, const place_t *from, const 
 	out->kind = kind;
 	out->detail = 0;
 	out->notes = 0;
+	out->cost = 0;
 }
 
 HOT void put_call(struct walk *walk, struct hot *hot, enum branch_kind kind,

@@ -72,7 +72,7 @@ struct walk {
 	size_t branch_budget;
 	struct pt_packet_decoder *packets;
 	struct decoding *decoding;
-	struct job *job;
+	struct pt_job *job;
 };
 
 static inline struct cached_target *target_slot(const struct walk *walk, uint64_t address)

@@ -5,11 +5,7 @@
 #include "support/sorted.h"
 
 #include <string.h>
-
-/* Few enough to stay in the cache until the view has read them. */
-enum {
-	EVENTS_WANTED = 640
-};
+#include <sys/param.h>
 
 struct builder *builder_new(const struct recording *recording, struct places *places,
 			    struct merge *merge)
@@ -35,7 +31,7 @@ void builder_disable_fast_path(struct builder *builder)
 	builder->has_fast_path = false;
 }
 
-static void thread_free(struct thread *thread)
+void thread_free(struct thread *thread)
 {
 	vec_free(&thread->frames);
 	vec_free(&thread->transaction);
@@ -43,19 +39,34 @@ static void thread_free(struct thread *thread)
 	free(thread);
 }
 
-void builder_free(struct builder *builder)
+void free_threads(struct map *threads, struct map *contexts)
 {
 	void *item;
 
+	for (size_t at = 0; (item = map_next(threads, &at));)
+		thread_free(item);
+	for (size_t at = 0; (item = map_next(contexts, &at));)
+		contexts_free(item);
+	map_free(threads);
+	map_free(contexts);
+}
+
+void builder_restart(struct builder *builder, struct merge *merge)
+{
+	free_threads(&builder->threads, &builder->contexts);
+	builder->merge = merge;
+	builder->totals = (struct builder_totals){ 0 };
+	builder->is_ending = builder->failed = false;
+	builder->unfinished.count = 0;
+}
+
+void builder_free(struct builder *builder)
+{
 	if (!builder)
 		return;
-	for (size_t at = 0; (item = map_next(&builder->threads, &at));)
-		thread_free(item);
-	for (size_t at = 0; (item = map_next(&builder->contexts, &at));)
-		contexts_free(item);
-	map_free(&builder->threads);
-	map_free(&builder->contexts);
+	free_threads(&builder->threads, &builder->contexts);
 	map_free(&builder->aliases);
+	vec_free(&builder->shown);
 	vec_free(&builder->events);
 	vec_free(&builder->unfinished);
 	vec_free(&builder->inner);
@@ -63,6 +74,21 @@ void builder_free(struct builder *builder)
 	vec_free(&builder->chain);
 	arena_free(&builder->arena);
 	free(builder);
+}
+
+const struct prebuilt_batch *builder_prebuilt(const struct builder *builder)
+{
+	return &builder->prebuilt;
+}
+
+void prebuilt_take(struct prebuilt_batch *prebuilt, struct pttrace_batch *batch)
+{
+	batch->events = prebuilt->events;
+	batch->count = MIN(prebuilt->count, EVENTS_WANTED);
+	for (size_t i = 0; i < batch->count; i++)
+		prebuilt->events[i].depth += prebuilt->depth_shift;
+	prebuilt->events += batch->count;
+	prebuilt->count -= batch->count;
 }
 
 const struct builder_totals *builder_totals(const struct builder *builder)
@@ -116,6 +142,7 @@ static void on_fork(const struct thread *parent, int32_t pid)
 	memcpy(child->frames.items, parent->frames.items, count * sizeof(struct frame));
 	child->frames.count = count;
 	child->now = child->stop_time = parent->now;
+	child->cost = parent->cost;
 	child->stopped_at = parent->stopped_at;
 	child->stop_kind = parent->stop_kind;
 	child->is_stopped = parent->is_stopped;
@@ -265,7 +292,8 @@ static void apply(struct thread *thread, const struct branch *branch)
 							   .marker = branch->detail });
 		break;
 	case BRANCH_OFF_CPU:
-		if ((thread->shown || thread->builder->events.count) && !thread->in_gap)
+		if ((thread->shown || thread->builder->events.count) && !thread->in_gap &&
+		    !(thread->is_stopped && thread->stop_kind == STOP_TRACER))
 			show_point(thread, (struct pttrace_event){ .value = branch->value,
 								   .kind = PTTRACE_OFF_CPU });
 		break;
@@ -291,32 +319,93 @@ static void apply(struct thread *thread, const struct branch *branch)
 	}
 }
 
+static bool can_take_prebuilt(const struct thread *thread, const struct branch_batch *batch)
+{
+	const struct prebuilt *prebuilt = batch->prebuilt;
+
+	return prebuilt && prebuilt->branches == batch->branches &&
+	       prebuilt->branch_count <= batch->count &&
+	       prebuilt->start_time == batch->branches->time &&
+	       thread->frames.count + prebuilt->branch_count <= DEPTH_MAX &&
+	       fast_path_applies(thread, batch);
+}
+
+static void take_prebuilt(struct thread *thread, struct branch_batch *batch)
+{
+	const struct prebuilt *prebuilt = batch->prebuilt;
+
+	thread->builder->prebuilt = (struct prebuilt_batch){ batch->job,
+							     prebuilt->events,
+							     prebuilt->event_count,
+							     thread->depth - prebuilt->depth,
+							     prebuilt->start_time,
+							     prebuilt->end_time };
+	thread->now = prebuilt->end_time;
+	thread->cost += prebuilt->cost;
+	batch_drop(batch, prebuilt->branch_count);
+}
+
+/* How many branches come before the next prebuilt calls, other than those at the very start. */
+static size_t count_to_prebuilt(const struct branch_batch *batch)
+{
+	const struct prebuilt *next = batch->prebuilt;
+
+	if (!next)
+		return batch->count;
+	next += next->branches == batch->branches;
+	return MIN(batch->count, (size_t)(next->branches - batch->branches));
+}
+
+static void take_one(struct thread *thread, struct branch_batch *batch)
+{
+	/* A copy, since looking ahead can move the batch. */
+	struct branch branch = *batch->branches;
+
+	thread->sp = batch->stack_pointers ? *batch->stack_pointers : 0;
+	if (branch.time > thread->now) {
+		/* Another source's branch may have come in between. */
+		thread->cost += MIN(branch.cost, branch.time - thread->now);
+		thread->now = branch.time;
+	}
+	batch_drop(batch, 1);
+	apply(thread, &branch);
+}
+
 static void feed(struct thread *thread, struct branch_batch *batch)
 {
 	struct builder *builder = thread->builder;
 
 	if (thread->has_inherited)
 		show_inherited(thread, batch->branches);
-	while (batch->count && builder->events.count < EVENTS_WANTED && !thread->has_exited &&
+	while (batch->count && builder->events.count < EVENTS_WANTED / 2 && !thread->has_exited &&
 	       !builder->failed) {
-		struct branch branch;
+		size_t count = MIN(count_to_prebuilt(batch), EVENTS_WANTED - builder->events.count);
 
-		/* A busy thread gets room, so that the loop seldom has to stop for it. */
-		if (batch->count > EVENTS_WANTED &&
-		    !vec_reserve(&thread->frames, thread->frames.count + EVENTS_WANTED))
-			builder->failed = true;
-		if (builder->has_fast_path)
-			run_fast_path(thread, batch, EVENTS_WANTED - builder->events.count);
-		if (!batch->count || builder->events.count >= EVENTS_WANTED / 2)
-			break;
-		/* A copy, since looking ahead can move the batch. */
-		branch = *batch->branches;
-		thread->sp = batch->stack_pointers ? *batch->stack_pointers : 0;
-		if (branch.time > thread->now)
-			thread->now = branch.time;
-		batch_drop(batch, 1);
-		apply(thread, &branch);
+		if (can_take_prebuilt(thread, batch)) {
+			if (!builder->events.count)
+				take_prebuilt(thread, batch);
+			return;
+		}
+		if (!builder->has_fast_path || !run_fast_path(thread, batch, count))
+			take_one(thread, batch);
 	}
+}
+
+/* After a seek, a thread gets the description that it had before. NULL if memory ran out. */
+static struct pttrace_thread *describe(const struct thread *thread)
+{
+	struct builder *builder = thread->builder;
+	size_t index = builder->totals.threads++;
+	struct pttrace_thread *shown;
+
+	if (index < builder->shown.count)
+		return builder->shown.items[index];
+	shown = arena_alloc(&builder->arena, sizeof(*shown));
+	if (!shown || !vec_push(&builder->shown, shown))
+		return NULL;
+	*shown = (struct pttrace_thread){ index, thread->pid, thread->tid,
+					  recording_thread_name(builder->recording, thread->tid) };
+	return shown;
 }
 
 /* Hands out the events so far, which are this thread's. */
@@ -324,19 +413,17 @@ static void deliver(struct thread *thread, struct pttrace_batch *batch)
 {
 	struct builder *builder = thread->builder;
 
-	if (builder->events.count && !thread->shown) {
-		thread->shown = arena_alloc(&builder->arena, sizeof(*thread->shown));
-		if (thread->shown)
-			*thread->shown = (struct pttrace_thread){
-				builder->totals.threads++, thread->pid, thread->tid,
-				recording_thread_name(builder->recording, thread->tid)
-			};
+	if ((builder->events.count || builder->prebuilt.job) && !thread->shown) {
+		thread->shown = describe(thread);
 		builder->failed |= !thread->shown;
 	}
 	if (thread->now > builder->totals.end_time)
 		builder->totals.end_time = thread->now;
 	*batch = (struct pttrace_batch){ thread->shown, builder->events.items,
 					 builder->events.count };
+	if (builder->prebuilt.job)
+		*batch = (struct pttrace_batch){ thread->shown, builder->prebuilt.events,
+						 builder->prebuilt.count };
 	if (thread->has_exited)
 		thread_free(map_remove(&builder->threads, (uint32_t)thread->tid));
 }
@@ -375,7 +462,8 @@ int builder_next(struct builder *builder, struct pttrace_batch *batch, struct pt
 	struct branch_batch *current = merge_current(builder->merge);
 
 	builder->events.count = 0;
-	while (!builder->events.count && !builder->failed) {
+	builder->prebuilt = (struct prebuilt_batch){ 0 };
+	while (!builder->events.count && !builder->prebuilt.job && !builder->failed) {
 		if (current->count) {
 			struct thread *thread = thread_for(builder, current->pid, current->tid);
 

@@ -18,10 +18,38 @@ struct builder *builder_new(const struct recording *recording, struct places *pl
 			    struct merge *merge);
 void builder_free(struct builder *builder);
 
+/* Starts afresh on another merge of the same sources. Threads keep their descriptions. */
+void builder_restart(struct builder *builder, struct merge *merge);
+
 /* The events stay the same, which is what tests check with this. */
 void builder_disable_fast_path(struct builder *builder);
 
-/* As pttrace_next(). */
+/* As pttrace_next(), but see builder_prebuilt(). */
 int builder_next(struct builder *builder, struct pttrace_batch *batch, struct pttrace_error *error);
+
+/* Events that lie in a job, as a worker built them. */
+struct prebuilt_batch {
+	struct job *job; /* NULL for any other batch */
+	struct pttrace_event *events;
+	size_t count;
+	uint32_t depth_shift; /* still to be added to each */
+	uint64_t start_time, end_time;
+};
+
+/* Describes the batch that builder_next() gave last. */
+const struct prebuilt_batch *builder_prebuilt(const struct builder *builder);
+
+/* Takes the first few events off @prebuilt, and finishes them. */
+void prebuilt_take(struct prebuilt_batch *prebuilt, struct pttrace_batch *batch);
+
+/* The stacks of all threads, at a point between two batches. */
+struct builder_checkpoint;
+
+/* Returns NULL if memory ran out, or the trace is at its end. Adds the bytes that it takes to
+ * @size. */
+struct builder_checkpoint *builder_save(const struct builder *builder, size_t *size);
+/* False if memory ran out. */
+bool builder_restore(struct builder *builder, const struct builder_checkpoint *checkpoint);
+void builder_checkpoint_free(struct builder_checkpoint *checkpoint);
 
 const struct builder_totals *builder_totals(const struct builder *builder);

@@ -65,6 +65,20 @@ static const struct function *imported(struct builder *builder, const place_t *i
 	return target;
 }
 
+bool cache_import(struct builder *builder, const place_t *import, const place_t *to)
+{
+	struct cached_import *slot = &builder->import_cache[import_cache_slot(import)];
+	const struct function *shown;
+
+	if (!import || !to || to->flags != PLACE_ENTRY ||
+	    (slot->import == import && slot->to == to))
+		return false;
+	shown = imported(builder, import, to->function);
+	if (!shown->flags)
+		*slot = (struct cached_import){ import, to, to->function, shown->id };
+	return !shown->flags;
+}
+
 /* A call shows where a function begins, even in code with no symbols or unwind information. */
 static const struct function *function_entered(const place_t *to)
 {
@@ -96,9 +110,7 @@ static void enter(struct thread *thread, struct frame frame, const place_t *to,
 
 	if (import)
 		shown = imported(thread->builder, import, shown);
-	if (import && to && to->flags == PLACE_ENTRY && !shown->flags)
-		thread->builder->import_cache[import_cache_slot(import)] =
-			(struct cached_import){ import, to, to->function, shown->id };
+	cache_import(thread->builder, import, to);
 	frame.function = to ? to->function : shown;
 	frame.id = shown ? shown->id : 0;
 	if (!shown)
@@ -239,7 +251,9 @@ static void leave_stub(struct thread *thread, const place_t *to, const place_t *
 	if (frame.flags & FRAME_TAIL)
 		jump(thread, frame.site, to, frame.import, false);
 	else
-		enter(thread, (struct frame){ frame.start, frame.ret, frame.site, .sp = frame.sp },
+		enter(thread,
+		      (struct frame){ frame.start, frame.ret, frame.site, .sp = frame.sp,
+				      .cost = frame.cost },
 		      to, frame.import);
 }
 

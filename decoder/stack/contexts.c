@@ -148,3 +148,44 @@ bool contexts_copy(struct contexts **copy, const struct contexts *contexts, int3
 	}
 	return true;
 }
+
+static bool clone_list(struct contexts *copy, const struct context *first)
+{
+	struct context *last = NULL;
+
+	for (const struct context *context = first; context; context = context->next) {
+		size_t size = sizeof(*context) + context->count * sizeof(*context->frames);
+		struct context *clone = malloc(size);
+
+		if (!clone || (!last && !map_put(&copy->by_key, context->key, clone))) {
+			free(clone);
+			return false;
+		}
+		memcpy(clone, context, size);
+		clone->next = NULL;
+		if (last)
+			last->next = clone;
+		last = clone;
+	}
+	return true;
+}
+
+bool contexts_clone(struct contexts **copy, const struct contexts *contexts)
+{
+	const struct context *first;
+
+	if (!contexts || !(*copy = malloc(sizeof(**copy))))
+		return !contexts;
+	**copy = *contexts;
+	(*copy)->by_key = (*copy)->waiting = (struct map){ 0 };
+	for (size_t at = 0; (first = map_next(&contexts->by_key, &at));)
+		if (!clone_list(*copy, first))
+			return false;
+	for (size_t i = 0; i < contexts->waiting.capacity; i++) {
+		const struct map_slot *slot = &contexts->waiting.slots[i];
+
+		if (slot->value && !map_put(&(*copy)->waiting, slot->key, slot->value))
+			return false;
+	}
+	return true;
+}

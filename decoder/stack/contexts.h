@@ -23,7 +23,7 @@ struct contexts {
 
 void contexts_free(struct contexts *contexts);
 
-/* Both return false if memory ran out. *@contexts may be NULL. Past a limit, stacks are forgotten.
+/* These return false if memory ran out. *@contexts may be NULL. Past a limit, stacks are forgotten.
  */
 
 /* Adds @frames, with the key, tid and count of @like. Unless it @is_further, it is another stack
@@ -33,6 +33,8 @@ bool contexts_add(struct contexts **contexts, const struct context *like,
 /* For a child, in which the thread @parent_tid goes on as @tid. */
 bool contexts_copy(struct contexts **copy, const struct contexts *contexts, int32_t parent_tid,
 		   int32_t tid);
+/* An exact copy, for a checkpoint. *@copy is NULL to begin with, and stays so if @contexts is. */
+bool contexts_clone(struct contexts **copy, const struct contexts *contexts);
 
 /* The oldest context with this key. Accepts NULL. */
 struct context *contexts_find(const struct contexts *contexts, uint64_t key);

@@ -5,8 +5,10 @@ void emit_event(struct thread *thread, struct pttrace_event event)
 	struct frame *top = top_of(thread);
 
 	/* A stub's enter event is still to come, and must not be earlier than this one. */
-	if (top->flags & FRAME_STUB)
+	if (top->flags & FRAME_STUB) {
 		top->start = thread->now;
+		top->cost = thread->cost;
+	}
 	event.depth = thread->depth;
 	if (!vec_push(&thread->builder->events, event))
 		thread->builder->failed = true;
@@ -48,6 +50,9 @@ void open_frame(struct thread *thread, struct frame frame)
 		cut_off(thread, &frame);
 	if (top_of(thread)->flags & FRAME_HIDES && !(frame.flags & (FRAME_SIGNAL | FRAME_NAMED)))
 		frame.flags |= FRAME_HIDES | FRAME_SILENT;
+	/* A stub's frame, which began earlier, passes its own on. */
+	if (frame.start == thread->now)
+		frame.cost = thread->cost;
 	if (!vec_push(&thread->frames, frame)) {
 		thread->builder->failed = true;
 		return;
@@ -80,7 +85,8 @@ void close_frames(struct thread *thread, size_t count, unsigned notes)
 			continue;
 		thread->depth--;
 		emit_event(thread, (struct pttrace_event){ thread->now,
-							   { thread->now - frame->start },
+							   { thread->now - frame->start -
+							     (thread->cost - frame->cost) },
 							   frame->site,
 							   frame->id,
 							   .notes = frame->notes | notes,

@@ -1,5 +1,6 @@
 #include "decoder/stack/merge.h"
 
+#include "decoder/model/job.h"
 #include "support/error.h"
 
 #include <string.h>
@@ -7,7 +8,12 @@
 
 enum {
 	WINDOW_BRANCHES = 512 << 10,
-	WINDOW_BATCHES = 16 << 10
+	WINDOW_BATCHES = 16 << 10,
+	/* A smaller batch in the window is copied, so that it does not keep a whole job alive. */
+	HELD_IN_JOB_MIN = 2048,
+	/* Seeking to a time needs a checkpoint at which no thread is past it. So where checkpoints
+	 * are kept, no source gets further ahead of the others than this many nanoseconds. */
+	SEEKABLE_LEAD_MAX = 1000000
 };
 
 /* A source, and what is left of its last batch. */
@@ -16,6 +22,10 @@ struct input {
 	size_t order;
 	struct source *source;
 	struct branch_batch rest;
+
+	/* After a seek: the batches to read again, and how much was left of the last of them. */
+	uint64_t replay;
+	size_t replay_left;
 };
 
 /* The earliest input is first. */
@@ -24,14 +34,31 @@ typedef VEC(struct input *) input_heap;
 struct held_batch {
 	struct branch_batch batch;
 	void *memory;
+	struct job *job;
+};
+
+struct saved_input {
+	struct restart_point restart;
+	uint64_t time;
+	size_t index, left;
+};
+
+struct merge_checkpoint {
+	struct source_totals totals;
+	uint64_t read, taken; /* batches, at its beginning and at its end */
+	size_t left;          /* of the last one taken */
+	size_t input_count;
+	struct saved_input inputs[]; /* those that had not ended */
 };
 
 struct merge {
 	struct input *inputs;
 	size_t input_count;
 	input_heap main, sideband; /* sideband inputs are those whose source interleaves */
-	bool strict;
+	uint64_t lead_max;         /* how far an input may get ahead of the others */
 	uint64_t until;
+	struct source_totals *totals;
+	uint64_t read, taken; /* batches, from the sources and by the reader */
 
 	struct held_batch current;
 	VEC(struct held_batch) window; /* read ahead, from @window_first on */
@@ -65,6 +92,19 @@ static uint64_t time_at(const input_heap *heap, size_t at)
 	return at < heap->count ? heap->items[at]->time : UINT64_MAX;
 }
 
+static input_heap *heap_of(struct merge *merge, const struct input *input)
+{
+	return input->source->interleaves ? &merge->sideband : &merge->main;
+}
+
+static void order_heaps(struct merge *merge)
+{
+	for (size_t i = merge->main.count; i--;)
+		sink(&merge->main, i);
+	for (size_t i = merge->sideband.count; i--;)
+		sink(&merge->sideband, i);
+}
+
 static bool add_inputs(struct merge *merge, const source_list *sources)
 {
 	for (size_t i = 0; i < sources->count; i++) {
@@ -74,16 +114,12 @@ static bool add_inputs(struct merge *merge, const source_list *sources)
 			(struct input){ source->first_time, i, source };
 	}
 	for (size_t i = 0; i < merge->input_count; i++) {
-		input_heap *heap =
-			merge->inputs[i].source->interleaves ? &merge->sideband : &merge->main;
+		input_heap *heap = heap_of(merge, &merge->inputs[i]);
 
 		if (!vec_push(heap, &merge->inputs[i]))
 			return false;
 	}
-	for (size_t i = merge->main.count; i--;)
-		sink(&merge->main, i);
-	for (size_t i = merge->sideband.count; i--;)
-		sink(&merge->sideband, i);
+	order_heaps(merge);
 	return true;
 }
 
@@ -93,7 +129,9 @@ struct merge *merge_new(source_list *sources, bool strict, uint64_t until)
 	bool made = false;
 
 	if (merge) {
-		*merge = (struct merge){ .strict = strict, .until = until, .result = 1 };
+		*merge = (struct merge){ .lead_max = strict ? 0 : UINT64_MAX,
+					 .until = until,
+					 .result = 1 };
 		merge->inputs = calloc(sources->count + 1, sizeof(*merge->inputs));
 	}
 	if (merge && merge->inputs) {
@@ -107,15 +145,30 @@ struct merge *merge_new(source_list *sources, bool strict, uint64_t until)
 	return NULL;
 }
 
+static void release(struct held_batch *held)
+{
+	if (held->memory)
+		free(held->memory);
+	else if (held->job)
+		job_release(held->job);
+	*held = (struct held_batch){ 0 };
+}
+
+static void clear_window(struct merge *merge)
+{
+	for (size_t i = merge->window_first; i < merge->window.count; i++)
+		release(&merge->window.items[i]);
+	release(&merge->current);
+	merge->window.count = merge->window_first = merge->window_branches = 0;
+}
+
 void merge_free(struct merge *merge)
 {
 	if (!merge)
 		return;
+	clear_window(merge);
 	for (size_t i = 0; i < merge->input_count; i++)
 		merge->inputs[i].source->free(merge->inputs[i].source);
-	for (size_t i = merge->window_first; i < merge->window.count; i++)
-		free(merge->window.items[i].memory);
-	free(merge->current.memory);
 	vec_free(&merge->window);
 	vec_free(&merge->main);
 	vec_free(&merge->sideband);
@@ -123,12 +176,43 @@ void merge_free(struct merge *merge)
 	free(merge);
 }
 
+static int read_source(struct merge *merge, struct input *input)
+{
+	int result = input->source->next(input->source, &input->rest, &merge->error);
+
+	input->source->restart.batches++;
+	return result;
+}
+
+static int changed(struct merge *merge)
+{
+	return error_set(&merge->error, PTTRACE_EFORMAT, "the recording changed while being read");
+}
+
+/* Brings an input from its source's restart point to where it was at the checkpoint. */
+static int replay(struct merge *merge, struct input *input)
+{
+	struct source_totals totals = *merge->totals;
+	int result = 1;
+
+	for (; input->replay && result > 0; input->replay--)
+		result = read_source(merge, input);
+	*merge->totals = totals;
+	if (result <= 0 || input->rest.count < input->replay_left)
+		return result < 0 ? -1 : changed(merge);
+	batch_drop(&input->rest, input->rest.count - input->replay_left);
+	return 0;
+}
+
 /* Reads the next batch of the earliest input, which is empty. */
-static int refill(input_heap *heap, struct pttrace_error *error)
+static int refill(struct merge *merge, input_heap *heap)
 {
 	struct input *input = heap->items[0];
-	int result = input->source->next(input->source, &input->rest, error);
+	int result;
 
+	if (input->replay)
+		return replay(merge, input);
+	result = read_source(merge, input);
 	if (result < 0)
 		return -1;
 	if (result)
@@ -168,9 +252,11 @@ static void take(struct merge *merge, input_heap *heap, struct branch_batch *bat
 	bool is_sideband = heap == &merge->sideband;
 	/* At equal times, the main inputs go first. */
 	uint64_t limit = is_sideband ? time_at(&merge->main, 0) - 1 : time_at(&merge->sideband, 0);
+	uint64_t next = MIN(time_at(heap, 1), time_at(heap, 2));
 
-	if (is_sideband || merge->strict)
-		limit = MIN(limit, MIN(time_at(heap, 1), time_at(heap, 2)));
+	if (!__builtin_add_overflow(next, is_sideband ? 0 : merge->lead_max, &next))
+		limit = MIN(limit, next);
+	merge->read++;
 	*batch = input->rest;
 	batch->count = count_until(batch, limit);
 	batch_drop(&input->rest, batch->count);
@@ -201,7 +287,7 @@ static int read_batch(struct merge *merge, struct branch_batch *batch)
 				merge->main.count = merge->sideband.count = 0;
 			return 1;
 		}
-		if (refill(heap, &merge->error))
+		if (refill(merge, heap))
 			return -1;
 	}
 }
@@ -213,8 +299,8 @@ struct branch_batch *merge_current(struct merge *merge)
 
 int merge_advance(struct merge *merge, struct pttrace_error *error)
 {
-	free(merge->current.memory);
-	merge->current = (struct held_batch){ 0 };
+	release(&merge->current);
+	merge->taken++;
 	if (merge->window_first < merge->window.count) {
 		merge->current = merge->window.items[merge->window_first++];
 		merge->window_branches -= merge->current.batch.count;
@@ -227,15 +313,21 @@ int merge_advance(struct merge *merge, struct pttrace_error *error)
 	return merge->result;
 }
 
-/* Copies a batch out of its source's buffer. */
+/* Makes a batch outlast its source's next one. */
 static bool hold(struct held_batch *held)
 {
 	struct branch_batch *batch = &held->batch;
 	size_t size = batch->count * sizeof(*batch->branches);
 	size_t extra = batch->stack_pointers ? batch->count * sizeof(*batch->stack_pointers) : 0;
 
-	if (held->memory || !size)
+	if (held->memory || held->job || !size)
 		return true;
+	if (batch->job && batch->count >= HELD_IN_JOB_MIN) {
+		job_hold(held->job = batch->job);
+		return true;
+	}
+	batch->job = NULL;
+	batch->prebuilt = NULL;
 	held->memory = malloc(size + extra);
 	if (!held->memory)
 		return false;
@@ -280,4 +372,90 @@ bool merge_peek(struct merge *merge, size_t index, struct branch_batch *batch)
 	}
 	*batch = merge->window.items[merge->window_first + index].batch;
 	return true;
+}
+
+bool merge_allow_seeking(struct merge *merge, struct source_totals *totals)
+{
+	for (size_t i = 0; i < merge->input_count; i++)
+		if (!merge->inputs[i].source->seek)
+			return false;
+	merge->totals = totals;
+	merge->lead_max = MIN(merge->lead_max, SEEKABLE_LEAD_MAX);
+	return true;
+}
+
+static void save_heap(struct merge_checkpoint *checkpoint, const input_heap *heap)
+{
+	for (size_t i = 0; i < heap->count; i++) {
+		const struct input *input = heap->items[i];
+		struct saved_input *saved = &checkpoint->inputs[checkpoint->input_count++];
+
+		*saved = (struct saved_input){ input->source->restart, input->time, input->order,
+					       input->replay ? input->replay_left
+							     : input->rest.count };
+		saved->restart.batches += input->replay;
+	}
+}
+
+struct merge_checkpoint *merge_begin_checkpoint(const struct merge *merge, size_t *size)
+{
+	struct merge_checkpoint *checkpoint;
+
+	*size = sizeof(*checkpoint) +
+		(merge->main.count + merge->sideband.count) * sizeof(struct saved_input);
+	checkpoint = malloc(*size);
+	if (!checkpoint)
+		return NULL;
+	*checkpoint = (struct merge_checkpoint){ *merge->totals, merge->read };
+	save_heap(checkpoint, &merge->main);
+	save_heap(checkpoint, &merge->sideband);
+	return checkpoint;
+}
+
+bool merge_end_checkpoint(const struct merge *merge, struct merge_checkpoint *checkpoint)
+{
+	checkpoint->taken = merge->taken;
+	checkpoint->left = merge->current.batch.count;
+	return merge->result >= 0 && merge->taken >= checkpoint->read + !!checkpoint->left;
+}
+
+int merge_restore(struct merge *merge, const struct merge_checkpoint *checkpoint,
+		  struct pttrace_error *error)
+{
+	struct branch_batch *current = &merge->current.batch;
+	int result = 1;
+
+	clear_window(merge);
+	merge->main.count = merge->sideband.count = 0;
+	/* Each source drops what it has read ahead, whether or not it is needed again. */
+	for (size_t i = 0; i < merge->input_count; i++)
+		merge->inputs[i].source->seek(merge->inputs[i].source);
+	for (size_t i = 0; i < checkpoint->input_count; i++) {
+		const struct saved_input *saved = &checkpoint->inputs[i];
+		struct input *input = &merge->inputs[saved->index];
+		input_heap *heap = heap_of(merge, input);
+
+		*input = (struct input){ saved->time, saved->index, input->source,
+					 .replay = saved->restart.batches,
+					 .replay_left = saved->left };
+		input->source->restart = saved->restart;
+		input->source->restart.batches = 0;
+		input->source->seek(input->source);
+		heap->items[heap->count++] = input;
+	}
+	order_heaps(merge);
+	*merge->totals = checkpoint->totals;
+	merge->read = merge->taken = checkpoint->read;
+	merge->result = 1;
+	while (merge->taken < checkpoint->taken && result > 0)
+		result = merge_advance(merge, error);
+	if (result > 0 && current->count >= checkpoint->left) {
+		if (current->count)
+			batch_drop(current, current->count - checkpoint->left);
+		return 0;
+	}
+	if (result >= 0)
+		merge->result = changed(merge);
+	*error = merge->error;
+	return -1;
 }

@@ -21,10 +21,18 @@ int merge_advance(struct merge *merge, struct pttrace_error *error);
  * False at the end of the trace or of the window. */
 bool merge_peek(struct merge *merge, size_t index, struct branch_batch *batch);
 
-static inline void batch_drop(struct branch_batch *batch, size_t count)
-{
-	batch->branches += count;
-	batch->count -= count;
-	if (batch->stack_pointers)
-		batch->stack_pointers += count;
-}
+/* A place in the order of batches, to go back to. */
+struct merge_checkpoint;
+
+/* Prepares for checkpoints. False if a source cannot seek. @totals are those of the sources. */
+bool merge_allow_seeking(struct merge *merge, struct source_totals *totals);
+
+/* A checkpoint takes two steps, since the merge may have read ahead. The first returns NULL if
+ * memory ran out. The second sets it to where the reader is, or returns false if the reader has
+ * yet to catch up with the first. Free it with free(). */
+struct merge_checkpoint *merge_begin_checkpoint(const struct merge *merge, size_t *size);
+bool merge_end_checkpoint(const struct merge *merge, struct merge_checkpoint *checkpoint);
+
+/* Returns 0 or -1. The same batches follow as did the first time. */
+int merge_restore(struct merge *merge, const struct merge_checkpoint *checkpoint,
+		  struct pttrace_error *error);

@@ -1,11 +1,13 @@
 /* A thread's stack of frames, and the parts of the builder that change it:
  *   frames.c    opens and closes frames
  *   fast_path.c the fast loop for the common cases of calls.c
+ *   prebuild.c  the same loop in workers, for the calls that begin and end within a job
  *   calls.c     calls, returns and tail calls, through PLT stubs and thunks
  *   kernel.c    stops and resumptions: system calls, signals, filter ranges, transactions
  *   nonlocal.c  longjmp and exceptions
  *   switching.c switches of stacks
- *   recovery.c  gaps, and traces that begin mid-stack */
+ *   recovery.c  gaps, and traces that begin mid-stack
+ *   checkpoint.c copies of all threads, for seeking */
 #pragma once
 
 #include "decoder/stack/builder.h"
@@ -35,9 +37,14 @@ struct frame {
 		const place_t *jump_target;  /* where its call of setjmp returns */
 		const place_t *import;       /* in a stub: the jump through a GOT slot */
 		const place_t *local_target; /* of a local call */
+		const struct branch *branch; /* in prebuild.c: that opened it */
 	};
-	uint64_t sp; /* where the return address lies; 0 where not known */
-	uint32_t id; /* of the function as shown, which can be an alias */
+	union {
+		uint64_t sp;                 /* where the return address lies; 0 where not known */
+		struct pttrace_event *enter; /* in prebuild.c */
+	};
+	uint64_t cost; /* the thread's, at @start */
+	uint32_t id;   /* of the function as shown, which can be an alias */
 	uint16_t notes;
 	uint16_t flags;
 };
@@ -51,6 +58,7 @@ struct thread {
 	frame_list frames; /* never empty */
 	uint32_t depth;    /* how many of them are not silent */
 	uint64_t now;
+	uint64_t cost;      /* of the tracer, up to @now */
 	uint64_t sp;        /* of the branch at hand */
 	bool is_placed;     /* it is known which function runs */
 	bool has_inherited; /* its frames are its parent's, and have no events yet */
@@ -106,7 +114,9 @@ struct cached_import {
 };
 
 enum {
-	IMPORT_CACHE_BITS = 11
+	IMPORT_CACHE_BITS = 11,
+	/* In a batch: few enough to stay in the cache until the view has read them. */
+	EVENTS_WANTED = 640
 };
 
 static inline size_t import_cache_slot(const place_t *import)
@@ -129,6 +139,8 @@ struct builder {
 	struct map aliases;  /* by the place of the import */
 	struct cached_import import_cache[1 << IMPORT_CACHE_BITS];
 	VEC(struct pttrace_event) events;
+	struct prebuilt_batch prebuilt;     /* in place of @events */
+	VEC(struct pttrace_thread *) shown; /* by index; they outlast a seek */
 
 	/* At the end of the trace: the threads still to close, the next one last. */
 	bool is_ending;
@@ -186,11 +198,21 @@ void reopen_frames(struct thread *thread, const struct frame *frames, size_t cou
 void close_frames(struct thread *thread, size_t count, unsigned notes);
 bool same_frames(const struct frame *a, const struct frame *b);
 
-/* fast_path.c: takes branches off the batch, for up to @events_max events, for which there is room.
- */
-void run_fast_path(struct thread *thread, struct branch_batch *batch, size_t events_max);
+/* builder.c */
+void thread_free(struct thread *thread);
+void free_threads(struct map *threads, struct map *contexts);
+
+/* fast_path.c */
+/* Whether the thread is in a state in which a call at the start of @batch just opens a frame. */
+bool fast_path_applies(const struct thread *thread, const struct branch_batch *batch);
+/* Takes up to @count branches off the batch, and returns how many. The builder's events need room
+ * for EVENTS_WANTED more than that. */
+size_t run_fast_path(struct thread *thread, struct branch_batch *batch, size_t count);
 
 /* calls.c */
+/* Lets the fast path take the branch before @import to @to, if that is an ordinary function. True
+ * if this changed the cache. */
+bool cache_import(struct builder *builder, const place_t *import, const place_t *to);
 void on_call(struct thread *thread, const struct branch *branch);
 void on_return(struct thread *thread, const struct branch *branch);
 void on_jump(struct thread *thread, const struct branch *branch);

@@ -25,6 +25,7 @@ enum pttrace_error_code {
 	PTTRACE_ELIMIT,       /* the input is past a stated limit */
 	PTTRACE_EINVAL,       /* an option is wrong */
 	PTTRACE_EUNAVAILABLE, /* something is absent or not permitted on this machine */
+	PTTRACE_ECANCELED,    /* by pttrace_cancel() */
 };
 
 struct pttrace_error {
@@ -68,6 +69,11 @@ struct pttrace_options {
 
 	bool time_ordered; /* interleave threads event by event, not in stretches; slower */
 	uint32_t threads;  /* decoding threads; the default is one for each core */
+
+	bool seekable; /* keep checkpoints while reading, 32 MB at most, so that seeks are quick */
+	/* Where filters or a seek drop everything, pttrace_next() returns every few milliseconds,
+	 * with an empty batch. */
+	bool empty_batches;
 };
 
 enum pttrace_event_kind {
@@ -152,7 +158,7 @@ struct pttrace_thread {
 	const char *name;
 };
 
-/* Consecutive events of one thread. @thread lasts until pttrace_rewind(). */
+/* Consecutive events of one thread. */
 struct pttrace_batch {
 	const struct pttrace_thread *thread;
 	const struct pttrace_event *events;
@@ -250,18 +256,38 @@ PTTRACE_API struct pttrace *pttrace_open(const char *path, const struct pttrace_
 PTTRACE_API void pttrace_close(struct pttrace *trace);
 
 /* Returns 1 and fills @batch, 0 at the end, or -1 and fills @error.
- * The events last until the next call of this, pttrace_skip() or pttrace_rewind(). */
+ * The events last until the next call that reads or seeks. */
 PTTRACE_API int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch,
 			     struct pttrace_error *error);
 
 /* Reads to the end without building events, for the totals in pttrace_info(). Returns 0 or -1. */
 PTTRACE_API int pttrace_skip(struct pttrace *trace, struct pttrace_error *error);
 
-/* Starts again from the first event. Function ids and sites stay valid, and threads do not.
- * Returns 0 or -1. */
+/* The position of what pttrace_next() gives next. It is 0 at the start, and means nothing to a
+ * trace that was opened with other options. */
+PTTRACE_API uint64_t pttrace_tell(struct pttrace *trace);
+
+/* These three return 0 or -1. Threads, function ids and sites stay valid, and the totals in
+ * pttrace_info() go back too. Without options.seekable, or in ftrace text, pttrace_next() then has
+ * to decode from the start. */
+
+/* The same events follow as did after pttrace_tell() gave @position, though perhaps in other
+ * batches. */
+PTTRACE_API int pttrace_seek(struct pttrace *trace, uint64_t position, struct pttrace_error *error);
+
+/* Each thread goes on with its first event at or after @time. Before that come the enter events of
+ * the frames that were open then, so events still balance. */
+PTTRACE_API int pttrace_seek_time(struct pttrace *trace, uint64_t time,
+				  struct pttrace_error *error);
+
+/* Starts again from the first event. */
 PTTRACE_API int pttrace_rewind(struct pttrace *trace, struct pttrace_error *error);
 
-/* Never NULL. The result and its lists last until the next call of this or pttrace_rewind(). */
+/* Makes the call that is reading, or else the next one, fail with PTTRACE_ECANCELED. No event is
+ * lost, and reading can go on. Any thread or signal handler may call this. */
+PTTRACE_API void pttrace_cancel(struct pttrace *trace);
+
+/* Never NULL. The result and its lists last until the next call of this, or a seek. */
 PTTRACE_API const struct pttrace_info *pttrace_info(struct pttrace *trace);
 
 /* Ids are small and dense, so they can index an array, but they differ from run to run.

@@ -1,5 +1,6 @@
 #include "tests/pt/steps.h"
 
+#include "decoder/model/job.h"
 #include "decoder/model/recording.h"
 #include "decoder/open.h"
 #include "decoder/pt/source.h"
@@ -31,6 +32,7 @@ step_list decode(const struct trace *trace, const struct pttrace_options *option
 	struct source_totals totals = { 0 };
 	source_list sources = { 0 };
 	struct source_context context = { NULL, options, NULL, &totals, &sources };
+	struct pool *pool = pool_new(options->threads);
 	struct recording *recording;
 	struct pttrace_error error;
 	struct branch_batch batch;
@@ -43,7 +45,8 @@ step_list decode(const struct trace *trace, const struct pttrace_options *option
 	if (!recording)
 		give_up("%s", error.message);
 	context.places = places_new(recording->symbolizer);
-	reader = pt_reader_new(recording, context.places, options->threads);
+	reader = pt_reader_new(recording, context.places);
+	context.jobs = jobs_new(pool);
 	require(pt_add_source(reader, &context, recording->streams.items, 0, &error) == 0);
 	while ((result = sources.items[0]->next(sources.items[0], &batch, &error)) > 0)
 		add_batch(&steps, &batch, recording->symbolizer);
@@ -52,6 +55,8 @@ step_list decode(const struct trace *trace, const struct pttrace_options *option
 	assert_int_equal(totals.bytes_read, trace->bytes.count);
 	sources_free(&sources);
 	pt_reader_free(reader);
+	jobs_free(context.jobs);
+	pool_free(pool);
 	places_free(context.places);
 	recording_close(recording);
 	return steps;

@@ -1,9 +1,11 @@
-/* On real recordings, where imports and stubs occur, the fast path changes no event. */
+/* On real recordings, where imports and stubs occur, neither the fast path nor building in
+ * the workers changes an event. */
 #include "decoder/log/source.h"
 #include "decoder/model/task_source.h"
 #include "decoder/open.h"
 #include "decoder/pt/source.h"
 #include "decoder/stack/builder.h"
+#include "decoder/stack/prebuild.h"
 #include "tests/lib/harness.h"
 
 /* Without the padding at its end. */
@@ -11,14 +13,22 @@
 
 typedef VEC(struct pttrace_event) event_list;
 
-static event_list build(const struct recording *recording, struct places *places,
-			bool has_fast_path)
+enum way {
+	GENERAL_RULES,
+	FAST_PATH,
+	PREBUILT
+};
+
+static event_list build(const struct recording *recording, struct places *places, enum way way)
 {
-	struct pt_reader *reader = pt_reader_new(recording, places, 1);
+	struct pt_reader *reader = pt_reader_new(recording, places);
+	struct prebuilder *prebuilder = prebuilder_new(recording, places);
+	struct pool *pool = pool_new(2);
+	struct jobs *jobs = jobs_new(pool);
 	struct pttrace_options options = { 0 };
 	struct source_totals totals = { 0 };
 	source_list sources = { 0 };
-	struct source_context context = { recording, &options, places, &totals, &sources };
+	struct source_context context = { recording, &options, places, &totals, &sources, jobs };
 	event_list events = { 0 };
 	struct pttrace_error error;
 	struct pttrace_batch batch;
@@ -32,14 +42,23 @@ static event_list build(const struct recording *recording, struct places *places
 	merge = merge_new(&sources, false, UINT64_MAX);
 	builder = builder_new(recording, places, merge);
 	require(merge && builder);
-	if (!has_fast_path)
+	if (way == GENERAL_RULES)
 		builder_disable_fast_path(builder);
-	while ((status = builder_next(builder, &batch, &error)) > 0)
-		for (size_t i = 0; i < batch.count; i++)
+	if (way == PREBUILT)
+		jobs_prebuild_with(jobs, prebuild, prebuilder);
+	while ((status = builder_next(builder, &batch, &error)) > 0) {
+		for (size_t i = 0; i < batch.count; i++) {
 			require(vec_push(&events, batch.events[i]));
+			events.items[events.count - 1].depth +=
+				builder_prebuilt(builder)->depth_shift;
+		}
+	}
 	assert_int_equal(status, 0);
 	builder_free(builder);
 	merge_free(merge);
+	jobs_free(jobs);
+	pool_free(pool);
+	prebuilder_free(prebuilder);
 	pt_reader_free(reader);
 	return events;
 }
@@ -49,16 +68,19 @@ static void compare_paths(const char *path)
 	struct pttrace_error error;
 	struct recording *recording = recording_open(path, &(struct pttrace_options){ 0 }, &error);
 	struct places *places = recording ? places_new(recording->symbolizer) : NULL;
-	event_list fast, slow;
+	event_list slow;
 
 	require(places);
-	fast = build(recording, places, true);
-	slow = build(recording, places, false);
-	assert_true(fast.count > 4);
-	assert_int_equal(fast.count, slow.count);
-	for (size_t i = 0; i < fast.count; i++)
-		assert_memory_equal(&fast.items[i], &slow.items[i], EVENT_BYTES);
-	vec_free(&fast);
+	slow = build(recording, places, GENERAL_RULES);
+	assert_true(slow.count > 4);
+	for (enum way way = FAST_PATH; way <= PREBUILT; way++) {
+		event_list fast = build(recording, places, way);
+
+		assert_int_equal(fast.count, slow.count);
+		for (size_t i = 0; i < fast.count; i++)
+			assert_memory_equal(&fast.items[i], &slow.items[i], EVENT_BYTES);
+		vec_free(&fast);
+	}
 	vec_free(&slow);
 	places_free(places);
 	recording_close(recording);

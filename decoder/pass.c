@@ -1,0 +1,230 @@
+#include "decoder/log/source.h"
+#include "decoder/model/task_source.h"
+#include "decoder/pt/source.h"
+#include "decoder/text/source.h"
+#include "decoder/trace.h"
+#include "support/error.h"
+
+#include <sys/param.h>
+
+/* With options.empty_batches: how many of the builder's batches may give nothing in one call. */
+enum {
+	EMPTY_BATCHES_MAX = 256
+};
+
+/* A thread that no filter wants still gives its children their first frames. */
+static bool mark_parents(const struct recording *recording, struct map *parents)
+{
+	for (size_t i = 0; i < recording->task_events.count; i++) {
+		struct task_event *event = &recording->task_events.items[i];
+
+		if (event->change == TASK_FORK && !map_put(parents, (uint32_t)event->tid, event))
+			return false;
+	}
+	return true;
+}
+
+/* The time of an option that counts from the start; @otherwise if it is not set or cannot be known.
+ */
+static uint64_t absolute(const struct pttrace *trace, uint64_t time, uint64_t otherwise)
+{
+	uint64_t start = trace->recording->start_time;
+
+	return time && start && start + time > start ? start + time : otherwise;
+}
+
+static int add_pt_sources(struct pttrace *trace, const struct source_context *context,
+			  struct pttrace_error *error)
+{
+	const struct recording *recording = trace->recording;
+	const struct pttrace_options *options = &trace->options;
+	struct map parents = { 0 };
+	/* These filters depend on every caller, which only decoding from the start shows. */
+	bool needs_callers = options->keep || options->drop || options->max_depth;
+	uint64_t from = needs_callers ? 0 : absolute(trace, options->from, 0);
+	int result = mark_parents(recording, &parents) ? 0 : error_nomem(error);
+
+	for (size_t i = 0; i < recording->streams.count && !result; i++) {
+		const struct aux_stream *stream = &recording->streams.items[i];
+
+		if (stream->cpu >= 0 || map_get(&parents, (uint32_t)stream->tid) ||
+		    filter_wants_thread(trace->pass.filter, stream->pid, stream->tid))
+			result = pt_add_source(trace->pt, context, stream, from, error);
+		else
+			context->totals->bytes_read += stream->size;
+	}
+	map_free(&parents);
+	return result;
+}
+
+static int add_sources(struct pttrace *trace, source_list *sources, struct pttrace_error *error)
+{
+	const struct source_context context = { trace->recording,    &trace->options, trace->places,
+						&trace->pass.totals, sources,         trace->jobs };
+
+	if (trace->recording->is_text)
+		return text_trace_add_sources(&context, error);
+	if (add_pt_sources(trace, &context, error) || log_add_sources(&context, error))
+		return -1;
+	return task_add_source(&context, error);
+}
+
+static int start_filter(struct pttrace *trace, struct pttrace_error *error)
+{
+	filter_free(trace->pass.filter);
+	trace->pass.filter =
+		filter_new(trace->recording, &trace->options, trace->info.start_time, error);
+	return trace->pass.filter ? 0 : -1;
+}
+
+/* Raw dumps and text say when they begin only by their first branch. */
+static int find_start_time(struct pttrace *trace, struct pttrace_error *error)
+{
+	int result = merge_advance(trace->pass.merge, error);
+
+	if (result <= 0)
+		return result;
+	trace->info.start_time = merge_current(trace->pass.merge)->branches->time;
+	return start_filter(trace, error);
+}
+
+void pass_end(struct pttrace *trace)
+{
+	struct pass *pass = &trace->pass;
+
+	checkpoints_free(&pass->checkpoints);
+	callers_free(&pass->callers);
+	vec_free(&pass->scratch);
+	filter_free(pass->filter);
+	merge_free(pass->merge);
+	*pass = (struct pass){ 0 };
+}
+
+int pass_start(struct pttrace *trace, struct pttrace_error *error)
+{
+	struct pass *pass = &trace->pass;
+	source_list sources = { 0 };
+
+	pass_end(trace);
+	if (start_filter(trace, error) || add_sources(trace, &sources, error)) {
+		sources_free(&sources);
+		return -1;
+	}
+	pass->merge = merge_new(&sources, trace->options.time_ordered,
+				absolute(trace, trace->options.to, UINT64_MAX));
+	if (!pass->merge)
+		return error_nomem(error);
+	builder_restart(trace->builder, pass->merge);
+	pass->checkpoints.are_kept =
+		trace->options.seekable && merge_allow_seeking(pass->merge, &pass->totals);
+	pass->tracks_callers = pass->checkpoints.are_kept;
+	return trace->info.timed && !trace->info.start_time ? find_start_time(trace, error) : 0;
+}
+
+int pass_fill(struct pttrace *trace, struct pttrace_error *error)
+{
+	struct pass *pass = &trace->pass;
+	int result;
+
+	if (atomic_load_explicit(&trace->is_canceled, memory_order_relaxed)) {
+		trace->is_canceled = false;
+		return error_set(error, PTTRACE_ECANCELED, "reading was canceled");
+	}
+	if (pass->rest.count || pass->prebuilt.count)
+		return 1;
+	if (!pass->merge)
+		return error_set(error, PTTRACE_EINVAL,
+				 "the trace could not be rewound; open it again");
+	if (pass->checkpoints.are_kept)
+		checkpoint_if_due(trace);
+	result = builder_next(trace->builder, &pass->rest, error);
+	pass->is_over = !result;
+	if (result > 0 && builder_prebuilt(trace->builder)->job)
+		pass->prebuilt = *builder_prebuilt(trace->builder);
+	if (result <= 0 || pass->prebuilt.count)
+		pass->rest.count = 0;
+	return result;
+}
+
+static int follow_callers(struct pass *pass, struct pttrace_batch *batch,
+			  struct pttrace_error *error)
+{
+	struct callers *callers = callers_of(&pass->callers, batch->thread);
+
+	if (callers && (pass->sought_time ? callers_follow_from(callers, pass->sought_time, batch,
+								&pass->scratch)
+					  : callers_follow(callers, batch->events, batch->count)))
+		return 0;
+	return error_nomem(error);
+}
+
+int pass_take(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error)
+{
+	struct pass *pass = &trace->pass;
+	bool is_early = pass->position < pass->sought_position;
+
+	if (pass->has_skipped)
+		return error_set(error, PTTRACE_EINVAL,
+				 "pttrace_skip() left events out; seek or rewind first");
+	if (!pass->rest.count)
+		prebuilt_take(&pass->prebuilt, &pass->rest);
+	*batch = pass->rest;
+	if (is_early)
+		batch->count = MIN(batch->count, pass->sought_position - pass->position);
+	pass->rest.events += batch->count;
+	pass->rest.count -= batch->count;
+	pass->position += batch->count;
+	pass->is_filtered = true;
+	if (filter_apply(pass->filter, batch, error) ||
+	    ((pass->tracks_callers || pass->sought_time) && follow_callers(pass, batch, error)))
+		return -1;
+	if (is_early)
+		batch->count = 0;
+	return 0;
+}
+
+void pass_drop_prebuilt(struct pass *pass)
+{
+	pass->position += pass->prebuilt.count;
+	pass->prebuilt.count = 0;
+}
+
+int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error)
+{
+	int result;
+
+	for (unsigned empty = 0; (result = pass_fill(trace, error)) > 0; empty++) {
+		if (pass_take(trace, batch, error))
+			return -1;
+		if (batch->count || (trace->options.empty_batches && empty == EMPTY_BATCHES_MAX))
+			break;
+	}
+	return result;
+}
+
+int pttrace_skip(struct pttrace *trace, struct pttrace_error *error)
+{
+	struct pass *pass = &trace->pass;
+	struct pttrace_batch batch;
+	int result;
+
+	while ((result = pass_fill(trace, error)) > 0) {
+		/* Checkpoints need the filter's state. */
+		if (trace->options.seekable) {
+			if (pass_take(trace, &batch, error))
+				return -1;
+			continue;
+		}
+		pass->is_filtered = false;
+		pass->has_skipped = true;
+		pass->position += pass->rest.count;
+		pass->rest.count = 0;
+		pass_drop_prebuilt(pass);
+	}
+	return result;
+}
+
+void pttrace_cancel(struct pttrace *trace)
+{
+	trace->is_canceled = true;
+}

@@ -1,0 +1,163 @@
+/* A call that begins and ends within a job, with only the fast path's cases inside, gives the same
+ * events whatever its callers are, but for their depth. So a worker runs the fast path on an empty
+ * stack. Where the loop stops, the frames still open are left to the builder, and the whole calls
+ * before, between and after those are noted as prebuilt. The builder takes each such row in one
+ * step if the thread's state allows, and otherwise reads its branches as usual. */
+#include "decoder/stack/prebuild.h"
+
+#include "decoder/stack/fast_path.h"
+
+/* The builder is quicker to build fewer events again than to hand them on. */
+enum {
+	PREBUILT_EVENTS_MIN = 16
+};
+
+struct prebuild_worker {
+	struct builder *builder; /* for its cache of imports */
+	frame_list frames;
+};
+
+struct prebuilder {
+	const struct recording *recording;
+	struct places *places;
+	struct prebuild_worker workers[WORKERS_MAX];
+};
+
+/* A point between two branches. */
+struct edge {
+	const struct branch *branch;
+	struct pttrace_event *event;
+	uint64_t cost;
+};
+
+struct prebuilder *prebuilder_new(const struct recording *recording, struct places *places)
+{
+	struct prebuilder *prebuilder = calloc(1, sizeof(*prebuilder));
+
+	if (prebuilder)
+		*prebuilder = (struct prebuilder){ recording, places };
+	return prebuilder;
+}
+
+void prebuilder_free(struct prebuilder *prebuilder)
+{
+	for (size_t i = 0; prebuilder && i < WORKERS_MAX; i++) {
+		builder_free(prebuilder->workers[i].builder);
+		vec_free(&prebuilder->workers[i].frames);
+	}
+	free(prebuilder);
+}
+
+NEVER_INLINE void take_traced(struct fast *fast, struct fast_limits *limits)
+{
+	take_branches(fast, limits, FAST_PREBUILD);
+}
+
+NEVER_INLINE void take_probed(struct fast *fast, struct fast_limits *limits)
+{
+	take_branches(fast, limits, FAST_PREBUILD | FAST_STACK_POINTERS);
+}
+
+/* True if the loop stopped at an import that it did not know, and now does. */
+static bool learn_import(struct builder *builder, const struct branch *branch,
+			 const struct branch *end)
+{
+	if (branch->kind > BRANCH_JUMP_IMPORT || branch->kind == BRANCH_RETURN || !branch->to)
+		return false;
+	branch += goes_to_plt(branch);
+	return branch < end &&
+	       (branch->kind == BRANCH_CALL_IMPORT || branch->kind == BRANCH_JUMP_IMPORT) &&
+	       cache_import(builder, branch->from, branch->to);
+}
+
+/* The points just before and after the one or two branches that opened @frame. */
+static void find_edges(const struct frame *frame, struct edge *before, struct edge *after)
+{
+	const struct branch *first = frame->branch;
+	bool is_pair = goes_to_plt(first);
+	uint64_t second = is_pair ? first[1].cost : 0;
+
+	*after = (struct edge){ first + 1 + is_pair, frame->enter + 1,
+				frame->cost + (frame->flags & FRAME_TAIL ? 0 : second) };
+	*before = (struct edge){ first, frame->enter, after->cost - second - first->cost };
+}
+
+static bool add_row(struct job_output *out, struct edge from, struct edge to, uint32_t depth)
+{
+	return to.event - from.event < PREBUILT_EVENTS_MIN ||
+	       vec_push(&out->prebuilt,
+			(struct prebuilt){ from.branch, from.event, to.branch - from.branch,
+					   to.event - from.event, depth, from.branch->time,
+					   to.branch[-1].time, to.cost - from.cost });
+}
+
+/* Notes the whole calls from @from to where the loop stopped. */
+static bool add_rows(struct job_output *out, const struct frame *bottom, struct edge from,
+		     const struct fast *fast)
+{
+	for (uint32_t depth = 0; depth < fast->depth; depth++) {
+		struct edge before, after;
+
+		find_edges(&bottom[depth + 1], &before, &after);
+		if (!add_row(out, from, before, depth))
+			return false;
+		from = after;
+	}
+	return add_row(out, from, (struct edge){ fast->branch, fast->event, fast->cost },
+		       fast->depth);
+}
+
+static bool prebuild_run(struct prebuild_worker *worker, struct job_output *out,
+			 const struct branch_batch *run)
+{
+	struct fast_limits limits = { run->branches, run->branches + run->count,
+				      run->stack_pointers, worker->builder->import_cache,
+				      SIZE_MAX };
+	struct frame *bottom = worker->frames.items;
+	struct edge from = { run->branches, out->events.items + out->events.count };
+
+	*bottom = (struct frame){ .flags = FRAME_BOTTOM };
+	while (from.branch < limits.end) {
+		struct fast fast = { from.branch, bottom, from.event };
+
+		do
+			(run->stack_pointers ? take_probed : take_traced)(&fast, &limits);
+		while (fast.branch < limits.end &&
+		       learn_import(worker->builder, fast.branch, limits.end));
+		if (!add_rows(out, bottom, from, &fast))
+			return false;
+		from = (struct edge){ fast.branch + (fast.branch < limits.end), fast.event };
+	}
+	out->events.count = from.event - out->events.items;
+	return !worker->builder->failed;
+}
+
+bool prebuild(void *context, struct job *job)
+{
+	struct prebuilder *prebuilder = context;
+	struct prebuild_worker *worker = &prebuilder->workers[job->work.worker];
+	struct job_output *out = &job->out;
+	size_t count = out->branches.count;
+
+	if (count < PREBUILT_EVENTS_MIN)
+		return true;
+	if (!worker->builder)
+		worker->builder = builder_new(prebuilder->recording, prebuilder->places, NULL);
+	/* A tail call gives two events. Only the part that is used takes memory. */
+	if (!worker->builder || !vec_reserve(&out->events, 2 * count) ||
+	    !vec_reserve(&worker->frames, count + 1))
+		return false;
+	for (size_t i = 0; i < out->runs.count; i++) {
+		struct run *run = &out->runs.items[i];
+		size_t end = i + 1 < out->runs.count ? run[1].first : count;
+		struct branch_batch batch = { .branches = out->branches.items + run->first,
+					      .count = end - run->first };
+
+		if (out->stack_pointers.count)
+			batch.stack_pointers = out->stack_pointers.items + run->first;
+		run->first_prebuilt = out->prebuilt.count;
+		if (!prebuild_run(worker, out, &batch))
+			return false;
+	}
+	return vec_push(&out->prebuilt, (struct prebuilt){ out->branches.items + count });
+}
