@@ -51,7 +51,8 @@ static int rig_open(void **state)
 	rig->writer = (struct log_writer){ 1, 0, &rig->page, save, &rig->recording };
 
 	struct mapping code = { BASE, BASE + CODE_SIZE, 0,
-				symbolizer_raw_module(rig->recording.symbolizer, __FILE__, 0,
+				symbolizer_raw_module(rig->recording.symbolizer,
+						      SOURCE_DIR "/tests/log/test_log.c", 0,
 						      CODE_SIZE) };
 
 	return spaces_map(rig->recording.spaces, PID, 0, &code) ? 0 : -1;
