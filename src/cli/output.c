@@ -1,5 +1,6 @@
 #include "src/cli/output.h"
 
+#include "src/cli/cli.h"
 #include "support/error.h"
 #include "support/now.h"
 #include "support/vec.h"
@@ -199,10 +200,18 @@ static int write_all(void *context, const char *bytes, size_t size, struct pttra
 	return 0;
 }
 
+static void keep_message(void *context, const char *message)
+{
+	struct output *output = context;
+
+	free(output->message);
+	output->message = strdup(message);
+}
+
 int output_open(struct output *output, const char *path, bool may_page, struct pttrace_error *error)
 {
 	*output = (struct output){
-		.sink = { write_all, show_progress, output },
+		.sink = { write_all, show_progress, output, keep_message },
 		.fd = STDOUT_FILENO,
 		.shows_progress = is_capable_terminal(STDERR_FILENO),
 	};
@@ -229,6 +238,9 @@ int output_close(struct output *output, int result, struct pttrace_error *error)
 	erase_progress(output);
 	status = wait_for_pager(output);
 	current = NULL;
+	if (output->message)
+		cli_say("%s", output->message);
+	free(output->message);
 	if (output->reader_left)
 		result = 0;
 	if (WIFEXITED(status) && WEXITSTATUS(status) >= 126)

@@ -14,6 +14,7 @@ struct output {
 	bool is_terminal;
 	bool wants_pager; /* it starts with the first text, so that progress shows until then */
 	bool reader_left;
+	char *message; /* from the view; it is said once the pager has let go of the terminal */
 
 	bool shows_progress, progress_on_screen;
 	uint64_t started;

@@ -12,6 +12,7 @@ struct chrome_thread {
 	uint64_t time;
 	unsigned picoseconds;
 	size_t open_spans;
+	struct depth_limit depth;
 };
 
 struct chrome {
@@ -48,9 +49,8 @@ static struct chrome_thread *thread_state(struct chrome *chrome,
 		return NULL;
 	state = &chrome->threads.items[thread->index];
 	if (!state->thread) {
-		int size =
-			sprintf(view->scratch,
-				HEAD "?\",\"pid\":%d,\"tid\":%d,\"ts\":", thread->pid, thread->tid);
+		int size = sprintf(view->scratch, HEAD "?\",\"pid\":%d,\"tid\":%d,\"ts\":",
+				   timeline_id(thread->pid), timeline_id(thread->tid));
 
 		*state = (struct chrome_thread){ thread, label_keep(view, view->scratch + size) };
 	}
@@ -85,21 +85,28 @@ static char *put_details(struct chrome *chrome, char *at, const struct pttrace_e
 
 /* Viewers sort by time, and lose the nesting of events that share one; so those are set a
  * picosecond apart. */
-static inline void print_frame(struct chrome *chrome, struct chrome_thread *state,
-			       const struct pttrace_event *event)
+static inline char *begin_in_order(struct chrome *chrome, struct chrome_thread *state, char phase,
+				   uint64_t time)
 {
-	struct view *view = chrome->view;
-	uint64_t elapsed = view_elapsed(view, event->time);
-	unsigned notes = own_notes(event);
+	uint64_t elapsed = view_elapsed(chrome->view, time);
 	char *at;
 
 	if (elapsed > state->time || ++state->picoseconds == 1000) {
 		state->time = elapsed > state->time ? elapsed : state->time + 1;
 		state->picoseconds = 0;
 	}
-	at = begin_event(chrome, state, event->kind == PTTRACE_ENTER ? 'B' : 'E', state->time);
-	if (state->picoseconds)
-		at = put_three(at, state->picoseconds);
+	at = begin_event(chrome, state, phase, state->time);
+	return state->picoseconds ? put_three(at, state->picoseconds) : at;
+}
+
+static inline void print_frame(struct chrome *chrome, struct chrome_thread *state,
+			       const struct pttrace_event *event)
+{
+	char *at = begin_in_order(chrome, state, event->kind == PTTRACE_ENTER ? 'B' : 'E',
+				  event->time);
+	struct view *view = chrome->view;
+	unsigned notes = own_notes(event);
+
 	at = put_label(at, labels_get(view, &chrome->names, event->function));
 	if (notes || view->options->srcline)
 		at = put_details(chrome, at, event, notes);
@@ -143,9 +150,11 @@ static void print_marker(struct chrome *chrome, struct chrome_thread *state,
 	if (view_is_span_end(event) && (view_is_section(symbol) || !state->open_spans)) {
 		print_interval(chrome, state, event, name, "section");
 	} else if (event->marker == PTTRACE_MARKER_BEGIN || view_is_span_end(event)) {
-		state->open_spans += begins ? 1 : -1;
-		print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "span",
-			    (uint32_t)state->thread->tid, 0);
+		if ((begins ? state->open_spans++ : --state->open_spans) >= TIMELINE_LEVELS)
+			state->depth.left_out += begins;
+		else
+			print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "span",
+				    (uint32_t)state->thread->tid, 0);
 	} else if (event->marker == PTTRACE_MARKER_ASYNC_BEGIN ||
 		   event->marker == PTTRACE_MARKER_ASYNC_END) {
 		print_async(chrome, state, begins ? 'b' : 'e', event->time, name, "async",
@@ -165,6 +174,19 @@ static void print_marker(struct chrome *chrome, struct chrome_thread *state,
 	}
 }
 
+static inline void print_if_shallow(struct chrome *chrome, struct chrome_thread *state,
+				    const struct pttrace_event *event)
+{
+	enum depth_action action = limit_depth(&state->depth, event);
+
+	if (action == FRAME_KEPT)
+		print_frame(chrome, state, event);
+	else if (action == FRAME_TO_MARK)
+		view_commit(chrome->view,
+			    PUT(begin_in_order(chrome, state, 'i', event->time),
+				",\"name\":\"" TIMELINE_TOO_DEEP "\",\"s\":\"t\"},\n"));
+}
+
 static void print_batch(struct chrome *chrome, struct chrome_thread *state,
 			const struct pttrace_batch *batch)
 {
@@ -174,7 +196,7 @@ static void print_batch(struct chrome *chrome, struct chrome_thread *state,
 		const struct pttrace_event *event = &batch->events[i];
 
 		if (event->kind <= PTTRACE_LEAVE)
-			print_frame(chrome, state, event);
+			print_if_shallow(chrome, state, event);
 		else if (event->kind == PTTRACE_MARKER)
 			print_marker(chrome, state, event);
 		else
@@ -227,6 +249,7 @@ void view_chrome(struct view *view)
 				 .sites.compose = compose_site };
 	struct chrome_thread *state;
 	struct pttrace_batch batch;
+	uint64_t left_out = 0;
 	char *at;
 
 	if (!view_needs_times(view, TIMELINE_NEEDS_TIMES))
@@ -237,6 +260,9 @@ void view_chrome(struct view *view)
 		print_batch(&chrome, state, &batch);
 	print_thread_names(&chrome);
 	view_commit(view, PUT(view->at, "\n]}\n"));
+	for (size_t i = 0; i < chrome.threads.count; i++)
+		left_out += chrome.threads.items[i].depth.left_out;
+	timeline_say_left_out(view, left_out);
 	vec_free(&chrome.names.by_id);
 	map_free(&chrome.sites.by_site);
 	vec_free(&chrome.threads);

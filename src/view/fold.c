@@ -15,7 +15,7 @@ struct line {
 	struct pttrace_event event;
 	uint64_t count;
 	uint32_t symbol;
-	uint32_t period; /* not 0 in the line that heads a repeated sequence: the items in it */
+	uint32_t body; /* not 0 in the line that heads a repeated sequence: the lines under it */
 };
 
 struct item {
@@ -42,6 +42,7 @@ struct fold {
 	struct tree tree;
 	VEC(struct fold_thread) threads;
 	size_t lines;
+	VEC(const struct line *) heads; /* of the sequences that are being printed */
 };
 
 static uint64_t hash_items(const struct item *items, size_t count)
@@ -76,7 +77,7 @@ static void add_lines(struct fold_thread *thread, size_t into, size_t from, size
 
 	for (size_t i = from; i < end; i++, into++) {
 		lines[into].count += lines[i].count;
-		if (lines[into].period || !has_value(&lines[into].event))
+		if (lines[into].body || !has_value(&lines[into].event))
 			lines[into].event.duration += lines[i].event.duration;
 	}
 	memmove(lines + from, lines + end, (thread->lines.count - end) * sizeof(*lines));
@@ -88,22 +89,22 @@ static uint64_t time_in(const struct fold_thread *thread, size_t from, size_t en
 	uint64_t time = 0;
 
 	for (const struct line *line = thread->lines.items + from; from++ < end; line++)
-		if (!line->period && line->event.kind == PTTRACE_LEAVE &&
-		    line->event.depth == depth)
+		if (!line->body && line->event.kind == PTTRACE_LEAVE && line->event.depth == depth)
 			time += line->event.duration;
 	return time;
 }
 
 /* Turns the @period items from @first into a sequence that has happened once. There must be room
  * for one more line. */
-static void begin_sequence(struct fold_thread *thread, struct item *first, size_t period)
+static void begin_sequence(struct fold_thread *thread, struct item *first, size_t period,
+			   size_t lines)
 {
 	struct line *head = &thread->lines.items[first->line];
 	uint64_t sequence = hash_items(first, period);
 
 	memmove(head + 1, head, (thread->lines.count++ - first->line) * sizeof(*head));
 	head->count = 1;
-	head->period = period;
+	head->body = lines;
 	*first = (struct item){ hash_mix(sequence, 1), sequence, first->line, period };
 }
 
@@ -129,7 +130,7 @@ static void fold_sequence(struct fold_thread *thread, size_t first_item, size_t 
 		if (2 * period <= count && repeats_before(last, period) &&
 		    from - (last - period)->line == size) {
 			head = last - period;
-			begin_sequence(thread, head, period);
+			begin_sequence(thread, head, period, size);
 			from++;
 		} else if (head->period != period || from - head->line != size + 1 ||
 			   head->sequence != hash_items(last, period)) {
@@ -205,17 +206,37 @@ static void add_event(struct fold *fold, struct fold_thread *thread,
 		add_item(fold, thread, hash_line(fold, &line), index);
 }
 
-static void print_head(struct fold *fold, const struct pttrace_thread *thread,
-		       const struct line *head)
+/* A repeated sequence is indented like a call with no name. */
+static void print_brace(struct fold *fold, const struct pttrace_thread *thread,
+			const struct line *head, bool opens)
 {
+	struct pttrace_event event = head->event;
 	struct view *view = fold->view;
-	char *at = tree_begin_line(&fold->tree, thread, &head->event, false);
+	char *at;
 
-	at = put_number(PUT(paint(view, at, CYAN), "/* the next "), head->period);
-	at = PUT(put_number(PUT(at, " in turn, "), head->count), " times");
-	if (view->timed)
-		at = put_rounded(PUT(at, ", "), head->event.duration);
-	view_commit(view, PUT(paint(view, PUT(at, " */"), PLAIN), "\n"));
+	event.depth += fold->tree.added_depth = fold->heads.count;
+	at = PUT(paint(view,
+		       stpcpy(tree_begin_line(&fold->tree, thread, &event, !opens),
+			      opens ? "{" : "}"),
+		       CYAN),
+		 " /* ");
+	at = PUT(put_number(at, head->count), " times */");
+	view_commit(view, PUT(paint(view, at, PLAIN), "\n"));
+}
+
+/* Returns the last line that it printed: a call with no callees takes two. */
+static const struct line *print_line(struct fold *fold, const struct pttrace_thread *thread,
+				     const struct line *line, const struct line *end)
+{
+	struct pttrace_event events[2] = { line->event };
+	size_t count = 1;
+
+	if (line->event.kind == PTTRACE_ENTER && line + 1 < end && !line[1].body &&
+	    line[1].event.kind == PTTRACE_LEAVE)
+		events[count++] = (++line)->event;
+	events->depth += fold->tree.added_depth = fold->heads.count;
+	tree_print_line(&fold->tree, &(struct pttrace_batch){ thread, events, count }, line->count);
+	return line;
 }
 
 static void print_thread(struct fold *fold, struct fold_thread *thread)
@@ -223,19 +244,20 @@ static void print_thread(struct fold *fold, struct fold_thread *thread)
 	const struct line *end = thread->lines.items + thread->lines.count;
 
 	for (const struct line *line = thread->lines.items; line < end; line++) {
-		struct pttrace_event events[2] = { line->event };
-		size_t count = 1;
-
-		if (line->period) {
-			print_head(fold, thread->thread, line);
+		if (line->body) {
+			print_brace(fold, thread->thread, line, true);
+			view_got(fold->view, vec_push(&fold->heads, line));
 			continue;
 		}
-		if (line->event.kind == PTTRACE_ENTER && line + 1 < end && !line[1].period &&
-		    line[1].event.kind == PTTRACE_LEAVE)
-			events[count++] = (++line)->event;
-		tree_print_line(&fold->tree,
-				&(struct pttrace_batch){ thread->thread, events, count },
-				line->count);
+		line = print_line(fold, thread->thread, line, end);
+		while (fold->heads.count) {
+			const struct line *head = fold->heads.items[fold->heads.count - 1];
+
+			if (head + head->body != line)
+				break;
+			fold->heads.count--;
+			print_brace(fold, thread->thread, head, false);
+		}
 	}
 	for (size_t i = 0; i < thread->frames.count; i++)
 		thread->frames.items[i] = (struct frame){ PRINTED };
@@ -290,5 +312,6 @@ void view_fold(struct view *view)
 		vec_free(&fold.threads.items[i].frames);
 	}
 	vec_free(&fold.threads);
+	vec_free(&fold.heads);
 	tree_close(&fold.tree);
 }

@@ -38,6 +38,7 @@ struct sequence {
 	const struct label *fields; /* packed once: the fields that every packet of it has */
 	VEC(bool) interned;         /* by symbol */
 	size_t open_spans;
+	struct depth_limit depth;
 	uint64_t wait_track_ends[WAIT_TRACKS];
 };
 
@@ -112,10 +113,13 @@ static void describe_thread(struct perfetto *out, const struct sequence *sequenc
 					       SET(track_uuid, thread_track(sequence)) };
 	Perfetto__TracePacketDefaults defaults = { MESSAGE(trace_packet_defaults),
 						   .track_event_defaults = &track };
-	Perfetto__ProcessDescriptor process = { MESSAGE(process_descriptor), SET(pid, thread->pid),
+	Perfetto__ProcessDescriptor process = { MESSAGE(process_descriptor),
+						SET(pid, timeline_id(thread->pid)),
 						.process_name = name };
-	Perfetto__ThreadDescriptor about = { MESSAGE(thread_descriptor), SET(pid, thread->pid),
-					     SET(tid, thread->tid), .thread_name = name };
+	Perfetto__ThreadDescriptor about = { MESSAGE(thread_descriptor),
+					     SET(pid, timeline_id(thread->pid)),
+					     SET(tid, timeline_id(thread->tid)),
+					     .thread_name = name };
 
 	print_packet(out->view, sequence->id,
 		     (Perfetto__TracePacket){ SET(sequence_flags, STATE_CLEARED),
@@ -346,10 +350,26 @@ static void print_marker(struct perfetto *out, struct sequence *sequence,
 	} else {
 		uint64_t track =
 			side_track(out, sequence, track_id(TRACK_SPANS, sequence->id), "spans");
+		size_t depth = ends ? --sequence->open_spans : sequence->open_spans++;
 
-		sequence->open_spans += ends ? -1 : 1;
-		print_slice(out->view, sequence, track, event->time, ends ? END : BEGIN, name);
+		if (depth < TIMELINE_LEVELS)
+			print_slice(out->view, sequence, track, event->time, ends ? END : BEGIN,
+				    name);
+		else
+			sequence->depth.left_out += ends;
 	}
+}
+
+static inline void print_if_shallow(struct perfetto *out, struct sequence *sequence,
+				    const struct pttrace_event *event)
+{
+	enum depth_action action = limit_depth(&sequence->depth, event);
+
+	if (action == FRAME_KEPT)
+		print_frame(out, sequence, event);
+	else if (action == FRAME_TO_MARK)
+		print_slice(out->view, sequence, thread_track(sequence), event->time, INSTANT,
+			    TIMELINE_TOO_DEEP);
 }
 
 static void print_batch(struct perfetto *out, struct sequence *sequence,
@@ -361,7 +381,7 @@ static void print_batch(struct perfetto *out, struct sequence *sequence,
 		const struct pttrace_event *event = &batch->events[i];
 
 		if (event->kind <= PTTRACE_LEAVE)
-			print_frame(out, sequence, event);
+			print_if_shallow(out, sequence, event);
 		else if (event->kind == PTTRACE_MARKER)
 			print_marker(out, sequence, event);
 		else
@@ -386,14 +406,18 @@ void view_perfetto(struct view *view)
 	struct perfetto out = { view };
 	struct pttrace_batch batch;
 	struct sequence *sequence;
+	uint64_t left_out = 0;
 
 	if (!view_needs_times(view, TIMELINE_NEEDS_TIMES))
 		return;
 	print_engine(view);
 	while (view_next(view, &batch) && (sequence = sequence_of(&out, batch.thread)))
 		print_batch(&out, sequence, &batch);
-	for (size_t i = 0; i < out.sequences.count; i++)
+	for (size_t i = 0; i < out.sequences.count; i++) {
+		left_out += out.sequences.items[i].depth.left_out;
 		vec_free(&out.sequences.items[i].interned);
+	}
+	timeline_say_left_out(view, left_out);
 	vec_free(&out.sequences);
 	map_free(&out.frames);
 	map_free(&out.described);

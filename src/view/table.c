@@ -13,6 +13,10 @@ static bool is_time(enum cell_type type)
 void table_show(struct table *table, unsigned shown)
 {
 	shown = chosen_fields(table->view, &table->declared->name, sizeof(*table->declared), shown);
+	/* A row without its name says nothing. */
+	for (int i = 0; table->declared[i].name; i++)
+		if (!strcmp(table->declared[i].name, "name"))
+			shown |= BIT(i);
 	table->shown_count = 0;
 	for (int i = 0; table->declared[i].name; i++)
 		if (shown & BIT(i))

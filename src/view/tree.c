@@ -129,7 +129,7 @@ static char *put_field(struct tree *tree, struct tree_thread *state, char *at,
 			return at;
 		return put_duration(at, event->time - state->last_time);
 	case FIELD_DEPTH:
-		return put_number(at, event->depth);
+		return put_number(at, event->depth - tree->added_depth);
 	case FIELD_TASK:
 		return put_label(at, state->task);
 	default:

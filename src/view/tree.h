@@ -33,7 +33,8 @@ struct tree {
 	unsigned fields;
 	bool simple; /* no colour, and no column but the duration and the ids */
 	bool off_cpu;
-	uint64_t repeats; /* how many events the line stands for; 0 if just itself */
+	uint32_t added_depth; /* levels in the events' depths that are only indentation */
+	uint64_t repeats;     /* how many events the line stands for; 0 if just itself */
 	struct labels calls, names, modules, definitions;
 	struct site_labels sites;
 	VEC(struct tree_thread) threads;

@@ -121,6 +121,18 @@ bool view_next(struct view *view, struct pttrace_batch *batch)
 	return result > 0;
 }
 
+void view_say(struct view *view, const char *format, ...)
+{
+	const char *message;
+	va_list args;
+
+	va_start(args, format);
+	message = arena_vprintf(&view->arena, format, args);
+	va_end(args);
+	if (view_got(view, message) && view->sink->say && !view->failed)
+		view->sink->say(view->sink->context, message);
+}
+
 void view_out_of_memory(struct view *view)
 {
 	view_fail(view, PTTRACE_ENOMEM, "out of memory");

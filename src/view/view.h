@@ -66,6 +66,8 @@ static inline void view_commit(struct view *view, char *at)
 
 void view_write(struct view *view, const void *bytes, size_t size);
 
+void view_say(struct view *view, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* The first failure is the one that is reported. Gives -1. */
 #define view_fail(view, ...)                                                                       \
 	((view)->failed ? error_result()                                                           \

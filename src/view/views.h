@@ -37,7 +37,6 @@ struct view_options {
 	uint64_t last;        /* calls of each thread that view_last() shows */
 	double percent_limit; /* of a graph */
 	size_t rows, columns; /* that a summary may take; 0 is the default */
-	bool no_commands;     /* a summary suggests none */
 
 	struct pttrace *other; /* the second recording of a comparison */
 };
@@ -48,6 +47,8 @@ struct view_sink {
 	/* Called about ten times a second while a trace is read. */
 	void (*progress)(void *context, const struct pttrace_info *info);
 	void *context;
+	/* Takes a message for the user about what the view left out. It may be NULL. */
+	void (*say)(void *context, const char *message);
 };
 
 struct view;

@@ -108,7 +108,7 @@ static const char *commands(void)
 	const char *list = run_ok("pttrace --help | awk '/^$/ { on = 0 } on { print $1 } "
 				  "/^Commands/ { on = 1 }'");
 
-	assert_contains(list, "record\ntree\n");
+	assert_contains(list, "record\nsummary\ntree\n");
 	return list;
 }
 

@@ -107,6 +107,7 @@ function zoom(frame) {
   zoomed = frame.calls === undefined && frame.parent ? frame.parent : frame;
   byId("tip").hidden = true;
   drawGraph();
+  showDetails(data.rows.find((row) => row.function === zoomed.function.name && row.module === zoomed.function.module));
 }
 
 function showTip(event) {
@@ -166,7 +167,12 @@ function drawTable() {
   const lines = rows.slice(0, rowsShown).map((row) => {
     const line = element("tr", "");
     line.append(...columns.map((column) => tableCell(row, column)));
-    line.onclick = () => getSelection().isCollapsed && searchFor(`"${row.function}"`);
+    line.onclick = () => {
+      if (!getSelection().isCollapsed) return;
+      searchFor(`"${row.function}"`);
+      showDetails(row);
+      byId("details").scrollIntoView({ block: "nearest" });
+    };
     return line;
   });
   byId("rows").replaceChildren(...lines);
@@ -184,6 +190,95 @@ function sortBy(column) {
   column.heading.setAttribute("aria-sort", ascending ? "ascending" : "descending");
   data.rows.sort((a, b) => ((valueOf(a) > valueOf(b)) - (valueOf(a) < valueOf(b))) * (ascending ? 1 : -1));
   drawTable();
+}
+
+// The summary, with its headings picked out.
+
+function drawSummary() {
+  for (const line of data.summary.trimEnd().split("\n")) {
+    const [, heading = "", rest] = /^(Hot paths|Most \w+(?: time)?|Waiting|Outliers|Gaps|Missing files|No symbols)?(.*)/s.exec(line);
+    byId("summary").append(element("b", heading), `${rest}\n`);
+  }
+}
+
+// One function's callers, histogram and slowest calls.
+
+// The frames of a function. Time counts once, under the outermost of recursive calls.
+function callsOf(row) {
+  const pending = [[root, false]];
+  const found = [];
+  while (pending.length) {
+    const [frame, within] = pending.pop();
+    const isSubject = frame.function.name === row.function && frame.function.module === row.module;
+    if (isSubject) found.push({ at: frame, calls: frame.calls, total: within ? 0 : frame.total });
+    for (const child of frame.children) pending.push([child, within || isSubject]);
+  }
+  return found;
+}
+
+// A level is built when it is opened, since all of them could be far larger than the graph.
+function callerList(calls) {
+  const groups = new Map();
+  for (const call of calls) {
+    const at = call.at.parent;
+    if (at === root) continue;
+    if (!groups.has(at.function)) groups.set(at.function, { name: at.function.name, calls: 0, total: 0, members: [] });
+    const group = groups.get(at.function);
+    group.calls += call.calls;
+    group.total += data.timed ? call.total : 0;
+    group.members.push({ ...call, at });
+  }
+  return [...groups.values()].sort((a, b) => b.total - a.total || b.calls - a.calls).map((group) => {
+    const item = element("details", "");
+    const isOutermost = group.members.every((call) => call.at.parent === root);
+    const line = element("summary", group.name, isOutermost && "outermost");
+    const facts = [...(data.timed ? [formatTime(group.total)] : []), counted(group.calls, "call")];
+    line.append(element("span", facts.join(" \u00b7 "), "module"));
+    line.onclick = () => item.childElementCount > 1 || item.append(...callerList(group.members));
+    item.append(line);
+    return item;
+  });
+}
+
+// Heights are logarithmic, or a single slow call could not be seen.
+function drawHistogram(bins) {
+  const counts = bins.filter((_, i) => i % 2);
+  const tallest = Math.log1p(Math.max(...counts));
+  const compact = new Intl.NumberFormat("en-US", { notation: "compact" });
+  byId("histogram").replaceChildren(...counts.map((calls, i) => {
+    const bin = element("div", calls ? compact.format(calls) : "", "bin");
+    const bar = element("div", "");
+    bar.style.height = `${(88 * Math.log1p(calls)) / tallest}%`;
+    bin.title = `${formatTime(bins[2 * i])} to ${formatTime(bins[2 * i + 2])}: ${counted(calls, "call")}`;
+    bin.append(bar);
+    return bin;
+  }));
+  byId("axis").replaceChildren(...[formatTime(bins[0]), "both scales are logarithmic", formatTime(bins.at(-1))].map((text) => element("span", text)));
+}
+
+function slowCallLine([duration, start, tid, callers]) {
+  const line = element("tr", "");
+  const range = [start, start + duration].map((ns) => `${(ns / 1e9).toFixed(9)}s`).join("~");
+  line.append(element("td", formatTime(duration)), element("td", tid), element("td", range, "text"), element("td", callers, "text"));
+  return line;
+}
+
+function showDetails(row) {
+  byId("details").hidden = !row;
+  if (!row) return;
+  const { bins = [], slowest = [] } = row.details ?? {};
+  const callers = callerList(callsOf(row));
+  const facts = [row.module, counted(row.calls, "call")];
+  if (row.p50_ns !== null) facts.push(`p50 ${formatTime(row.p50_ns)}`, `p99 ${formatTime(row.p99_ns)}`, `max ${formatTime(row.max_ns)}`);
+  if (data.timed && !row.details) facts.push("the page has no room for its histogram and slowest calls");
+  byId("subject").textContent = row.function;
+  byId("subject-facts").textContent = facts.filter(Boolean).join(" \u00b7 ");
+  byId("callers").replaceChildren(...(callers.length ? callers : [element("span", "None are known.")]));
+  byId("thin").textContent = data.thinnest ? `Paths under ${formatWeight(data.thinnest)} are not in this page.` : "";
+  byId("durations").hidden = !bins.length;
+  if (bins.length) drawHistogram(bins);
+  byId("slow").hidden = !slowest.length;
+  byId("slowest").replaceChildren(...slowest.map(slowCallLine));
 }
 
 // Search: any part of a name in either case, or a whole name in quotes.
@@ -210,6 +305,7 @@ function searchFor(text) {
   byId("matched").textContent = text && `${bound}${formatWeight(weight)} (${formatShare(weight)}) matched`;
   byId("graph").classList.toggle("searching", Boolean(text));
   rowsShown = ROWS_AT_ONCE;
+  showDetails(whole && data.rows.find((row) => row.function === whole[1]));
   drawGraph();
   drawTable();
 }
@@ -231,7 +327,7 @@ function start() {
   facts.push(`engine: ${data.engine}${data.slowed ? ` (times are slowed: ${data.slowed})` : ""}`);
   byId("facts").textContent = facts.join(" \u00b7 ");
   byId("title").textContent = data.title;
-  byId("hint").textContent = `Width is ${data.timed ? "time" : "the number of calls"}. Click a frame to zoom.`;
+  byId("hint").textContent = `Width is ${data.timed ? "time" : "the number of calls"}. Click a frame to zoom, and to see its callers.`;
   document.title = `${data.title} \u2013 pttrace`;
 
   const classes = document.documentElement.classList;
@@ -257,6 +353,8 @@ function start() {
   addEventListener("keydown", onKey);
   addEventListener("resize", drawGraph);
 
+  data.rows.forEach((row, i) => (row.details = data.details[i]));
+  drawSummary();
   drawGraph();
   if (columns.length) sortBy(columns.find((column) => column.key === (data.timed ? "total_ns" : "calls")));
 }

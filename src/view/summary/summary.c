@@ -28,7 +28,7 @@ struct summary {
 	size_t rows, columns;
 	size_t list_size;
 	size_t lines;
-	bool only_counts;
+	bool with_commands, only_counts;
 };
 
 static void end_whole_line(struct summary *summary, char *at)
@@ -407,7 +407,7 @@ static void print_lists(struct summary *summary)
 	print_outliers(summary);
 	print_gaps(summary);
 	print_missing(summary);
-	if (!summary->view->options->no_commands)
+	if (summary->with_commands)
 		print_commands(summary);
 }
 
@@ -427,10 +427,11 @@ static size_t lay_out(struct summary *summary)
 	return summary->lines < summary->rows ? summary->rows - summary->lines : 0;
 }
 
-void summary_print(const struct analysis *analysis, size_t rows, size_t columns)
+void summary_print(const struct analysis *analysis, size_t rows, size_t columns, bool with_commands)
 {
 	struct summary summary = { analysis->view, analysis, .rows = rows ? rows : DEFAULT_ROWS,
-				   .columns = columns ? columns : DEFAULT_COLUMNS };
+				   .columns = columns ? columns : DEFAULT_COLUMNS,
+				   .with_commands = with_commands };
 
 	if (!summary.view->failed)
 		findings_gather(&summary.findings, analysis);
@@ -449,6 +450,6 @@ void view_summary(struct view *view)
 	struct analysis analysis;
 
 	analysis_read(&analysis, view);
-	summary_print(&analysis, view->options->rows, view->options->columns);
+	summary_print(&analysis, view->options->rows, view->options->columns, true);
 	analysis_close(&analysis);
 }
