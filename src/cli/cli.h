@@ -17,6 +17,7 @@ int doctor_command(int argc, char **argv);
 int archive_command(int argc, char **argv);
 int run_command(int argc, char **argv);
 int summary_command(int argc, char **argv);
+int tui_command(int argc, char **argv);
 int tree_command(int argc, char **argv);
 int graph_command(int argc, char **argv);
 int report_command(int argc, char **argv);

@@ -13,7 +13,7 @@ static const struct command {
 	{ "slowest", slowest_command }, { "events", events_command },
 	{ "info", info_command },       { "export", export_command },
 	{ "archive", archive_command }, { "doctor", doctor_command },
-	{ "summary", summary_command },
+	{ "summary", summary_command }, { "tui", tui_command },
 };
 
 /* argv[0] is the command's name. */

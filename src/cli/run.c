@@ -76,6 +76,7 @@ static const struct argp argp = {
 	"  report    Print the calls and times of each function\n"
 	"  slowest   Find the longest calls, and what ran inside them\n"
 	"  graph     Print the tree merged by call path\n"
+	"  tui       Browse all of those in the terminal\n"
 	"  events    Print one line for each event, for scripts\n"
 	"  export    Write a flame graph page, or a file for Perfetto and others\n"
 	"  info      Say what a recording holds\n"

@@ -61,7 +61,8 @@ static int parse_and_run(int argc, char **argv, struct command command, const ch
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &command);
-	status = viewing_run(&command.viewing);
+	status = command.viewing.show ? viewing_run(&command.viewing)
+				      : viewing_browse(&command.viewing);
 	viewing_free(&command.viewing);
 	return status;
 }
@@ -166,6 +167,16 @@ int summary_command(int argc, char **argv)
 		"Examples:\n"
 		"  pttrace summary\n"
 		"  pttrace summary --all perf.data    with the insides of system libraries");
+}
+
+int tui_command(int argc, char **argv)
+{
+	return run_view(
+		argc, argv, NULL, &(struct argp){ 0, parse_shared },
+		"Browse a recording in the terminal: the merged tree, the profile, each function's callers and slowest calls, and every call in order of time. The key ? lists the others.\v"
+		"Examples:\n"
+		"  pttrace tui\n"
+		"  pttrace tui --all perf.data    with the insides of system libraries");
 }
 
 static error_t parse_events(int key, char *arg, struct argp_state *state)

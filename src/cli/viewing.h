@@ -68,4 +68,7 @@ bool viewing_prepare(struct viewing *viewing);
 /* Shows the recording, and returns the exit status. */
 int viewing_run(struct viewing *viewing);
 
+/* The same, in the terminal browser. */
+int viewing_browse(struct viewing *viewing);
+
 void viewing_free(struct viewing *viewing);

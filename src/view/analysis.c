@@ -170,6 +170,13 @@ void analysis_add(struct analysis *analysis, const struct pttrace_batch *batch)
 
 void analysis_link(struct analysis *analysis)
 {
+	const struct pttrace_info *info = pttrace_info(analysis->view->trace);
+
+	if (info->end_time >= analysis->end_time && info->gaps >= analysis->gap_count) {
+		analysis->gap_count = info->gaps;
+		analysis->gap_time = info->gap_time;
+		analysis->end_time = info->end_time;
+	}
 	if (!analysis->is_linked)
 		paths_link(&analysis->paths, true);
 	analysis->is_linked = true;

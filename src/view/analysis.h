@@ -67,6 +67,8 @@ struct analysis {
 	struct map off_cpu;               /* by path */
 	VEC(uint64_t) gaps;               /* by the symbol of their reason: how many */
 	VEC(struct crash_point) crashes;
+	uint64_t gap_count, gap_time,
+		end_time; /* as in pttrace_info(), whose totals a seek takes back */
 	bool is_linked;
 };
 

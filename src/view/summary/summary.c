@@ -120,7 +120,6 @@ static char *put_ending(char *at, const char *ending)
 static void print_program(struct summary *summary)
 {
 	struct view *view = summary->view;
-	const struct pttrace_info *info = pttrace_info(view->trace);
 	const char *command = view_fact(view, "command line"), *ending = view_fact(view, "exit");
 	char *start = paint(view, view->at, BOLD), *at;
 
@@ -129,9 +128,10 @@ static void print_program(struct summary *summary)
 	at = put_name(view, start, command, QUOTE_TEXT);
 	at = PUT(paint(view, clip_line(view, start, at, summary->columns / 2), PLAIN), ": ");
 	at = ending ? put_ending(at, ending) : PUT(at, "traced");
-	if (view->timed)
+	/* Reading stops at the end of a range. */
+	if (view->timed && !view->options->trace->to)
 		at = put_rounded(stpcpy(at, ending ? " after " : " for "),
-				 view_elapsed(view, info->end_time));
+				 view_elapsed(view, summary->analysis->end_time));
 	end_line(summary, at);
 }
 
@@ -303,15 +303,14 @@ static void print_outliers(struct summary *summary)
 static void print_gaps(struct summary *summary)
 {
 	struct view *view = summary->view;
-	const struct pttrace_info *info = pttrace_info(view->trace);
 	const struct symbol *reason = summary->findings.gap_reason;
 	char *at;
 
 	if (!reason)
 		return;
-	at = put_number(PUT(put_heading(summary, "Gaps"), ": "), info->gaps);
+	at = put_number(PUT(put_heading(summary, "Gaps"), ": "), summary->analysis->gap_count);
 	if (view->timed)
-		at = put_rounded(PUT(at, ", "), info->gap_time);
+		at = put_rounded(PUT(at, ", "), summary->analysis->gap_time);
 	at = PUT(at, ", where calls are not known; mostly: ");
 	end_line(summary, put_name(view, at, reason->function.name, QUOTE_TEXT));
 }
