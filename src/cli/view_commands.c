@@ -365,6 +365,7 @@ static error_t parse_slowest(int key, char *arg, struct argp_state *state)
 		/* As a filter, -F would take away the callers. */
 		viewing->view.functions = viewing->trace.keep;
 		viewing->trace.keep = NULL;
+		viewing->trace.seekable = true;
 		count_levels_from_chosen(viewing);
 		return 0;
 	default:

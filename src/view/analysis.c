@@ -9,8 +9,10 @@ void analysis_open(struct analysis *analysis, struct view *view)
 
 void analysis_close(struct analysis *analysis)
 {
-	for (size_t i = 0; i < analysis->threads.count; i++)
+	for (size_t i = 0; i < analysis->threads.count; i++) {
+		vec_free(&analysis->threads.items[i].starts);
 		vec_free(&analysis->threads.items[i].preemptions);
+	}
 	vec_free(&analysis->threads);
 	vec_free(&analysis->longest);
 	vec_free(&analysis->slow);
@@ -55,12 +57,13 @@ static uint64_t keep_if_slow(struct analysis *analysis, uint32_t symbol, struct 
 }
 
 NEVER_INLINE void add_long_call(struct analysis *analysis, const struct analysis_thread *thread,
-				uint32_t path, const struct pttrace_event *leave, uint64_t position)
+				uint32_t path, const struct pttrace_event *leave, uint64_t start,
+				uint64_t position)
 {
 	struct slow_call call = {
-		{ position, thread->thread.index }, leave->duration, leave->time, path
+		{ position, thread->thread.index }, leave->duration, start, leave->time, path
 	};
-	uint64_t preempted = preempted_since(thread, interval_start(leave)), threshold = 0;
+	uint64_t preempted = preempted_since(thread, start), threshold = 0;
 	uint64_t duration = leave->duration > preempted ? leave->duration - preempted : 0;
 	uint32_t symbol = analysis->paths.all.items[path].symbol;
 	struct longest_call *longest;
@@ -142,28 +145,37 @@ void analysis_add(struct analysis *analysis, const struct pttrace_batch *batch)
 {
 	struct analysis_thread *thread = batch->count ? thread_of(analysis, batch) : NULL;
 	struct paths_thread at;
-	uint64_t calls = 0;
+	uint64_t calls = 0, *top;
 
-	if (!thread)
+	if (!thread ||
+	    !view_got(analysis->view,
+		      vec_reserve(&thread->starts, thread->starts.count + batch->count + 1)))
 		return;
 	if (analysis->is_linked)
 		paths_unlink(&analysis->paths);
 	analysis->is_linked = false;
 	profile_add(&analysis->profile, batch);
 	at = thread->at;
+	top = thread->starts.items + thread->starts.count;
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct pttrace_event *event = &batch->events[i];
 
-		if (event->kind == PTTRACE_ENTER)
+		if (event->kind == PTTRACE_ENTER) {
 			calls += !(event->notes & PTTRACE_NOT_A_CALL);
-		else if (event->kind != PTTRACE_LEAVE)
+			*top++ = event->time;
+		} else if (event->kind != PTTRACE_LEAVE) {
 			add_other(analysis, thread, at, event, thread->events + i);
-		else if (at.path >= analysis->longest.count ||
-			 event->duration >= analysis->longest.items[at.path].threshold)
-			add_long_call(analysis, thread, at.path, event, thread->events + i);
+		} else if (top > thread->starts.items) {
+			top--;
+			if (at.path >= analysis->longest.count ||
+			    event->duration >= analysis->longest.items[at.path].threshold)
+				add_long_call(analysis, thread, at.path, event, *top,
+					      thread->events + i);
+		}
 		paths_step(&analysis->paths, &at, event);
 	}
 	thread->at = at;
+	thread->starts.count = top - thread->starts.items;
 	thread->calls += calls;
 	thread->events += batch->count;
 }

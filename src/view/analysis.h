@@ -14,7 +14,9 @@ struct event_id {
 
 struct slow_call {
 	struct event_id leave;
-	uint64_t duration, end;
+	uint64_t duration;
+	uint64_t start,
+		end; /* further apart than the duration, if the tracer's cost was taken off */
 	uint32_t path;
 };
 
@@ -48,6 +50,7 @@ struct analysis_thread {
 	struct paths_thread at;
 	uint64_t events, calls;
 	uint64_t start, off_cpu;
+	VEC(uint64_t) starts; /* of the open frames */
 	VEC(struct preemption) preemptions;
 };
 

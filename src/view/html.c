@@ -117,7 +117,8 @@ static char *put_slow_call(const struct analysis *analysis, char *at, const stru
 	*(caller ? put_chain(&analysis->paths, view->scratch, 0, caller, CHAIN_WIDTH)
 		 : view->scratch) = '\0';
 	at = PUT(put_number(PUT(at, "["), call->duration), ",");
-	at = PUT(put_number(at, view_elapsed(view, call->end - call->duration)), ",");
+	at = PUT(put_number(at, view_elapsed(view, call->start)), ",");
+	at = PUT(put_number(at, view_elapsed(view, call->end)), ",");
 	at = PUT(put_signed(at, analysis->threads.items[call->leave.thread].thread.tid), ",");
 	return PUT(put_name(view, at, view->scratch, QUOTE_JSON), "]");
 }

@@ -6,9 +6,14 @@ enum match {
 	NOT_RANKED,
 };
 
+struct event_mark {
+	struct moment moment;
+	uint64_t position; /* among the thread's events */
+};
+
 struct ranker_thread {
-	VEC(uint64_t) enters; /* the positions of the open frames' enter events */
-	uint64_t position;    /* of the next event, among the thread's */
+	VEC(struct event_mark) stack;
+	struct event_mark latest;
 };
 
 struct ranker {
@@ -29,7 +34,7 @@ static int compare_calls(const void *first, const void *second)
 		return COMPARE(b->end.duration, a->end.duration);
 	if (a->thread != b->thread)
 		return COMPARE(a->thread->index, b->thread->index);
-	return a->first != b->first ? COMPARE(a->first, b->first) : COMPARE(a->last, b->last);
+	return compare_moments(a->first, b->first);
 }
 
 static void trim(struct ranker *ranker)
@@ -59,7 +64,8 @@ static enum match check_function(struct ranker *ranker, uint32_t id)
 }
 
 static inline void consider(struct ranker *ranker, const struct pttrace_thread *thread,
-			    const struct pttrace_event *end, uint64_t first, uint64_t last)
+			    const struct pttrace_event *end, const struct event_mark *first,
+			    const struct event_mark *last)
 {
 	uint32_t id = end->function;
 	enum match match;
@@ -69,8 +75,10 @@ static inline void consider(struct ranker *ranker, const struct pttrace_thread *
 	match = id < ranker->matches.count ? ranker->matches.items[id] : NOT_CHECKED;
 	if ((match ? match : check_function(ranker, id)) != RANKED)
 		return;
-	view_got(ranker->view, vec_push(&ranker->ranking->calls,
-					(struct long_call){ thread, *end, first, last }));
+	view_got(ranker->view,
+		 vec_push(&ranker->ranking->calls,
+			  (struct long_call){ thread, *end, first->moment, last->moment,
+					      last->position - first->position }));
 	if (ranker->ranking->calls.count >= 2 * ranker->wanted)
 		trim(ranker);
 }
@@ -82,30 +90,21 @@ static void add_batch(struct ranker *ranker, const struct pttrace_batch *batch)
 	if (!view_reach(ranker->view, &ranker->threads, batch->thread->index))
 		return;
 	thread = ranker->threads.items[batch->thread->index];
-	for (size_t i = 0; i < batch->count; i++, thread.position++) {
+	if (!view_got(ranker->view, vec_reserve(&thread.stack, thread.stack.count + batch->count)))
+		return;
+	for (size_t i = 0; i < batch->count; i++, thread.latest.position++) {
 		const struct pttrace_event *event = &batch->events[i];
 
+		moment_advance(&thread.latest.moment, event);
 		if (event->kind == PTTRACE_ENTER)
-			view_got(ranker->view, vec_push(&thread.enters, thread.position));
-		else if (event->kind == PTTRACE_LEAVE && thread.enters.count)
+			thread.stack.items[thread.stack.count++] = thread.latest;
+		else if (event->kind == PTTRACE_LEAVE && thread.stack.count)
 			consider(ranker, batch->thread, event,
-				 thread.enters.items[--thread.enters.count], thread.position);
+				 &thread.stack.items[--thread.stack.count], &thread.latest);
 		else if (view_is_span_end(event))
-			consider(ranker, batch->thread, event, thread.position, thread.position);
+			consider(ranker, batch->thread, event, &thread.latest, &thread.latest);
 	}
 	ranker->threads.items[batch->thread->index] = thread;
-}
-
-static void copy_thread(struct view *view, const struct pttrace_thread **thread)
-{
-	struct pttrace_thread *copy = arena_alloc(&view->arena, sizeof(*copy));
-	const char *name = arena_strndup(&view->arena, (*thread)->name, LONGEST_NAME);
-
-	if (view_got(view, copy && name)) {
-		*copy = **thread;
-		copy->name = name;
-		*thread = copy;
-	}
 }
 
 void ranking_read(struct ranking *ranking, struct view *view, size_t wanted)
@@ -118,10 +117,8 @@ void ranking_read(struct ranking *ranking, struct view *view, size_t wanted)
 	while (view_next(view, &batch))
 		add_batch(&ranker, &batch);
 	trim(&ranker);
-	for (size_t i = 0; i < ranking->calls.count; i++)
-		copy_thread(view, &ranking->calls.items[i].thread);
 	for (size_t i = 0; i < ranker.threads.count; i++)
-		vec_free(&ranker.threads.items[i].enters);
+		vec_free(&ranker.threads.items[i].stack);
 	vec_free(&ranker.threads);
 	vec_free(&ranker.matches);
 }

@@ -122,11 +122,8 @@ static void add_slow_call(struct screen *screen, const struct slow_call *call)
 
 	if (view->timed) {
 		at = put_colored_duration(view, PUT(at, " "), call->duration);
-		at = PUT(
-			align_right(at,
-				    put_seconds(at, view_elapsed(view, call->end - call->duration)),
-				    14),
-			"s");
+		at = PUT(align_right(at, put_seconds(at, view_elapsed(view, call->start)), 14),
+			 "s");
 	}
 	at += sprintf(at, " %7d  ", analysis->threads.items[call->leave.thread].thread.tid);
 	used = line_width(view->at, at);

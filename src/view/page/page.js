@@ -256,9 +256,9 @@ function drawHistogram(bins) {
   byId("axis").replaceChildren(...[formatTime(bins[0]), "both scales are logarithmic", formatTime(bins.at(-1))].map((text) => element("span", text)));
 }
 
-function slowCallLine([duration, start, tid, callers]) {
+function slowCallLine([duration, start, end, tid, callers]) {
   const line = element("tr", "");
-  const range = [start, start + duration].map((ns) => `${(ns / 1e9).toFixed(9)}s`).join("~");
+  const range = [start, end].map((ns) => `${(ns / 1e9).toFixed(9)}s`).join("~");
   line.append(element("td", formatTime(duration)), element("td", tid), element("td", range, "text"), element("td", callers, "text"));
   return line;
 }
