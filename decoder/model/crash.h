@@ -15,6 +15,13 @@ struct crash {
 	bool has_ip;
 };
 
+/* A crash reaches the stack builder as a marker whose @from is its site, with these as its notes.
+ */
+enum {
+	CRASH_SIGNAL = 0xff,
+	CRASH_LEFT_CODE = 0x100,
+};
+
 /* Whether the CPU reported the address that it could not use. */
 bool crash_has_address(const struct crash *crash);
 

@@ -6,22 +6,37 @@
 struct task_source {
 	struct source source;
 	const struct recording *recording;
+	struct places *places;
 	const place_t *untraced;
 	size_t next;
 	struct branch branch;
 };
 
+/* False if memory ran out. */
+static bool describe_crash(struct task_source *source, size_t index)
+{
+	const struct crash *crash = &source->recording->crashes.items[index];
+	struct branch *branch = &source->branch;
+
+	branch->detail = PTTRACE_MARKER_CRASH;
+	branch->notes =
+		(crash->signal & CRASH_SIGNAL) | (crash_left_code(crash) ? CRASH_LEFT_CODE : 0);
+	branch->from = crash_site(source->recording, source->places, crash);
+	branch->to = crash_description(source->places, crash);
+	return branch->to;
+}
+
 static int next_event(struct source *base, struct branch_batch *batch, struct pttrace_error *error)
 {
 	static const uint8_t kinds[] = {
-		[TASK_FORK] = BRANCH_FORK,       [TASK_START] = BRANCH_START,
-		[TASK_EXEC] = BRANCH_EXEC,       [TASK_EXIT] = BRANCH_EXIT,
-		[TASK_OFF_CPU] = BRANCH_OFF_CPU, [TASK_UNTRACED] = BRANCH_GAP,
+		[TASK_FORK] = BRANCH_FORK,         [TASK_START] = BRANCH_START,
+		[TASK_EXEC] = BRANCH_EXEC,         [TASK_EXIT] = BRANCH_EXIT,
+		[TASK_OFF_CPU] = BRANCH_OFF_CPU,   [TASK_UNTRACED] = BRANCH_GAP,
+		[TASK_PREEMPTED] = BRANCH_OFF_CPU, [TASK_CRASH] = BRANCH_MARKER,
 	};
 	struct task_source *source = (struct task_source *)base;
 	const struct task_event *event;
 
-	(void)error;
 	if (source->next == source->recording->task_events.count)
 		return 0;
 	base->restart = (struct restart_point){ { source->next } };
@@ -32,6 +47,10 @@ static int next_event(struct source *base, struct branch_batch *batch, struct pt
 		source->branch.to = source->untraced;
 		source->branch.detail = GAP_LOST;
 	}
+	if (event->change == TASK_PREEMPTED)
+		source->branch.notes = PTTRACE_PREEMPTED;
+	if (event->change == TASK_CRASH && !describe_crash(source, event->value))
+		return error_nomem(error);
 	*batch = (struct branch_batch){ event->pid, event->tid, &source->branch, 1 };
 	return 1;
 }
@@ -60,6 +79,7 @@ int task_add_source(const struct source_context *context, struct pttrace_error *
 			    .interleaves = true,
 			    .seek = seek },
 		.recording = context->recording,
+		.places = context->places,
 		.untraced = place_printf(context->places, "changed CPU as tracing began or ended"),
 	};
 	return source->untraced ? 0 : error_nomem(error);

@@ -9,7 +9,8 @@ struct task {
 	const char *name;
 	uint64_t left_cpu; /* 0 while it runs */
 	int32_t last_cpu;
-	bool ended;
+	uint64_t exit_time;
+	bool ended, is_preempted;
 	struct task *sibling; /* a list of the process's threads, from its first one */
 };
 
@@ -144,7 +145,19 @@ static bool replay_switch_in(struct recording *recording, struct task *thread,
 	if (since <= recording->tasks->last_loss || thread->life.tid <= 0 || thread->ended)
 		return true;
 	recording->has_switches = recording->timed;
-	return add_event(recording, thread, time, TASK_OFF_CPU, (int64_t)(time - since));
+	return add_event(recording, thread, time,
+			 thread->is_preempted ? TASK_PREEMPTED : TASK_OFF_CPU,
+			 (int64_t)(time - since));
+}
+
+/* A recorder may learn of a crash only after the exit, which has closed the thread's frames. */
+static bool replay_crash(struct recording *recording, const struct task *thread, size_t index)
+{
+	struct crash *crash = &recording->crashes.items[index];
+
+	if (thread->ended && thread->exit_time)
+		crash->time = thread->exit_time - 1;
+	return add_event(recording, thread, crash->time, TASK_CRASH, (int64_t)index);
 }
 
 static bool replay_on_thread(struct recording *recording, const struct sideband *record)
@@ -164,14 +177,18 @@ static bool replay_on_thread(struct recording *recording, const struct sideband 
 		return replay_exec(recording, thread, record->time);
 	case SIDEBAND_FORK:
 		return replay_fork(recording, thread, record);
+	case SIDEBAND_CRASH:
+		return replay_crash(recording, thread, record->crash);
 	case SIDEBAND_EXIT:
 		thread->ended = true;
+		thread->exit_time = record->time;
 		return add_event(recording, thread, record->time, TASK_EXIT, 0);
 	case SIDEBAND_SWITCH_IN:
 		return replay_switch_in(recording, thread, record);
 	case SIDEBAND_SWITCH_OUT:
 		thread->left_cpu = record->time;
 		thread->last_cpu = record->cpu;
+		thread->is_preempted = record->is_preempted;
 		recording->has_switches = recording->timed;
 		return true;
 	default:
