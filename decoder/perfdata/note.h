@@ -25,7 +25,14 @@ enum note_kind {
 	NOTE_LOG = 2, /* a chunk of the event log number @id */
 	/* Two times, between which tracing was switched on or off, one CPU after another. */
 	NOTE_TOGGLE = 3,
-	NOTE_CRASH = 4, /* a struct crash_note */
+	NOTE_CRASH = 4,    /* a struct crash_note */
+	NOTE_SNAPSHOT = 5, /* no payload; @id is an enum snapshot_edge */
+};
+
+/* A file that is still being written is whole up to the end of its last snapshot. */
+enum snapshot_edge {
+	SNAPSHOT_BEGINS,
+	SNAPSHOT_ENDS,
 };
 
 struct crash_note {

@@ -106,7 +106,14 @@ static int read_file_form(struct scan *scan, const struct file_header *header)
 	/* The size is written last, so a killed recorder leaves it at 0. */
 	if (!data.size || !is_in_file(scan, data)) {
 		scan->is_cut_short = scan->lacks_records = true;
-		return scan_records(scan, data.offset, file_size);
+		if (scan_records(scan, data.offset, file_size) < 0)
+			return -1;
+		/* What came later has no trace to go with it. */
+		if (scan->after_snapshot) {
+			scan->sideband.count = scan->snapshot_sideband;
+			scan->is_cut_short = scan->lacks_records = false;
+		}
+		return 0;
 	}
 	if (header->size >= sizeof(*header) && read_features(scan, header, &budget) < 0)
 		return -1;

@@ -156,6 +156,10 @@ static int scan_note(struct scan *scan, struct window *window, uint64_t offset, 
 		return scan_allocated(scan,
 				      vec_push(&recording->log_chunks,
 					       (struct log_chunk){ note.id, note.size, offset }));
+	if (note.kind == NOTE_SNAPSHOT) {
+		scan->after_snapshot = note.id == SNAPSHOT_ENDS;
+		scan->snapshot_sideband = scan->sideband.count;
+	}
 	if (note.kind != NOTE_FACT && note.kind != NOTE_TOGGLE && note.kind != NOTE_CRASH)
 		return 0;
 	bytes = peek(scan, window, offset, note.size);

@@ -84,6 +84,8 @@ struct scan {
 	VEC(struct aux_piece) pieces;
 	VEC(struct aux_stop) stops;
 	uint64_t lost_records;
+	bool after_snapshot;      /* the last one has ended */
+	size_t snapshot_sideband; /* how much of @sideband came before that end */
 	bool is_cut_short;
 	bool lacks_records; /* at its end, for being cut short or damaged */
 

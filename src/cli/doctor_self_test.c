@@ -159,11 +159,13 @@ static int record_trial(const struct engine *engine, const struct trial *trial, 
 {
 	char *native[] = { program, NULL }, *python[] = { "python3", "-c", python_program, NULL };
 	static const char *const only[] = { "test_step", "test_leaf", NULL };
+	pid_t server[2] = { 0 };
 	char user[16];
 	struct record_options options = {
 		.engine = engine->name,
 		.output = path,
 		.user = user,
+		.pids = trial->needs == ENGINE_ATTACH ? server : NULL,
 		.snapshot = trial->needs == ENGINE_SNAPSHOT,
 		.trigger = trial->needs == ENGINE_TRIGGER ? names[LAST] : NULL,
 		.only = trial->needs == ENGINE_ONLY ? only : NULL,
@@ -174,15 +176,15 @@ static int record_trial(const struct engine *engine, const struct trial *trial, 
 	snprintf(user, sizeof(user), "%u", geteuid());
 	if (trial->needs != ENGINE_ATTACH)
 		options.argv = engine->abilities & ENGINE_NATIVE_CALLS ? native : python;
-	else if ((options.pid = start_server(program)))
+	else if ((server[0] = start_server(program)))
 		options.duration = ATTACH_TIME;
 	else
 		return error_set(error, PTTRACE_EIO, "cannot run %s", program);
 	failed = recorder_run(&options, &result, error);
 	if (result.saved)
 		close(result.lock);
-	if (options.pid && !waitpid(options.pid, NULL, WNOHANG) && !kill(options.pid, SIGKILL))
-		waitpid(options.pid, NULL, 0);
+	if (server[0] && !waitpid(server[0], NULL, WNOHANG) && !kill(server[0], SIGKILL))
+		waitpid(server[0], NULL, 0);
 	if (result.signal == SIGINT)
 		raise(SIGINT);
 	if (!failed && result.status)

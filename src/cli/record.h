@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/record/record.h"
+#include "support/vec.h"
 
 #include <argp.h>
 
@@ -9,6 +10,7 @@
 struct record_args {
 	struct record_options options;
 	const char **only, **skip;
+	VEC(pid_t) pids; /* a 0 follows the last */
 };
 
 /* Its input is a struct record_args. Parse with ARGP_IN_ORDER: the first word that is not an

@@ -3,6 +3,7 @@
 #include "src/cli/record.h"
 #include "src/record/engines/list.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define RING_SIZE_MIN (UINT64_C(8) << 10)
@@ -11,6 +12,7 @@
 
 enum {
 	OPTION_ENGINE = 0x7200,
+	OPTION_CHILDREN,
 	OPTION_TIMING,
 	OPTION_DURATION,
 	OPTION_TRIGGER,
@@ -30,7 +32,10 @@ static const struct argp_option option_list[] = {
 	{ "engine", OPTION_ENGINE, "NAME", 0, "auto (the default)" },
 	{ "output", 'o', "FILE", 0,
 	  "Record to FILE, not " DEFAULT_RECORDING "; an existing one becomes FILE.old" },
-	{ "attach", 'p', "PID", 0, "Trace a running process, until Ctrl-C" },
+	{ "attach", 'p', "PID", 0,
+	  "Trace running processes, until Ctrl-C; may be repeated, or be a list such as 7,9" },
+	{ "children", OPTION_CHILDREN, NULL, 0,
+	  "With -p, also trace the descendants that exist already" },
 	{ "duration", OPTION_DURATION, "TIME", 0, "Stop recording after TIME, such as 2s" },
 	{ "snapshot", 'S', "SIZE", OPTION_ARG_OPTIONAL,
 	  "Keep only the latest SIZE (4M) of each buffer, and save it at the end or on SIGUSR2" },
@@ -70,6 +75,26 @@ static void set_ring_size(struct argp_state *state, const char *option, const ch
 		options->ring_size *= 2;
 }
 
+/* Takes spaces and newlines too, as pidof and pgrep print them. */
+static void add_pids(struct argp_state *state, const char *list)
+{
+	static const char separators[] = ", \n";
+	struct record_args *args = state->input;
+
+	do {
+		int length = (int)strcspn(list, separators);
+		char number[32];
+
+		snprintf(number, sizeof(number), "%.*s", length, list);
+		if (!vec_extend(&args->pids, args->pids.count + 2))
+			argp_failure(state, RECORD_FAILED, ENOMEM, "-p");
+		args->pids.items[--args->pids.count - 1] =
+			(pid_t)cli_number(state, "-p", number, 1, INT32_MAX);
+		list += length + strspn(list + length, separators);
+	} while (*list);
+	args->options.pids = args->pids.items;
+}
+
 static uint32_t parse_sections(struct argp_state *state, const char *list)
 {
 	static const char *const names[] = { "preemptoff", "irqsoff", "locks", NULL };
@@ -107,11 +132,13 @@ static void check(struct argp_state *state, const struct record_options *options
 {
 	bool has_kernel_events = options->kernel || options->sections;
 
-	if (options->argv && options->pid)
+	if (options->argv && options->pids)
 		argp_error(state, "give either a program or -p, not both");
+	if (options->children && !options->pids)
+		argp_error(state, "--children needs -p; a program's children are always traced");
 	if (options->all_tasks && !has_kernel_events)
 		argp_error(state, "-a needs --kernel or --sections");
-	if (!options->argv && !options->pid && !options->all_tasks)
+	if (!options->argv && !options->pids && !options->all_tasks)
 		argp_error(state, "nothing to record; give -- PROG or -p PID");
 	if (!records_calls(options->engine) && !has_kernel_events && !options->markers)
 		cli_say("the %s engine records no calls; add --markers, --kernel or --sections",
@@ -162,7 +189,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options->output = arg;
 		return 0;
 	case 'p':
-		options->pid = cli_number(state, "-p", arg, 1, INT32_MAX);
+		add_pids(state, arg);
+		return 0;
+	case OPTION_CHILDREN:
+		options->children = true;
 		return 0;
 	case OPTION_DURATION:
 		options->duration = cli_duration(state, "--duration", arg);

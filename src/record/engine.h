@@ -17,6 +17,7 @@
 #include "support/arena.h"
 #include "support/error.h"
 
+struct crash;
 struct recorder;
 struct ring;
 
@@ -165,6 +166,14 @@ int recorder_follow(struct recorder *recorder, struct pttrace_error *error);
  * records of rings take this way by themselves. A nonzero inode must match the file's. */
 void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
 			  const struct perf_trailer *who);
+
+/* Writes that a signal killed a process. For the program itself, the recorder writes what its exit
+ * status tells if the engine has not called this by the end of finish. */
+void recorder_crash(struct recorder *recorder, const struct crash *crash);
+
+/* Warns that nothing was traced, and gives the likely reason. The recorder does so by itself for
+ * an engine that fills AUX rings. */
+void recorder_say_no_calls(struct recorder *recorder);
 
 /* The trigger was reached: the recorder stops, and saves the snapshot. */
 void recorder_trigger(struct recorder *recorder);

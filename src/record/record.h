@@ -38,8 +38,10 @@ enum record_message {
 
 /* Zero means the default. A list is NULL, or has at least one item and ends with NULL. */
 struct record_options {
-	char *const *argv; /* the program to run; NULL with @pid, and may be with @all_tasks */
-	pid_t pid;         /* -p */
+	char *const *argv; /* the program to run; NULL with @pids, and may be with @all_tasks */
+	const pid_t *pids; /* -p; ends with 0 */
+	pid_t pid;         /* the first of those */
+	bool children;     /* and their descendants that exist already */
 	bool all_tasks;    /* -a: kernel events come from the whole system */
 
 	const char *engine; /* NULL for auto */

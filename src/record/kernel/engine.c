@@ -156,14 +156,14 @@ static int in_child(void *context, struct pttrace_error *error)
 	return mounts_redirect_markers(self->tracer.tracefs->name, &self->recorder->user, error);
 }
 
-static int follow_threads(struct addon *self, struct pttrace_error *error)
+static int follow_threads(struct addon *self, pid_t pid, struct pttrace_error *error)
 {
 	struct recorder *recorder = self->recorder;
 	id_list tids = { 0 };
-	int result = proc_threads(recorder->pid, &tids, error);
+	int result = proc_threads(pid, &tids, error);
 
 	for (size_t i = 0; !result && i < tids.count; i++) {
-		if (!translator_follow(self->translator, recorder->pid, tids.items[i],
+		if (!translator_follow(self->translator, pid, tids.items[i],
 				       recorder->options->argv))
 			result = error_nomem(error);
 		else if (!self->plan.all_tasks)
@@ -210,12 +210,12 @@ static int attach(void *context, struct pttrace_error *error)
 	struct kernel_tracer *tracer = &self->tracer;
 	const struct recorder *recorder = self->recorder;
 
-	if (recorder->pid && follow_threads(self, error))
+	if (recorder->options->argv && follow_threads(self, recorder->pid, error))
 		return -1;
-	/* Again for threads that a running process started meanwhile. The kernel adds later ones.
-	 */
-	if (recorder->options->pid && follow_threads(self, error))
-		return -1;
+	/* Twice, for threads that started meanwhile. The kernel adds later ones. */
+	for (size_t i = 0; i < 2 * recorder->attached.count; i++)
+		if (follow_threads(self, recorder->attached.items[i / 2], error))
+			return -1;
 	if (kernel_tracer_start(tracer, &self->plan, &self->kallsyms, error) ||
 	    kernel_buffers_add(&self->buffers, tracer->instance, error) ||
 	    (tracer->graph == tracer->top &&

@@ -40,7 +40,7 @@ static int check_abilities(const struct engine *engine, const struct record_opti
 		enum engine_ability ability;
 		const char *option;
 	} needs[] = {
-		{ options->pid, ENGINE_ATTACH, "-p" },
+		{ options->pids, ENGINE_ATTACH, "-p" },
 		{ options->trigger, ENGINE_TRIGGER, "--trigger" },
 		{ options->snapshot, ENGINE_SNAPSHOT, "-S" },
 		{ options->only, ENGINE_ONLY, "--only" },
@@ -51,7 +51,7 @@ static int check_abilities(const struct engine *engine, const struct record_opti
 		if (needs[i].asked && !(engine->abilities & needs[i].ability))
 			return error_set(error, PTTRACE_EUNAVAILABLE, "it does not work with %s",
 					 needs[i].option);
-	if (!options->argv && !options->pid && !(engine->abilities & ENGINE_NO_TARGET))
+	if (!options->argv && !options->pids && !(engine->abilities & ENGINE_NO_TARGET))
 		return error_set(error, PTTRACE_EUNAVAILABLE, "it needs a program or -p");
 	return 0;
 }
@@ -201,7 +201,7 @@ int engines_start(struct session *session, struct pttrace_error *error)
 		return -1;
 	if (options->argv && (!options->engine || engine->abilities & ENGINE_NATIVE_CALLS))
 		give_advice(session);
-	if (!options->engine && (options->argv || options->pid))
+	if (!options->engine && (options->argv || options->pids))
 		return choose(session, error);
 	if (!try_engine(session, engine, error))
 		return 0;

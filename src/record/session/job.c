@@ -125,6 +125,7 @@ static void take_status(struct session *session, pid_t pid, int status)
 	}
 	session->child = 0;
 	session->exit_status = status;
+	session->exit_time = recorder_now(&session->recorder);
 }
 
 int job_attend(void *context, int signals, struct pttrace_error *error)

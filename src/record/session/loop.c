@@ -1,4 +1,5 @@
 /* Runs a recording, from the program's release to its end. */
+#include "decoder/model/crash.h"
 #include "src/record/files/binaries.h"
 #include "src/record/session/session.h"
 #include "support/now.h"
@@ -9,6 +10,7 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MILLISECOND UINT64_C(1000000)
@@ -51,13 +53,17 @@ static void pause_parts(const struct session *session, bool paused)
 
 static void save_snapshot(struct session *session)
 {
+	struct perf_writer *writer = session->recorder.writer;
 	struct pttrace_error error;
 
+	perf_writer_note(writer, NOTE_SNAPSHOT, SNAPSHOT_BEGINS, "", 0);
 	pause_parts(session, true);
 	if (drain_snapshot(session->drain, &error))
 		session_fail(session, &error);
 	pause_parts(session, false);
-	perf_writer_flush(session->recorder.writer);
+	if (!session->stop_reason)
+		perf_writer_note(writer, NOTE_SNAPSHOT, SNAPSHOT_ENDS, "", 0);
+	perf_writer_flush(writer);
 }
 
 static void report_full_file(struct session *session)
@@ -95,6 +101,8 @@ static void report_ending(struct session *session)
 			     session->stop_reason, session->child ? "; the program runs on" : "");
 	if (session->failed && session->child)
 		recorder_say(recorder, MESSAGE_NOTE, "recording failed; waiting for the program");
+	if (recorder->pt && !session->options.snapshot && !drain_totals(session->drain).trace_bytes)
+		recorder_say_no_calls(recorder);
 	if (session->options.trigger && !session->triggered)
 		recorder_say(recorder, MESSAGE_WARNING,
 			     "%s was never reached; the snapshot is of the recording's end",
@@ -105,6 +113,25 @@ static void report_ending(struct session *session)
 			"the kernel dropped %" PRIu64
 			" records of mappings and switches; as root, a larger -m gives them more room",
 			lost);
+}
+
+static void write_exit(struct session *session)
+{
+	struct recorder *recorder = &session->recorder;
+	int status = session->exit_status;
+
+	if (!session->options.argv || session->child)
+		return;
+	if (!WIFSIGNALED(status)) {
+		perf_writer_fact(recorder->writer, "exit", "status %d", WEXITSTATUS(status));
+		return;
+	}
+	perf_writer_fact(recorder->writer, "exit", "signal %d", WTERMSIG(status));
+	if (!session->crash_noted)
+		recorder_crash(recorder, &(struct crash){ .time = session->exit_time,
+							  .pid = recorder->pid,
+							  .tid = recorder->pid,
+							  .signal = WTERMSIG(status) });
 }
 
 static void finish_file(struct session *session)
@@ -133,6 +160,7 @@ static void stop_tracing(struct session *session)
 		if (session->options.snapshot)
 			save_snapshot(session);
 		call_parts(session, finish);
+		write_exit(session);
 		report_ending(session);
 		finish_file(session);
 	}
@@ -164,23 +192,51 @@ static int on_exec(void *context, int gate, struct pttrace_error *error)
 	return launch_outcome(session, error) || start_tracing(session, error) ? -1 : 0;
 }
 
+static void count_process_end(struct session *session)
+{
+	if (!--session->attached_left)
+		session_stop(session, session->recorder.attached.count == 1
+					      ? "the process has ended"
+					      : "the processes have ended");
+}
+
 static int on_process_end(void *context, int pidfd, struct pttrace_error *error)
 {
 	struct session *session = context;
 
 	(void)error;
 	recorder_unwatch(&session->recorder, pidfd);
-	session_stop(session, "the process has ended");
+	count_process_end(session);
 	return 0;
 }
 
-static int begin(struct session *session, int pidfd, struct pttrace_error *error)
+static int watch_attached(struct session *session, struct pttrace_error *error)
+{
+	const id_list *pids = &session->recorder.attached;
+
+	session->attached_left = pids->count;
+	if (pids->count && !vec_reserve(&session->pidfds, pids->count))
+		return error_nomem(error);
+	for (size_t i = 0; i < pids->count; i++) {
+		int pidfd = (int)syscall(SYS_pidfd_open, pids->items[i], 0);
+
+		if (pidfd < 0 && errno == ESRCH)
+			count_process_end(session);
+		if (pidfd < 0)
+			continue;
+		session->pidfds.items[session->pidfds.count++] = pidfd;
+		if (recorder_watch(&session->recorder, pidfd, on_process_end, session, error))
+			return -1;
+	}
+	return 0;
+}
+
+static int begin(struct session *session, struct pttrace_error *error)
 {
 	struct recorder *recorder = &session->recorder;
 
-	if (recorder_watch(recorder, session->process.signals, job_attend, session, error))
-		return -1;
-	if (pidfd >= 0 && recorder_watch(recorder, pidfd, on_process_end, session, error))
+	if (recorder_watch(recorder, session->process.signals, job_attend, session, error) ||
+	    watch_attached(session, error))
 		return -1;
 	if (!session->child && !session->options.duration)
 		recorder_say(recorder, MESSAGE_NOTE, "recording; Ctrl-C stops");
@@ -244,10 +300,9 @@ static void trace(struct session *session)
 
 void loop_run(struct session *session)
 {
-	int pidfd = session->options.pid ? syscall(SYS_pidfd_open, session->recorder.pid, 0) : -1;
 	struct pttrace_error error;
 
-	if (begin(session, pidfd, &error)) {
+	if (begin(session, &error)) {
 		session_fail(session, &error);
 		launch_abandon(session);
 	}
@@ -255,6 +310,7 @@ void loop_run(struct session *session)
 	stop_tracing(session);
 	while (session->child)
 		watch_wait(session, -1);
-	if (pidfd >= 0)
-		close(pidfd);
+	for (size_t i = 0; i < session->pidfds.count; i++)
+		close(session->pidfds.items[i]);
+	vec_free(&session->pidfds);
 }

@@ -79,7 +79,7 @@ int session_prepare(struct session *session, struct pttrace_error *error)
 				     .on_mapping = on_mapping };
 
 	recorder->command = session->command;
-	recorder->pid = options->pid;
+	recorder->pid = recorder->attached.count ? recorder->attached.items[0] : 0;
 	recorder->perf_clock = false;
 	recorder->pt = NULL;
 	recorder->tick_ms = TICK_MS;

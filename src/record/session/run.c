@@ -61,17 +61,6 @@ static int begin_file(struct session *session, struct pttrace_error *error)
 	return 0;
 }
 
-static int find_process(struct session *session, struct pttrace_error *error)
-{
-	long process = proc_status(session->options.pid, "Tgid");
-
-	if (process <= 0)
-		return error_set(error, PTTRACE_EINVAL, "there is no process %d",
-				 session->options.pid);
-	session->options.pid = process;
-	return vec_push(&session->recorder.attached, process) ? 0 : error_nomem(error);
-}
-
 /* Now, since a short run can be over, and its file gone, before its mappings are drained. */
 static void save_program(struct session *session)
 {
@@ -91,7 +80,7 @@ static int set_up(struct session *session, struct pttrace_error *error)
 	    user_choose(&recorder->user, options->user, &recorder->arena, error))
 		return -1;
 	if (options->argv ? launch_find_program(session, error)
-			  : options->pid && find_process(session, error))
+			  : options->pids && attach_find_processes(session, error))
 		return -1;
 	if (destination_open(&session->output, options->output, &recorder->user, error) ||
 	    engines_start(session, error) || begin_file(session, error))

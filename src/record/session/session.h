@@ -50,6 +50,10 @@ struct session {
 	const char *stop_reason; /* once tracing is to stop; "" if that needs no message */
 	bool wants_snapshot, triggered;
 	int exit_status; /* of the child, from waitpid() */
+	uint64_t exit_time;
+	bool crash_noted; /* of the child, by the engine */
+	id_list pidfds;   /* of the attached processes */
+	size_t attached_left;
 	bool descendants_left;
 	bool saw_stop_signal;
 	bool failed;
@@ -78,6 +82,9 @@ int session_prepare(struct session *session, struct pttrace_error *error);
 int job_attend(void *context, int signals, struct pttrace_error *error);
 /* The pending signal that asks the recorder to end, or 0. */
 int job_interruption(void);
+
+/* attach.c: fills recorder.attached. */
+int attach_find_processes(struct session *session, struct pttrace_error *error);
 
 /* launch.c */
 int launch_find_program(struct session *session, struct pttrace_error *error);

@@ -1,4 +1,5 @@
 /* Messages, and the reasons for a recording to stop. */
+#include "decoder/model/crash.h"
 #include "src/record/session/session.h"
 
 #include <stdarg.h>
@@ -17,6 +18,27 @@ void recorder_say(struct recorder *recorder, enum record_message kind, const cha
 		perf_writer_fact(recorder->writer, "warning", "%s", text);
 	if (options->on_message)
 		options->on_message(options->context, kind, text);
+}
+
+void recorder_say_no_calls(struct recorder *recorder)
+{
+	const struct record_options *options = recorder->options;
+	const char *reason = "the program ended before any of its own code ran";
+
+	if (options->only)
+		reason = "nothing that --only selects ran";
+	else if (options->pids)
+		reason =
+			"none of the process's own code ran; it may be idle, or have children that do the work";
+	else if (options->skip)
+		reason = "--skip covers all that ran";
+	recorder_say(recorder, MESSAGE_WARNING, "no calls were recorded: %s", reason);
+}
+
+void recorder_crash(struct recorder *recorder, const struct crash *crash)
+{
+	session_of(recorder)->crash_noted |= crash->pid == recorder->pid;
+	perf_writer_crash(recorder->writer, crash);
 }
 
 void recorder_trigger(struct recorder *recorder)

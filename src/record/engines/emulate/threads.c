@@ -1,5 +1,6 @@
 #include "src/record/engines/emulate/threads.h"
 
+#include "decoder/model/crash.h"
 #include "src/record/buffers/ring.h"
 #include "src/record/engines/emulate/block.h"
 #include "src/record/engines/emulate/packet.h"
@@ -85,6 +86,11 @@ static void report_end(struct emulated_threads *threads, const struct thread_slo
 	if (!who.time)
 		who.time = monotonic_now();
 	perf_writer_task(threads->recorder->writer, PERF_RECORD_EXIT, who.pid, who.pid, &who);
+	if (slot->crash.signal)
+		recorder_crash(threads->recorder,
+			       &(struct crash){ who.time, slot->crash.ip, slot->crash.address,
+						who.pid, who.tid, slot->crash.signal,
+						slot->crash.code, .has_ip = true });
 	if (slot->untraced[0] && threads->untraced_programs++ < UNTRACED_PROGRAMS_NAMED)
 		recorder_say(threads->recorder, MESSAGE_WARNING, "%.*s",
 			     (int)sizeof(slot->untraced), slot->untraced);

@@ -1,5 +1,6 @@
 #include "src/record/engines/uprobe/costs.h"
 
+#include "support/glob.h"
 #include "support/sorted.h"
 
 #include <stdio.h>
@@ -37,6 +38,20 @@ static const char *name_to_skip(const struct probed_file *file, const struct pro
 	return probe->import ? probe->import : binary_name(&file->binary, probe->function);
 }
 
+/* The user asked for it by its name, and not just for its module. */
+static bool is_named_by_only(const struct probed_files *files, const struct probed_file *file,
+			     const struct probe *probe)
+{
+	for (size_t i = 0; i < files->selection.patterns.count; i++) {
+		const struct pattern *pattern = &files->selection.patterns.items[i];
+
+		if (pattern->choice == CHOICE_ONLY &&
+		    glob_matches(pattern->function, name_to_skip(file, probe)))
+			return true;
+	}
+	return false;
+}
+
 static bool blame(culprit_list *culprits, const char *name, double cost)
 {
 	for (size_t i = culprits->count; i--;) {
@@ -67,7 +82,7 @@ static void find_culprits(const struct probed_files *files, const double hit_cos
 			const struct probe *probe = file->plan.probes.items[k];
 			double cost = probe->hits * hit_costs[probe->stepped];
 
-			if (cost * 1000 >= total &&
+			if (cost * 1000 >= total && !is_named_by_only(files, file, probe) &&
 			    !blame(culprits, name_to_skip(file, probe), cost))
 				return;
 		}

@@ -1,5 +1,6 @@
 /* The ftrace engine: uprobes on the entries and exits of the program's functions. */
 #include "src/record/engines/uprobe/follow.h"
+#include "src/record/engines/uprobe/shadow_stack.h"
 #include "src/record/session/targets.h"
 #include "support/suggest.h"
 
@@ -72,7 +73,7 @@ static void *ftrace_open(struct recorder *recorder, struct pttrace_error *error)
 	ftrace->files = probed_files_make(&ftrace->uprobes);
 	ftrace->tracees = tracees_make(&ftrace->files);
 	ftrace->follower = follower_make(&ftrace->tracees);
-	if (ftrace->uprobes.tracefs &&
+	if (ftrace->uprobes.tracefs && !shadow_stack_check(recorder, error) &&
 	    !targets_selection(recorder, &ftrace->files.selection, error) &&
 	    (!recorder->command.path ||
 	     !probed_files_check(&ftrace->files, recorder->command.path, error)))
@@ -87,9 +88,9 @@ static int ftrace_attach(void *self, struct pttrace_error *error)
 	struct recorder *recorder = ftrace->uprobes.recorder;
 	struct pttrace_error ignored;
 
-	if (recorder->options->pid ? follow_running(&ftrace->follower, recorder->pid, error)
-				   : follow_launched(&ftrace->follower, recorder->pid, error)) {
-		if (recorder->options->pid)
+	if (recorder->attached.count ? follow_running(&ftrace->follower, &recorder->attached, error)
+				     : follow_launched(&ftrace->follower, recorder->pid, error)) {
+		if (recorder->attached.count)
 			follow_no_more(&ftrace->follower, &ignored);
 		return -1;
 	}
@@ -149,6 +150,8 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 			     ftrace->tracees.hits_lost);
 	if (recorder->options->only && !ftrace->uprobes.probes.count)
 		report_no_match(ftrace);
+	else if (!ftrace->tracees.costs.calls && !ftrace->tracees.hits_lost)
+		recorder_say_no_calls(recorder);
 	costs_report(&ftrace->tracees.costs, &ftrace->files);
 	return 0;
 }

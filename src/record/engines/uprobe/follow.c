@@ -1,7 +1,9 @@
 #include "src/record/engines/uprobe/follow.h"
 
 #include "src/record/buffers/ring.h"
+#include "src/record/engines/uprobe/copies.h"
 #include "src/record/engines/uprobe/loader.h"
+#include "src/record/engines/uprobe/shadow_stack.h"
 #include "src/record/engines/uprobe/stops.h"
 #include "src/record/host/proc.h"
 
@@ -84,6 +86,20 @@ static bool is_program_refused(const mapping_list *mappings)
 	return false;
 }
 
+static int give_up(struct follower *follower, struct traced_process *process, const char *reason,
+		   struct pttrace_error *error)
+{
+	int result = 0;
+
+	recorder_say(recorder_of(follower), MESSAGE_WARNING, "process %d goes on untraced: %s",
+		     process->pid, reason);
+	for (size_t i = 0; i < process->threads.count; i++) {
+		tracee_silence(process->threads.items[i]);
+		result |= tracee_gap(process->threads.items[i], reason, error);
+	}
+	return stop_release(follower->tracees, process, error) | result;
+}
+
 static int probe_loaded(struct follower *follower, struct tracee *tracee,
 			struct pttrace_error *error)
 {
@@ -92,6 +108,8 @@ static int probe_loaded(struct follower *follower, struct tracee *tracee,
 
 	if (strict)
 		follower->starting = 0;
+	if (is_first && shadow_stack_in_process(process->pid))
+		return give_up(follower, process, "it uses a shadow stack", error);
 	if (probed_files_probe(follower->tracees->files, &process->mappings, strict, error)) {
 		/* Nothing of it has run yet, and the user did not ask for an untraced run. */
 		if (strict)
@@ -118,20 +136,6 @@ static int on_loader(struct follower *follower, struct tracee *tracee, struct pt
 		return -1;
 	loader_has_settled(tracee->tid, mappings);
 	return probe_loaded(follower, tracee, error);
-}
-
-static int give_up(struct follower *follower, struct traced_process *process, const char *reason,
-		   struct pttrace_error *error)
-{
-	int result = 0;
-
-	recorder_say(recorder_of(follower), MESSAGE_WARNING, "process %d goes on untraced: %s",
-		     process->pid, reason);
-	for (size_t i = 0; i < process->threads.count; i++) {
-		tracee_silence(process->threads.items[i]);
-		result |= tracee_gap(process->threads.items[i], reason, error);
-	}
-	return stop_release(follower->tracees, process, error) | result;
 }
 
 /* A process can have only one tracer, so the program's own goes first. */
@@ -174,13 +178,70 @@ static int on_hook(struct follower *follower, struct tracee *tracee, int fd,
 	return 0;
 }
 
+/* Whether it kills the process shows only later. A handler that raises a fault's signal again, as
+ * crash reporters do, does not hide the fault. */
+static void note_signal(struct follower *follower, struct tracee *tracee, int number)
+{
+	struct crash *last = &tracee->process->last_signals[number];
+	struct user_regs_struct registers;
+	siginfo_t info;
+
+	if (ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) ||
+	    !stop_registers(tracee, &registers))
+		return;
+	if (info.si_code > 0 || last->code <= 0 || last->tid != tracee->tid ||
+	    info.si_pid != tracee->process->pid)
+		*last = (struct crash){ .ip = registers.rip,
+					.address = info.si_code > 0 ? (uintptr_t)info.si_addr : 0,
+					.pid = tracee->process->pid,
+					.tid = tracee->tid,
+					.signal = number,
+					.code = info.si_code,
+					.has_ip = true };
+	last->time = recorder_now(recorder_of(follower));
+}
+
+static void note_crash(struct follower *follower, const struct traced_process *process, int number)
+{
+	struct recorder *recorder = recorder_of(follower);
+	struct crash unseen = { .time = recorder_now(recorder),
+				.pid = process->pid,
+				.tid = process->pid,
+				.signal = number };
+
+	recorder_crash(recorder, process->last_signals[number].signal
+					 ? &process->last_signals[number]
+					 : &unseen);
+}
+
+static int on_copy(struct follower *follower, struct tracee *tracee, enum copy_outcome outcome,
+		   struct pttrace_error *error)
+{
+	tracee->drops_signal = true;
+	if (outcome == COPY_UNPROBED)
+		return give_up(follower, tracee->process, "it runs a copy of its code", error);
+	if (outcome == COPY_REMAPPED && !follower->has_remapped) {
+		follower->has_remapped = true;
+		recorder_say(
+			recorder_of(follower), MESSAGE_WARNING,
+			"process %d moved its code to other memory, as for huge pages; probes need the file, so that was mapped again",
+			tracee->process->pid);
+	}
+	return 0;
+}
+
 static int on_signal(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
 {
 	int number = WSTOPSIG(tracee->status), hook = stop_hook(tracee);
+	enum copy_outcome copy;
 	struct user_regs_struct registers;
 
 	if (hook >= 0)
 		return on_hook(follower, tracee, hook, error);
+	copy = copies_take_trap(tracee, true);
+	if (copy != COPY_NONE)
+		return on_copy(follower, tracee, copy, error);
+	note_signal(follower, tracee, number);
 	if (number != SIGSEGV && number != SIGBUS && number != SIGFPE && number != SIGNAL_CANCEL)
 		return 0;
 	if (tracee_drain(tracee, error))
@@ -230,6 +291,9 @@ static int replace_leader(struct tracee **leader, struct pttrace_error *error)
 	result = tracee_drain(caller, error) | tracee_end(old, error);
 	map_remove(&tracees->by_tid, caller->tid);
 	caller->tid = pid;
+	for (size_t i = 0; i < caller->armed.count; i++)
+		if (role_is_hook(caller->armed.items[i].role))
+			uprobes_aim_hook(caller->armed.items[i].fd, pid);
 	*leader = caller;
 	return map_put(&tracees->by_tid, pid, caller) ? result : error_nomem(error);
 }
@@ -293,12 +357,16 @@ static int on_stop(struct follower *follower, struct tracee *tracee, struct pttr
 	}
 }
 
-static int on_exited(struct tracees *tracees, pid_t tid, struct pttrace_error *error)
+static int on_exited(struct follower *follower, pid_t tid, int status, struct pttrace_error *error)
 {
+	struct tracees *tracees = follower->tracees;
 	struct tracee *tracee = map_get(&tracees->by_tid, tid);
 	bool was_process = tracee && tracee->process && tracee->process->threads.count == 1;
-	int result = tracee ? tracee_end(tracee, error) : 0;
+	int result;
 
+	if (was_process && WIFSIGNALED(status))
+		note_crash(follower, tracee->process, WTERMSIG(status));
+	result = tracee ? tracee_end(tracee, error) : 0;
 	if (was_process)
 		retire_overwritten(tracees);
 	return result;
@@ -312,7 +380,7 @@ int follow_status(struct follower *follower, pid_t tid, int status, struct pttra
 	int result;
 
 	if (!WIFSTOPPED(status))
-		return on_exited(tracees, tid, error);
+		return on_exited(follower, tid, status, error);
 	if (!tracee && !stop_is_ours(tid))
 		return 0;
 	tracee = tracee_get(tracees, tid);
@@ -411,25 +479,49 @@ static int probe_running(struct tracees *tracees, pid_t tid, mapping_list *mappi
 	return probed_files_probe(tracees->files, mappings, true, error);
 }
 
-/* The slow part comes before the threads are seized, since each then waits for us at a signal. */
-int follow_running(struct follower *follower, pid_t pid, struct pttrace_error *error)
+/* One of several processes may end meanwhile. */
+static int unless_gone(pid_t pid, int result)
 {
-	struct tracees *tracees = follower->tracees;
-	struct traced_process *process = NULL;
-	mapping_list mappings = { 0 };
+	return result && proc_status(pid, "VmSize") < 0 && proc_status(pid, "Threads") <= 1
+		       ? 0
+		       : result;
+}
 
-	if (!probe_running(tracees, pid, &mappings, error) &&
-	    !recorder_follow(recorder_of(follower), error))
-		process = seize_process(tracees, pid, error);
-	if (!process) {
-		vec_free(&mappings);
+static int define_for_running(struct tracees *tracees, pid_t pid, struct pttrace_error *error)
+{
+	mapping_list mappings = { 0 };
+	int result = probe_running(tracees, pid, &mappings, error);
+
+	vec_free(&mappings);
+	return result;
+}
+
+static int arm_running(struct tracees *tracees, pid_t pid, struct pttrace_error *error)
+{
+	struct traced_process *process = seize_process(tracees, pid, error);
+
+	if (!process)
 		return -1;
-	}
-	process->mappings = mappings;
 	process->loaded = true;
 	return probe_running(tracees, process->threads.items[0]->tid, &process->mappings, error)
 		       ? -1
 		       : traced_process_arm(process, error);
+}
+
+/* The slow part comes before the threads are seized, since each then waits for us at a signal. */
+int follow_running(struct follower *follower, const id_list *pids, struct pttrace_error *error)
+{
+	for (size_t i = 0; i < pids->count; i++)
+		if (unless_gone(pids->items[i],
+				define_for_running(follower->tracees, pids->items[i], error)))
+			return -1;
+	if (recorder_follow(recorder_of(follower), error))
+		return -1;
+	for (size_t i = 0; i < pids->count; i++)
+		if (unless_gone(pids->items[i],
+				arm_running(follower->tracees, pids->items[i], error)))
+			return -1;
+	return 0;
 }
 
 int follow_no_more(struct follower *follower, struct pttrace_error *error)

@@ -7,7 +7,7 @@
 struct follower {
 	struct tracees *tracees;
 	pid_t starting; /* the launched program, until its own code can run */
-	bool stopped;
+	bool stopped, has_remapped;
 };
 
 static inline struct follower follower_make(struct tracees *tracees)
@@ -17,7 +17,7 @@ static inline struct follower follower_make(struct tracees *tracees)
 
 /* These return 0 or -1. */
 int follow_launched(struct follower *follower, pid_t pid, struct pttrace_error *error);
-int follow_running(struct follower *follower, pid_t pid, struct pttrace_error *error);
+int follow_running(struct follower *follower, const id_list *pids, struct pttrace_error *error);
 int follow_no_more(struct follower *follower, struct pttrace_error *error);
 
 /* As an engine's on_wait. */

@@ -28,6 +28,7 @@ enum arrival {
 	ARRIVAL_PAD = 1 << 3,         /* by an exception */
 	ARRIVAL_RETURN = 1 << 4,      /* from a call, or else by a jump that means nothing */
 	ARRIVAL_ONLY_RETURN = 1 << 5, /* from a call, even if none was seen */
+	ARRIVAL_UNWIND = 1 << 7, /* of a longjmp or an exception, at the place that @operand has */
 };
 
 enum departure {

@@ -1,5 +1,6 @@
 #include "src/record/engines/uprobe/probed_files.h"
 
+#include "src/record/engines/uprobe/unwinders.h"
 #include "src/record/host/proc.h"
 
 #include <fcntl.h>
@@ -86,10 +87,34 @@ struct mapping_scan {
 	mapping_list now;
 };
 
+static bool is_listed(const mapping_list *mappings, const struct code_mapping *wanted)
+{
+	for (size_t i = 0; i < mappings->count; i++)
+		if (mappings->items[i].start == wanted->start &&
+		    mappings->items[i].end == wanted->end)
+			return true;
+	return false;
+}
+
+/* Code that takes the place of a file's may be a copy of it, with the breakpoints. */
+static int keep_replaced(struct mapping_scan *scan, const struct code_mapping *other,
+			 struct pttrace_error *error)
+{
+	for (size_t i = 0; i < scan->before->count; i++) {
+		const struct code_mapping *old = &scan->before->items[i];
+
+		if (old->start < other->end && old->end > other->start &&
+		    !is_listed(&scan->now, old) && !vec_push(&scan->now, *old))
+			return error_nomem(error);
+	}
+	return 0;
+}
+
 static int take_mapping(void *context, const struct perf_mapping *seen, struct pttrace_error *error)
 {
 	struct code_mapping mapping = { .start = seen->start,
 					.end = seen->start + seen->size,
+					.offset = seen->offset,
 					.inode = seen->inode };
 	struct mapping_scan *scan = context;
 	char link[80];
@@ -107,7 +132,7 @@ static int take_mapping(void *context, const struct perf_mapping *seen, struct p
 		return -1;
 	if (!mapping.file ||
 	    !binary_bias(&mapping.file->binary, mapping.start, seen->offset, &mapping.bias))
-		return 0;
+		return keep_replaced(scan, &mapping, error);
 	mapping.is_executable = is_same_file(&mapping.file->binary.identity, &scan->executable);
 	mapping.file->is_program |= mapping.is_executable;
 	return vec_push(&scan->now, mapping) ? 0 : error_nomem(error);
@@ -180,10 +205,11 @@ static int too_large(const struct probed_files *files, const struct probed_file 
 {
 	return error_set(
 		error, PTTRACE_ELIMIT,
-		"%s %s more than %d probes, which take too long to set up; choose functions with --only GLOB, or use --engine emulate",
+		"%s %s more than %d probes, which take too long to set up; %s, or use another engine",
 		file->binary.module->path,
-		files->uprobes->probes.count ? "and the files before it need" : "needs",
-		PROBES_MAX);
+		files->uprobes->probes.count ? "and the files before it need" : "needs", PROBES_MAX,
+		files->selection.choices & CHOICE_ONLY ? "make --only match fewer functions"
+						       : "choose functions with --only GLOB");
 }
 
 static int survey_now(struct probed_files *files, struct probed_file *file,
@@ -300,8 +326,9 @@ static int define(struct probed_files *files, struct probed_file *file,
 		  const mapping_list *mappings, struct pttrace_error *error)
 {
 	if (plan(files, file, mappings, error) ||
-	    (file->plan.probes.count && uprobes_define(files->uprobes, &file->binary, &file->plan,
-						       &file->events[ROLE_PROBES], error)))
+	    (file->plan.probes.count &&
+	     uprobes_define(files->uprobes, &file->binary, file->plan.probes.items,
+			    file->plan.probes.count, &file->events[ROLE_PROBES], error)))
 		return -1;
 	report_left_out(files, file);
 	flow_free(file->flow);
@@ -319,6 +346,49 @@ static int refuse(struct probed_files *files, struct probed_file *file, bool str
 	flow_free(file->flow);
 	file->flow = NULL;
 	file->state = FILE_REFUSED;
+	return 0;
+}
+
+static int define_unwinders(struct probed_files *files, struct probed_file *file,
+			    struct pttrace_error *error)
+{
+	struct probe *probes = arena_alloc(&file->plan.arena, UNWINDERS_MAX * sizeof(*probes));
+	struct probe *list[UNWINDERS_MAX];
+	size_t count;
+
+	if (!probes)
+		return error_nomem(error);
+	file->has_unwind_probes = true;
+	count = unwinders_find(&file->binary, probes);
+	for (size_t i = 0; i < count; i++)
+		list[i] = &probes[i];
+	return count ? uprobes_define(files->uprobes, &file->binary, list, count,
+				      &file->events[ROLE_UNWIND], error)
+		     : 0;
+}
+
+/* Only where they can tell something, since each event takes long to turn off. */
+static int probe_unwinders(struct probed_files *files, const mapping_list *mappings,
+			   struct pttrace_error *error)
+{
+	bool has_probes = false, has_other_library = false;
+
+	for (size_t i = 0; i < mappings->count; i++) {
+		const struct code_mapping *mapping = &mappings->items[i];
+
+		if (mapping_is_probed(files, mapping))
+			has_probes |= mapping->file->plan.probes.count > 0;
+		else
+			has_other_library |= !is_language_runtime(&mapping->file->binary);
+	}
+	for (size_t i = 0; has_probes && has_other_library && i < mappings->count; i++) {
+		struct probed_file *file = mappings->items[i].file;
+
+		if (!file->has_unwind_probes && !mapping_is_probed(files, &mappings->items[i]) &&
+		    is_language_runtime(&file->binary) && binary_is_x86_64(&file->binary) &&
+		    define_unwinders(files, file, error))
+			return -1;
+	}
 	return 0;
 }
 
@@ -341,5 +411,5 @@ int probed_files_probe(struct probed_files *files, const mapping_list *mappings,
 		    refuse(files, file, strict, error))
 			return -1;
 	}
-	return 0;
+	return probe_unwinders(files, mappings, error);
 }

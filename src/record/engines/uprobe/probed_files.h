@@ -9,11 +9,17 @@
 
 enum role {
 	ROLE_PROBES,
+	ROLE_UNWIND,     /* where a system library ends a longjmp, or catches an exception */
 	ROLE_LOADER,     /* a hook: the list of libraries changes */
 	ROLE_PTRACE,     /* a hook: the program is about to trace a process itself */
 	ROLE_LEAK_CHECK, /* a hook: so is LeakSanitizer */
 	ROLE_COUNT,
 };
+
+static inline bool role_is_hook(enum role role)
+{
+	return role >= ROLE_LOADER;
+}
 
 struct probed_file {
 	struct binary binary;
@@ -24,7 +30,7 @@ struct probed_file {
 		FILE_REFUSED, /* calls into it are leaves, as for a system library */
 		FILE_STALE,   /* the file was overwritten */
 	} state;
-	bool hooked;
+	bool hooked, has_unwind_probes;
 	bool is_program;   /* of some process */
 	struct flow *flow; /* only while surveyed */
 	struct probe_plan plan;
@@ -34,7 +40,7 @@ struct probed_file {
 /* One mapping of a file. */
 struct code_mapping {
 	struct probed_file *file;
-	uint64_t start, end, bias, inode;
+	uint64_t start, end, offset, bias, inode;
 	bool is_executable;
 };
 

@@ -1,5 +1,6 @@
 #include "src/record/engines/uprobe/stops.h"
 
+#include "src/record/engines/uprobe/copies.h"
 #include "support/now.h"
 
 #include <errno.h>
@@ -80,12 +81,14 @@ static void undo_wakeup(const struct tracee *tracee)
 
 static void go_on(struct tracee *tracee, enum __ptrace_request request)
 {
-	long signal = stop_event(tracee) || stop_hook(tracee) >= 0 ? 0 : WSTOPSIG(tracee->status);
+	long signal = stop_event(tracee) || tracee->drops_signal || stop_hook(tracee) >= 0
+			      ? 0
+			      : WSTOPSIG(tracee->status);
 
 	if (!stop_event(tracee) || stop_event(tracee) == PTRACE_EVENT_STOP)
 		undo_wakeup(tracee);
 	ptrace(request, tracee->tid, NULL, signal);
-	tracee->held = false;
+	tracee->held = tracee->drops_signal = false;
 }
 
 void stop_resume(struct tracee *tracee)
@@ -93,14 +96,15 @@ void stop_resume(struct tracee *tracee)
 	go_on(tracee, stop_is_group_stop(tracee) ? PTRACE_LISTEN : PTRACE_CONT);
 }
 
-static bool has_hook_pending(const struct tracee *tracee)
+static bool has_own_signal_pending(const struct tracee *tracee)
 {
 	struct __ptrace_peeksiginfo_args which = { .nr = PENDING_MAX };
 	siginfo_t pending[PENDING_MAX];
 	long count = ptrace(PTRACE_PEEKSIGINFO, tracee->tid, &which, pending);
 
 	for (long i = 0; i < count; i++)
-		if (is_from_hook(&pending[i]))
+		if (is_from_hook(&pending[i]) ||
+		    (pending[i].si_signo == SIGTRAP && pending[i].si_code == SI_KERNEL))
 			return true;
 	return false;
 }
@@ -133,10 +137,11 @@ static bool try_detach(tracee_list *leaving, struct tracee *tracee)
 		if (!info.si_pid)
 			return false;
 		tracee->status = W_STOPCODE(info.si_status);
+		tracee->drops_signal = copies_take_trap(tracee, false) != COPY_NONE;
 		add_new_task(leaving, tracee);
 	}
 	/* Nobody would take that signal away later. */
-	if (has_hook_pending(tracee)) {
+	if (has_own_signal_pending(tracee)) {
 		go_on(tracee, PTRACE_CONT);
 		return false;
 	}
@@ -174,6 +179,9 @@ int stop_release(struct tracees *tracees, const struct traced_process *process,
 		if (process && tracee->process != process)
 			continue;
 		tracee_silence(tracee);
+		if (tracee->process &&
+		    tracee == tracee->process->threads.items[tracee->process->threads.count - 1])
+			copies_clean(tracee);
 		tracee->leaving = vec_push(&leaving, tracee);
 		if (!tracee->leaving)
 			result = error_nomem(error);
@@ -190,6 +198,6 @@ int stop_release(struct tracees *tracees, const struct traced_process *process,
 
 int stop_detach(struct tracee *tracee, struct pttrace_error *error)
 {
-	go_on(tracee, has_hook_pending(tracee) ? PTRACE_CONT : PTRACE_DETACH);
+	go_on(tracee, has_own_signal_pending(tracee) ? PTRACE_CONT : PTRACE_DETACH);
 	return tracee_end(tracee, error);
 }

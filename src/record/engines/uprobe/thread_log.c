@@ -28,7 +28,7 @@ static void emit(struct thread_log *thread_log, struct log_branch branch)
 	thread_log->started = branch.kind != BRANCH_GAP;
 	branch.time = thread_log->time;
 	log_branch(&thread_log->log, &branch);
-	thread_log->returned_sp = 0;
+	thread_log->returned_sp = thread_log->last_jump.stack_pointer = 0;
 	thread_log->calls += branch.kind == BRANCH_CALL || branch.kind == BRANCH_JUMP;
 }
 
@@ -164,6 +164,10 @@ static void enter(struct thread_log *thread_log, const struct hit *hit, uint64_t
 		branch.kind = BRANCH_SIGNAL;
 	else
 		branch.from = from;
+	if (pending == PENDING_TAIL_CALL && thread_log->last_jump.stack_pointer == sp) {
+		branch.from = thread_log->last_jump.from;
+		branch.branch_size = thread_log->last_jump.branch_size;
+	}
 	if (pending == PENDING_NONE && branch.from)
 		check_base(thread_log, hit, sp);
 	if (pending != PENDING_LOOP)
@@ -243,6 +247,11 @@ static void jump(struct thread_log *thread_log, const struct hit *hit, struct re
 
 	if (to.callee->kind == CALLEE_LEAF)
 		emit_leaf(thread_log, hit, BRANCH_JUMP, to, sp);
+	if (to.callee->kind == CALLEE_PROBED)
+		thread_log->last_jump = (struct log_branch){ .from = hit->probe->branch_end +
+								     hit->ip - hit->probe->address,
+							     .branch_size = hit->probe->branch_size,
+							     .stack_pointer = sp };
 	if (to.callee->never_returns)
 		return;
 	if (to.callee->kind == CALLEE_PROBED || is_watched(thread_log, hit->return_address))
@@ -282,6 +291,26 @@ static void depart(struct thread_log *thread_log, const struct hit *hit, uint64_
 	}
 }
 
+/* Code that has probes reports such an arrival itself. */
+static void unwind_to_library(struct thread_log *thread_log, const struct hit *hit)
+{
+	uint64_t sp = hit->sp + hit->probe->arrival_shift;
+	struct unwatched *frame;
+
+	if (!thread_log->started || placement_at(thread_log, hit->value))
+		return;
+	while ((frame = last_unwatched(thread_log)) && frame->sp < sp)
+		thread_log->unwatched.count--;
+	if (frame && frame->callback_sp < sp)
+		frame->callback_sp = 0;
+	if (thread_log->base_sp < sp)
+		thread_log->base_sp = 0;
+	emit(thread_log, (struct log_branch){ .kind = BRANCH_JUMP_INDIRECT,
+					      .to = hit->value,
+					      .stack_pointer = sp });
+	forget_below(thread_log, sp - 8);
+}
+
 void thread_log_hit(struct thread_log *thread_log, const struct hit *hit)
 {
 	const struct probe *probe = hit->probe;
@@ -291,6 +320,10 @@ void thread_log_hit(struct thread_log *thread_log, const struct hit *hit)
 	thread_log->ip = hit->ip;
 	if (hit->ip == thread_log->retry_ip && hit->sp == thread_log->retry_sp) {
 		thread_log->retry_ip = 0;
+		return;
+	}
+	if (probe->arrival & ARRIVAL_UNWIND) {
+		unwind_to_library(thread_log, hit);
 		return;
 	}
 	settle_unwatched(thread_log, hit);

@@ -30,6 +30,7 @@ struct thread_log {
 	VEC(struct unwatched) unwatched;
 	uint64_t time, ip;                 /* of the last hit */
 	uint64_t returned_sp, returned_to; /* if the last branch was a return */
+	struct log_branch last_jump;       /* to a probed function, until that is entered */
 	uint64_t retry_ip, retry_sp;
 	bool started;       /* a branch was written since the start or the last gap */
 	uint64_t origin;    /* until then: the place that a return would come from */

@@ -191,7 +191,7 @@ static int arm_event(struct tracee *tracee, const struct code_mapping *mapping, 
 		     bool inherited, struct pttrace_error *error)
 {
 	struct uprobe_request wanted = { &mapping->file->events[role], tracee->tid,
-					 role == ROLE_PROBES ? tracee->ring->fd : -1, inherited,
+					 role_is_hook(role) ? -1 : tracee->ring->fd, inherited,
 					 mapping->bias };
 	struct armed armed = { mapping->file, role };
 
@@ -216,7 +216,10 @@ int tracee_arm(struct tracee *tracee, bool inherited, struct pttrace_error *erro
 		const struct code_mapping *mapping = &process->mappings.items[i];
 		bool probed = process->loaded && mapping_is_probed(tracee->tracees->files, mapping);
 
-		for (enum role role = probed ? ROLE_PROBES : ROLE_LOADER; role < ROLE_COUNT; role++)
+		for (enum role role = probed            ? ROLE_PROBES
+				      : process->loaded ? ROLE_UNWIND
+							: ROLE_LOADER;
+		     role < ROLE_COUNT; role++)
 			if (mapping->file->events[role].id &&
 			    arm_event(tracee, mapping, role, inherited, error))
 				return -1;
@@ -255,7 +258,7 @@ void tracee_disarm(struct tracee *tracee, const struct probed_file *file)
 
 		if (file && armed->file != file)
 			continue;
-		if (armed->role == ROLE_PROBES && read(armed->fd, &count, sizeof(count)) > 0)
+		if (!role_is_hook(armed->role) && read(armed->fd, &count, sizeof(count)) > 0)
 			tracee->hits_counted += count;
 		close(armed->fd);
 		tracee->armed.items[i] = tracee->armed.items[--tracee->armed.count];

@@ -1,14 +1,18 @@
 /* The traced threads and processes, each thread with its own events, ring and log. */
 #pragma once
 
+#include "decoder/model/crash.h"
 #include "src/record/engines/uprobe/costs.h"
 #include "src/record/engines/uprobe/probed_files.h"
+
+#include <signal.h>
 
 struct traced_process {
 	pid_t pid;
 	VEC(struct tracee *) threads;
 	mapping_list mappings;
 	placement_list placements;
+	struct crash last_signals[NSIG]; /* where each was last delivered */
 	bool loaded; /* the libraries that the program starts with are all there */
 };
 
@@ -24,6 +28,7 @@ struct tracee {
 	struct traced_process *process; /* NULL until the thread that made it has told of it */
 	bool held;                      /* in a ptrace stop, with this status */
 	int status;
+	bool drops_signal; /* the one that it is held at came from a probe */
 	bool exiting, leaving;
 
 	struct ring *ring;

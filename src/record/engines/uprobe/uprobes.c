@@ -187,10 +187,10 @@ static int define(struct uprobes *uprobes, const struct binary *binary, struct p
 }
 
 int uprobes_define(struct uprobes *uprobes, const struct binary *binary,
-		   const struct probe_plan *plan, struct uprobe_event *event,
+		   struct probe *const *probes, size_t count, struct uprobe_event *event,
 		   struct pttrace_error *error)
 {
-	return define(uprobes, binary, plan->probes.items, plan->probes.count, true, event, error);
+	return define(uprobes, binary, probes, count, true, event, error);
 }
 
 int uprobes_define_hook(struct uprobes *uprobes, const struct binary *binary, uint64_t address,
@@ -239,14 +239,17 @@ static bool is_planted(const struct uprobe_request *request)
 	return true;
 }
 
+int uprobes_aim_hook(int fd, pid_t tid)
+{
+	return fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, tid });
+}
+
 /* SIGSTOP cannot be blocked or caught, and the tracer takes it away again. */
 static int direct_output(int fd, const struct uprobe_request *request)
 {
-	struct f_owner_ex owner = { F_OWNER_TID, request->tid };
-
 	if (request->output >= 0)
 		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, request->output);
-	return fcntl(fd, F_SETOWN_EX, &owner) || fcntl(fd, F_SETSIG, SIGSTOP) ||
+	return uprobes_aim_hook(fd, request->tid) || fcntl(fd, F_SETSIG, SIGSTOP) ||
 	       fcntl(fd, F_SETFL, O_ASYNC);
 }
 

@@ -30,7 +30,7 @@ struct uprobe_event {
 
 /* These return 0 or -1. */
 int uprobes_define(struct uprobes *uprobes, const struct binary *binary,
-		   const struct probe_plan *plan, struct uprobe_event *event,
+		   struct probe *const *probes, size_t count, struct uprobe_event *event,
 		   struct pttrace_error *error);
 
 /* A hook has one probe, and records nothing: it sends the thread a SIGSTOP for its tracer. */
@@ -53,6 +53,9 @@ int uprobes_open_ring(const struct uprobes *uprobes, pid_t tid, uint64_t ring_si
 		      struct pttrace_error *error);
 int uprobes_open(struct uprobes *uprobes, const struct uprobe_request *request,
 		 struct pttrace_error *error);
+
+/* Makes an open hook stop the thread that has this id. Returns 0 or -1. */
+int uprobes_aim_hook(int fd, pid_t tid);
 
 /* Returns the sample's probe and fills @hit, or returns NULL if it is not one of ours. */
 struct probe *uprobes_read(const struct uprobes *uprobes, const struct perf_event_header *sample,
