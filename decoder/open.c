@@ -61,6 +61,22 @@ static int read_any(struct recording *recording, const struct pttrace_options *o
 			 "%s is not a recording: it is text, but not ftrace's", recording->path);
 }
 
+static uint64_t time_of_ticks(const void *pt, uint64_t ticks)
+{
+	return pt_setup_time(pt, ticks);
+}
+
+/* Hardware traces are on perf's clock, and all others on CLOCK_MONOTONIC. */
+static bool read_jitdumps(struct recording *recording)
+{
+	bool is_hardware = recording->engine && strcmp(recording->engine, "pt") == 0;
+	struct jit_clock clock = { recording->timed && !is_hardware,
+				   recording->timed && is_hardware ? time_of_ticks : NULL,
+				   &recording->pt };
+
+	return spaces_read_jitdumps(recording->spaces, &clock);
+}
+
 static int fill(struct recording *recording, const char *path,
 		const struct pttrace_options *options, struct pttrace_error *error)
 {
@@ -76,7 +92,9 @@ static int fill(struct recording *recording, const char *path,
 	recording->spaces = spaces_new();
 	if (!recording->path || !recording->symbolizer || !recording->spaces)
 		return error_nomem(error);
-	return read_any(recording, options, error);
+	if (read_any(recording, options, error) < 0)
+		return -1;
+	return read_jitdumps(recording) ? 0 : error_nomem(error);
 }
 
 struct recording *recording_open(const char *path, const struct pttrace_options *options,

@@ -34,19 +34,19 @@ static const char *problem_of_status(const struct stat *status)
 	return status->st_size ? NULL : "the file is empty";
 }
 
-int open_regular(const char *path, int flags, const char **problem)
+int open_regular_at(int folder, const char *path, int flags, const char **problem)
 {
 	struct stat status;
 	int fd;
 
 	/* Merely opening a device can act on it, so look first, and again at what was opened. */
-	if (fstatat(AT_FDCWD, path, &status, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+	if (fstatat(folder, path, &status, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0) < 0)
 		*problem = problem_of_error(errno);
 	else
 		*problem = problem_of_status(&status);
 	if (*problem)
 		return -1;
-	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags);
+	fd = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags);
 	if (fd < 0 || fstat(fd, &status) < 0)
 		*problem = problem_of_error(errno);
 	else
@@ -61,4 +61,9 @@ bool is_same_path(const char *a, const char *b)
 	struct stat first, second;
 
 	return a && b && !stat(a, &first) && !stat(b, &second) && is_same_file(&first, &second);
+}
+
+int open_regular(const char *path, int flags, const char **problem)
+{
+	return open_regular_at(AT_FDCWD, path, flags, problem);
 }

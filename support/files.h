@@ -12,6 +12,7 @@ bool path_printf(char path[PATH_MAX], const char *format, ...)
 /* Opens a regular file that is not empty, for reading; @flags is 0 or O_NOFOLLOW. Never blocks
  * on a FIFO, a device or a file of /proc. Returns the descriptor, or -1 and sets @problem. */
 int open_regular(const char *path, int flags, const char **problem);
+int open_regular_at(int folder, const char *path, int flags, const char **problem);
 
 /* The @problem where there is nothing at the path. */
 extern const char no_such_file[];

@@ -20,7 +20,7 @@ bool spans_sort(span_list *spans)
 	return true;
 }
 
-const void *spans_find(const span_list *spans, uint64_t address)
+const void *spans_find_below(const span_list *spans, uint64_t address, size_t limit)
 {
 	const struct span *best = NULL;
 
@@ -28,8 +28,14 @@ const void *spans_find(const span_list *spans, uint64_t address)
 	     i--) {
 		const struct span *span = &spans->items[i - 1];
 
-		if (span->end > address && (!best || span->priority > best->priority))
+		if (span->end > address && span->priority < limit &&
+		    (!best || span->priority > best->priority))
 			best = span;
 	}
 	return best ? best->value : NULL;
+}
+
+const void *spans_find(const span_list *spans, uint64_t address)
+{
+	return spans_find_below(spans, address, SIZE_MAX);
 }

@@ -21,3 +21,6 @@ bool spans_sort(span_list *spans);
 
 /* The value of the span with the highest priority that holds @address; NULL if there is none. */
 const void *spans_find(const span_list *spans, uint64_t address);
+
+/* The same, among those whose priority is below @limit. */
+const void *spans_find_below(const span_list *spans, uint64_t address, size_t limit);

@@ -1,5 +1,6 @@
 /* Makes a module's functions, each when it is first asked for. */
 #include "support/sorted.h"
+#include "support/text.h"
 #include "symbolize/elf/flags.h"
 #include "symbolize/internal.h"
 
@@ -30,6 +31,20 @@ static const char *function_name(struct module_state *module, struct aliases ali
 	return name ? arena_printf(&module->arena, "%s.resolver", name) : NULL;
 }
 
+/* A private implementation of strlen is strlen, whether it is called by name or through a pointer.
+ * NULL for other functions. */
+static const char *name_by_ifunc(struct module_state *module, uint64_t entry,
+				 struct aliases aliases)
+{
+	const struct symbol *ifunc = layout_ifunc_of(&module->layout, &module->file, entry);
+	const struct symbol *own = ifunc ? aliases_best(aliases, false) : NULL;
+
+	/* In a static program, only their names show that the C library's are private. */
+	if (!ifunc || (own && !(own->flags & SYMBOL_LOCAL) && !starts_with(own->name, "__")))
+		return NULL;
+	return module_name_of(module, (struct aliases){ ifunc, 1 }, true);
+}
+
 static const struct function *make(struct module_state *module, uint64_t entry, uint32_t flags,
 				   const char *symbol)
 {
@@ -51,6 +66,7 @@ static const struct function *make_whole(struct module_state *module, const stru
 {
 	const struct plt_section *plt = layout_plt_at(&module->layout, chunk->entry);
 	struct aliases aliases = symbols_at(&module->layout.symbols, chunk->entry);
+	const char *name = name_by_ifunc(module, chunk->entry, aliases);
 
 	if (plt)
 		return make(module, chunk->entry, FUNCTION_PLT, plt->name);
@@ -59,7 +75,7 @@ static const struct function *make_whole(struct module_state *module, const stru
 	flags |= startup_flags(module, chunk->entry);
 	flags |= flags_of_function(aliases, elf_file_code(&module->file, chunk->start, chunk->end),
 				   module->file.is_32_bit);
-	return make(module, chunk->entry, flags, function_name(module, aliases));
+	return make(module, chunk->entry, flags, name ? name : function_name(module, aliases));
 }
 
 const struct function *module_function_of(struct module_state *module, struct chunk *chunk)
@@ -116,6 +132,9 @@ static bool add_part(struct module_state *module, hole_parts *parts, uint64_t st
 /* Clang's thunks have no unwind information, so in a stripped file they lie in holes. */
 static bool divide_hole(struct module_state *module, struct chunk hole, hole_parts *parts)
 {
+	/* The only code on a stack is the trampolines that GCC puts there for nested functions. */
+	if (starts_with(module->module.path, "[stack"))
+		return add_part(module, parts, hole.start, hole.end, FUNCTION_THUNK);
 	for (;;) {
 		struct region thunk =
 			find_thunk(elf_file_code(&module->file, hole.start, hole.end));
@@ -147,7 +166,7 @@ static const hole_parts *parts_of_hole(struct module_state *module, struct chunk
 	return kept && map_put(&module->holes, hole.start, kept) ? kept : NULL;
 }
 
-static struct extent extent_at(struct module_state *module, uint64_t address)
+static struct extent extent_in_file(struct module_state *module, uint64_t address)
 {
 	struct chunk *chunk = layout_chunk_at(&module->layout, address);
 	const hole_parts *parts;
@@ -160,6 +179,16 @@ static struct extent extent_at(struct module_state *module, uint64_t address)
 		return (struct extent){ 0 };
 	chunk = &parts->items[vec_count_up_to(parts, address) - 1];
 	return (struct extent){ chunk->function, chunk->start, chunk->end };
+}
+
+static struct extent extent_at(struct module_state *module, uint64_t address)
+{
+	struct extent extent = { module->jit ? jit_function_at(module->jit, address) : NULL };
+
+	if (!extent.function)
+		extent = extent_in_file(module, address);
+	/* The lines of a perf map overlap in any way. */
+	return module->jit ? (struct extent){ extent.function, address, address + 1 } : extent;
 }
 
 struct extent module_function_at(struct module *module, uint64_t address)
@@ -194,8 +223,9 @@ static void read_late_symbols(struct module_state *module)
 {
 	const struct elf_file *debug = module_debug_file(module, true);
 
-	if (debug && !(symbols_add_elf(&module->late_symbols, debug, SHT_SYMTAB) &&
-		       vec_sort_by_key(&module->late_symbols)))
+	if (debug && has_symbols_version(debug, module->origin.symbols) &&
+	    !(symbols_add_elf(&module->late_symbols, debug, SHT_SYMTAB) &&
+	      vec_sort_by_key(&module->late_symbols)))
 		vec_free(&module->late_symbols);
 	module->has_late_symbols = true;
 }

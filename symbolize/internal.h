@@ -4,8 +4,8 @@
 #include "support/arena.h"
 #include "support/map.h"
 #include "symbolize/elf/layout.h"
+#include "symbolize/jit.h"
 #include "symbolize/locate/locate.h"
-#include "symbolize/symbolizer.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -30,7 +30,8 @@ struct symbolizer {
 	pthread_mutex_t lock; /* for the rest; taken after a module's, never before */
 	struct arena arena;
 	VEC(struct module_state *) modules;
-	struct map modules_by_hash, named_by_hash, jit_maps;
+	struct map modules_by_hash, named_by_hash;
+	struct map jits; /* by pid */
 	struct function_state *functions[FUNCTION_BLOCKS];
 	_Atomic uint32_t function_count;
 };
@@ -47,6 +48,7 @@ struct module_state {
 	struct symbolizer *symbolizer;
 	struct module_state *next; /* of the same hash */
 	struct origin origin;
+	struct jit *jit; /* if this is a process's generated code */
 	bool is_raw;
 	uint64_t raw_offset, raw_size;
 
@@ -56,7 +58,7 @@ struct module_state {
 
 	pthread_mutex_t lock; /* for the rest, and for calls to libelf */
 	struct arena arena;
-	struct elf_file debug_file, embedded_file;
+	struct elf_file debug_file, embedded_file, symbol_file;
 	bool searched_disk, asked_server;
 	bool has_layout, has_slots, has_late_symbols;
 	bool has_symbol_table; /* the layout is from a full one */
@@ -79,11 +81,23 @@ static inline struct module_state *state_of(struct module *module)
 
 /* symbolizer.c */
 
+/* One that symbolizer_module() never returns. */
+struct module_state *symbolizer_new_module(struct symbolizer *symbolizer, const char *path);
+
 /* @symbol is NULL, or lasts as long as the symbolizer. */
 struct function_state *function_new(struct module_state *module, uint64_t entry, uint32_t flags,
 				    const char *symbol);
 /* Needs the lock of the function's module. */
 const char *function_shown_name(const struct function *function);
+
+/* jit.c */
+
+/* The process's file, from the recording or else from this machine; -1 if there is none. */
+int jit_file_open(const struct symbolizer *symbolizer, enum jit_file kind, int32_t pid);
+void jit_free(struct jit *jit);
+
+/* Needs the lock of the jit_module(). NULL if the code has no name. */
+const struct function *jit_function_at(struct jit *jit, uint64_t address);
 
 /* module.c */
 

@@ -33,3 +33,9 @@ struct definition module_definition(struct module *module, const char *symbol);
 /* The module's own address that a slot of its GOT or its constructor arrays holds once it is
  * loaded. False for other slots, and where the loader chooses the address. */
 bool module_pointer(struct module *module, uint64_t slot, uint64_t *address);
+
+/* The GOT slot that the stub at @address jumps through; 0 if the code there is no such stub. */
+uint64_t module_stub_slot(struct module *module, uint64_t address);
+
+/* Whether the code there is a stub, or the part of a PLT that does lazy binding. */
+bool module_has_stub_at(struct module *module, uint64_t address);

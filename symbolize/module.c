@@ -1,4 +1,5 @@
 /* A module's code, and the tables that are read from its file. */
+#include "symbolize/elf/stubs.h"
 #include "symbolize/internal.h"
 #include "symbolize/inventory.h"
 
@@ -10,7 +11,7 @@ static const char *open_code(struct module_state *module)
 		return module->module.flags & MODULE_ANONYMOUS
 			       ? "the code was made at run time"
 			       : locate_code(&module->origin, &module->file);
-	problem = elf_file_open(&module->file, module->module.path);
+	problem = elf_file_open_bytes(&module->file, module->module.path);
 	return problem ? problem
 		       : elf_file_take_as_code(&module->file, module->raw_offset, module->raw_size);
 }
@@ -52,6 +53,8 @@ static const struct module_state *opened(struct module *module)
 
 void module_state_free(struct module_state *module)
 {
+	if (module->jit)
+		jit_free(module->jit);
 	debug_info_free(module->debug_info);
 	map_free(&module->source_paths);
 	map_free(&module->inlined);
@@ -64,6 +67,7 @@ void module_state_free(struct module_state *module)
 	vec_free(&module->late_symbols);
 	elf_file_close(&module->debug_file);
 	elf_file_close(&module->embedded_file);
+	elf_file_close(&module->symbol_file);
 	elf_file_close(&module->file);
 	arena_free(&module->arena);
 	pthread_mutex_destroy(&module->lock);
@@ -122,15 +126,29 @@ const struct elf_file *module_debug_file(struct module_state *module, bool ask_s
 	return module->debug_file.elf ? &module->debug_file : NULL;
 }
 
+/* NULL if there is no full symbol table with the names that the code had when it was recorded. */
+static const struct elf_file *find_symbol_table(struct module_state *module)
+{
+	struct origin *origin = &module->origin;
+	const struct elf_file *debug;
+
+	origin->symbols = recorded_version(origin->packed, origin->path, origin->build_id);
+	if (has_symbols_version(&module->file, origin->symbols))
+		return &module->file;
+	if (origin->symbols.checksum &&
+	    (module->symbol_file.elf || locate_symbol_file(origin, &module->symbol_file)))
+		return &module->symbol_file;
+	/* System libraries are mostly folded, so they are not worth waiting for a server. */
+	debug = module_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
+	return debug && has_symbols_version(debug, origin->symbols) ? debug : NULL;
+}
+
 static bool read_symbols(struct module_state *module, symbol_list *symbols)
 {
-	const struct elf_file *file = &module->file;
+	const struct elf_file *file = find_symbol_table(module);
 
-	/* System libraries are mostly folded, so they are not worth waiting for a server. */
-	if (!elf_file_has_symbol_table(file))
-		file = module_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
-	module->has_symbol_table = file && elf_file_has_symbol_table(file);
-	if (module->has_symbol_table)
+	module->has_symbol_table = file;
+	if (file)
 		return symbols_add_elf(symbols, file, SHT_SYMTAB);
 	if ((module->embedded_file.elf ||
 	     open_embedded_file(&module->file, &module->embedded_file)) &&
@@ -190,4 +208,18 @@ uint64_t module_landing_pad(struct module *module, uint64_t return_address)
 
 	module_unlock(state);
 	return pad;
+}
+
+uint64_t module_stub_slot(struct module *module, uint64_t address)
+{
+	const struct elf_file *file = &opened(module)->file;
+
+	return file->is_32_bit ? 0 : stub_slot(elf_file_code(file, address, UINT64_MAX));
+}
+
+bool module_has_stub_at(struct module *module, uint64_t address)
+{
+	const struct elf_file *file = &opened(module)->file;
+
+	return !file->is_32_bit && is_stub_code(elf_file_code(file, address, UINT64_MAX));
 }

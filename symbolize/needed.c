@@ -55,6 +55,10 @@ static int pack_debug_files(struct module_state *module, struct file_sink *sink)
 	struct debug_info *info;
 
 	module_layout(module);
+	if (module->symbol_file.elf &&
+	    pack_by_id(sink, &module->module.build_id, version_suffix(module->origin.symbols).text,
+		       &module->symbol_file) < 0)
+		return -1;
 	if (!elf_file_has_dwarf(&module->file) || module->debug_file.elf)
 		debug = module_debug_file(module, !(module->module.flags & MODULE_SYSTEM));
 	if (!debug && !elf_file_has_dwarf(&module->file))
@@ -88,17 +92,26 @@ int module_pack(struct module *module, struct file_sink *sink)
 	return result;
 }
 
-int jit_map_pack(struct symbolizer *symbolizer, int32_t pid, struct file_sink *sink)
+static int pack_jit_file(struct symbolizer *symbolizer, enum jit_file kind, int32_t pid,
+			 struct file_sink *sink)
 {
 	struct elf_file file = { 0 };
-	char path[PATH_MAX];
-	int fd = jit_map_open(symbolizer, pid, path), result = 0;
+	char name[PATH_MAX];
+	int fd = jit_file_open(symbolizer, kind, pid), result = 0;
 
 	if (fd < 0)
 		return 0;
+	jit_file_name(name, kind, pid);
 	if (!elf_file_read(&file, fd, NULL))
-		result = pack_by_path(sink, path, "", &file);
+		result = sink->add(sink, name, file.bytes, file.size);
 	elf_file_close(&file);
 	close(fd);
 	return result;
+}
+
+int jit_pack(struct symbolizer *symbolizer, int32_t pid, struct file_sink *sink)
+{
+	if (pack_jit_file(symbolizer, JIT_MAP, pid, sink) < 0)
+		return -1;
+	return pack_jit_file(symbolizer, JIT_DUMP, pid, sink);
 }

@@ -7,7 +7,6 @@
 #include "symbolize/elf/demangle.h"
 #include "symbolize/internal.h"
 #include "symbolize/inventory.h"
-#include "symbolize/x86/encoding.h"
 
 #include <stdio.h>
 
@@ -178,41 +177,20 @@ static bool mark_entry(range_list *ranges, uint64_t entry, enum choice choice)
 	return true;
 }
 
-/* An ifunc such as strlen stands for each function whose address its resolver loads. */
-static bool mark_implementations(const struct module_state *module, const struct symbol *resolver,
-				 enum choice choice, range_list *ranges)
-{
-	struct region code =
-		elf_file_code(&module->file, resolver->start, resolver->start + resolver->size);
-	struct x86_instruction insn;
-	bool found = false;
-
-	if (module->file.is_32_bit || resolver->flags & SYMBOL_UNSIZED || !code.size)
-		return false;
-	for (size_t at = 0; x86_parse(X86_64, code.bytes + at, code.size - at, &insn);) {
-		at += insn.size;
-		if (insn.rip_relative && insn.map == X86_MAP_ONE_BYTE &&
-		    insn.opcode == 0x8d) /* lea */
-			found |= mark_entry(ranges, code.address + at + insn.displacement, choice);
-	}
-	return found;
-}
-
-static bool mark_by_symbols(const struct module_state *module, const struct pattern *pattern,
+static bool mark_by_symbols(struct module_state *module, const struct pattern *pattern,
 			    range_list *ranges)
 {
+	const implementation_list *ifuncs = layout_implementations(&module->layout, &module->file);
 	const symbol_list *symbols = &module->layout.symbols;
 	bool found = false;
 
-	for (size_t i = 0; i < symbols->count; i++) {
-		const struct symbol *symbol = &symbols->items[i];
-
-		if (!symbol_matches(pattern->function, symbol->name))
-			continue;
-		found |= symbol->flags & SYMBOL_IFUNC
-				 ? mark_implementations(module, symbol, pattern->choice, ranges)
-				 : mark_entry(ranges, symbol->start, pattern->choice);
-	}
+	for (size_t i = 0; i < symbols->count; i++)
+		if (!(symbols->items[i].flags & SYMBOL_IFUNC) &&
+		    symbol_matches(pattern->function, symbols->items[i].name))
+			found |= mark_entry(ranges, symbols->items[i].start, pattern->choice);
+	for (size_t i = 0; i < ifuncs->count; i++)
+		if (symbol_matches(pattern->function, ifuncs->items[i].ifunc->name))
+			found |= mark_entry(ranges, ifuncs->items[i].entry, pattern->choice);
 	return found;
 }
 

@@ -4,8 +4,9 @@
 #include "symbolize/spaces.h"
 
 #include "support/sorted.h"
+#include "support/text.h"
 #include "symbolize/internal.h"
-#include "symbolize/jit.h"
+#include "symbolize/jitdump.h"
 
 #include <search.h>
 #include <string.h>
@@ -53,13 +54,13 @@ struct space {
 struct process {
 	VEC(struct space) spaces; /* in time order */
 	struct space timeless;
+	struct jit *jit; /* NULL if it has no generated code */
 };
 
 struct spaces {
 	struct arena arena;
 	struct map processes;
 	struct address_space *all;
-	struct symbolizer *symbolizer; /* of the modules */
 	uint32_t last_id;
 	size_t piece_count;
 };
@@ -295,6 +296,37 @@ static int program_rank(const struct module *module)
 	return so && (!so[3] || so[3] == '.') ? 1 : 2;
 }
 
+/* Programs copy their code to other memory at the same address, to have it in huge pages. A library
+ * may have been unloaded instead, which no record shows, so the recorder checks those. */
+static bool is_copy_of_program(const struct address_space *memory, const struct mapping *mapping)
+{
+	const struct module_state *module = state_of(mapping->module);
+	const struct piece *piece = first_piece_in(memory, mapping->start, mapping->end);
+
+	if (!(module->module.flags & MODULE_ANONYMOUS) &&
+	    !(module->origin.is_deleted && !module->module.build_id.size))
+		return false;
+	return piece && piece->mapping.module == memory->executable &&
+	       program_rank(memory->executable) == 2 && piece->mapping.start <= mapping->start;
+}
+
+static bool take_generated_code(struct process *process, int32_t pid, struct mapping *mapping)
+{
+	const struct module_state *module = state_of(mapping->module);
+
+	mapping->offset = mapping->start;
+	if (starts_with(module->module.path, "[stack") ||
+	    starts_with(module->module.path, "[uprobes"))
+		return true;
+	process->jit = jit_of(module->symbolizer, pid);
+	if (!process->jit)
+		return false;
+	if (is_jitdump_path(module->origin.path))
+		jit_note_dump(process->jit, module->origin.path);
+	mapping->module = jit_module(process->jit);
+	return true;
+}
+
 bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct mapping *mapping)
 {
 	struct process *process = find_process(spaces, pid);
@@ -304,14 +336,15 @@ bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct 
 
 	if (made.start >= made.end)
 		return true;
-	if (made.module->flags & MODULE_ANONYMOUS)
-		made.offset = made.start;
-	spaces->symbolizer = state_of(made.module)->symbolizer;
 	process = process ? process : restart(spaces, pid, time);
 	if (!process)
 		return false;
 	space = current_space(process);
 	memory = space->memory;
+	if (is_copy_of_program(memory, &made))
+		return true;
+	if (made.module->flags & MODULE_ANONYMOUS && !take_generated_code(process, pid, &made))
+		return false;
 	if (contradicts(memory, &made) &&
 	    !push_space(process, (struct space){ time, ++spaces->last_id, memory, space->history }))
 		return false;
@@ -330,13 +363,15 @@ struct inheritance {
 
 static void inherit_piece(const void *node, VISIT visit, void *context)
 {
-	const struct mapping *mapping = &(*(struct piece *const *)node)->mapping;
+	struct mapping mapping = (*(struct piece *const *)node)->mapping;
 	struct inheritance *inheritance = context;
 	struct process *child = inheritance->child;
 
+	if (module_jit(mapping.module))
+		mapping.module = jit_module(child->jit);
 	if ((visit == postorder || visit == leaf) && !inheritance->failed)
-		inheritance->failed = !add_piece(current_space(child)->memory, *mapping, 0) ||
-				      !overlay_timeless(child->timeless.memory, mapping);
+		inheritance->failed = !add_piece(current_space(child)->memory, mapping, 0) ||
+				      !overlay_timeless(child->timeless.memory, &mapping);
 }
 
 bool spaces_fork(struct spaces *spaces, int32_t parent, int32_t child, uint64_t time)
@@ -351,6 +386,8 @@ bool spaces_fork(struct spaces *spaces, int32_t parent, int32_t child, uint64_t 
 	inheritance.child = restart(spaces, child, time);
 	if (!inheritance.child || !source)
 		return inheritance.child;
+	if (source->jit && !(inheritance.child->jit = jit_after_fork(source->jit, child)))
+		return false;
 	from = current_space(source);
 	to = current_space(inheritance.child);
 	to->history = inheritance.child->timeless.history = from->history;
@@ -365,6 +402,16 @@ bool spaces_exec(struct spaces *spaces, int32_t pid, uint64_t time)
 	return restart(spaces, pid, time);
 }
 
+bool spaces_read_jitdumps(struct spaces *spaces, const struct jit_clock *clock)
+{
+	const struct process *process;
+
+	for (size_t position = 0; (process = map_next(&spaces->processes, &position));)
+		if (process->jit && !jit_read_dump(process->jit, clock))
+			return false;
+	return true;
+}
+
 bool spaces_next_process(const struct spaces *spaces, size_t *position, int32_t *pid)
 {
 	const struct process *process = map_next(&spaces->processes, position);
@@ -374,20 +421,39 @@ bool spaces_next_process(const struct spaces *spaces, size_t *position, int32_t 
 	return process;
 }
 
+/* Each period of a jitdump gets views of its own, as far as there are ids for them. */
+static struct space_view within_jit_period(const struct spaces *spaces, const struct jit *jit,
+					   struct space_view view, uint64_t time)
+{
+	struct jit_period period = jit_period_at(jit, time);
+	uint64_t id = view.id + (period.number + 1ULL) * spaces->last_id;
+
+	view.from = MAX(view.from, period.from);
+	view.until = MIN(view.until, period.until);
+	if (id <= UINT32_MAX) {
+		view.id = id;
+		view.jit_period = period.number;
+	}
+	return view;
+}
+
 struct space_view spaces_view(const struct spaces *spaces, int32_t pid, uint64_t time)
 {
 	const struct process *process = find_process(spaces, pid);
-	const struct space *space;
+	struct space_view view = { EMPTY_VIEW_ID, 0, UINT64_MAX, NULL, JIT_PERIOD_UNKNOWN };
 
 	if (!process)
-		return (struct space_view){ EMPTY_VIEW_ID, 0, UINT64_MAX, NULL };
+		return view;
+	view.space = time == TIME_UNKNOWN
+			     ? &process->timeless
+			     : &process->spaces.items[vec_count_up_to(&process->spaces, time) - 1];
+	view.id = view.space->id;
 	if (time == TIME_UNKNOWN)
-		return (struct space_view){ process->timeless.id, 0, UINT64_MAX,
-					    &process->timeless };
-	space = &process->spaces.items[vec_count_up_to(&process->spaces, time) - 1];
-	return (struct space_view){ space->id, space->from,
-				    space == current_space(process) ? UINT64_MAX : space[1].from,
-				    space };
+		return view;
+	view.from = view.space->from;
+	if (view.space != current_space(process))
+		view.until = view.space[1].from;
+	return process->jit ? within_jit_period(spaces, process->jit, view, time) : view;
 }
 
 const struct mapping *space_find(const struct space_view *view, uint64_t address)
@@ -398,9 +464,10 @@ const struct mapping *space_find(const struct space_view *view, uint64_t address
 
 	if (!piece || !piece->mapping.module)
 		return NULL;
-	if (piece->since <= view->id)
+	if (piece->since <= view->space->id)
 		return &piece->mapping;
-	for (size_t i = vec_count_up_to(&memory->hidden, view->id); i < memory->hidden.count; i++) {
+	for (size_t i = vec_count_up_to(&memory->hidden, view->space->id); i < memory->hidden.count;
+	     i++) {
 		const struct mapping *mapping = &memory->hidden.items[i].mapping;
 
 		if (mapping->start <= address && address < mapping->end)
@@ -440,11 +507,17 @@ const struct module *space_executable(const struct space_view *view)
 	return view->space ? view->space->memory->executable : NULL;
 }
 
-const char *space_jit_name(const struct space_view *view, uint64_t address)
+bool space_locate(const struct space_view *view, uint64_t address, struct module **module,
+		  uint64_t *own)
 {
-	const struct address_space *memory = view->space ? view->space->memory : NULL;
+	const struct mapping *mapping = space_find(view, address);
+	struct jit *jit = mapping ? module_jit(mapping->module) : NULL;
+	struct module *logged =
+		jit ? jit_code_at(jit, view->space->memory->pid, view->jit_period, address) : NULL;
 
-	if (!memory || !memory->spaces->symbolizer)
-		return NULL;
-	return jit_name(memory->spaces->symbolizer, memory->pid, address);
+	*module = logged ? logged : mapping ? mapping->module : NULL;
+	*own = address;
+	return logged ||
+	       (mapping &&
+		module_address(mapping->module, address - mapping->start + mapping->offset, own));
 }

@@ -2,7 +2,7 @@
  * threads may look things up. All calls that return bool give false if memory ran out. */
 #pragma once
 
-#include "symbolize/symbolizer.h"
+#include "symbolize/jit.h"
 
 /* For a trace without timing. An address that held different code at different times is unknown. */
 #define TIME_UNKNOWN UINT64_MAX
@@ -18,6 +18,7 @@ struct space_view {
 	uint32_t id;          /* not 0; views with one id give the same answers */
 	uint64_t from, until; /* from <= time < until */
 	const struct space *space;
+	uint32_t jit_period;
 };
 
 struct spaces;
@@ -25,10 +26,14 @@ struct spaces;
 struct spaces *spaces_new(void);
 void spaces_free(struct spaces *spaces);
 
-/* A mapping hides what earlier ones had at its addresses. */
+/* A mapping hides what earlier ones had at its addresses. Anonymous memory becomes the process's
+ * jit_module(), unless it replaces code of the program itself, as for huge pages. */
 bool spaces_map(struct spaces *spaces, int32_t pid, uint64_t time, const struct mapping *mapping);
 bool spaces_fork(struct spaces *spaces, int32_t parent, int32_t child, uint64_t time);
 bool spaces_exec(struct spaces *spaces, int32_t pid, uint64_t time);
+
+/* Comes last, if at all. */
+bool spaces_read_jitdumps(struct spaces *spaces, const struct jit_clock *clock);
 
 /* Yields each process, then false. Start with *@position at 0. */
 bool spaces_next_process(const struct spaces *spaces, size_t *position, int32_t *pid);
@@ -50,5 +55,7 @@ const struct mapping *space_mapping(const struct space_view *view, size_t index)
 /* The module of the program that the process runs, or NULL. */
 const struct module *space_executable(const struct space_view *view);
 
-/* The name of the JIT code at @address, from the process's perf map file; NULL if there is none. */
-const char *space_jit_name(const struct space_view *view, uint64_t address);
+/* The module that has the code at @address, and the @own address there. False if there is none.
+ * *@module is then that of the mapping, or NULL; for generated code, @own is set too. */
+bool space_locate(const struct space_view *view, uint64_t address, struct module **module,
+		  uint64_t *own);

@@ -4,7 +4,7 @@
 #include "symbolize/elf/demangle.h"
 #include "symbolize/elf/flags.h"
 #include "symbolize/internal.h"
-#include "symbolize/jit.h"
+#include "symbolize/jitdump.h"
 #include "symbolize/needed.h"
 
 #include <inttypes.h>
@@ -49,7 +49,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	vec_free(&symbolizer->modules);
 	map_free(&symbolizer->modules_by_hash);
 	map_free(&symbolizer->named_by_hash);
-	jit_maps_free(symbolizer);
+	map_free(&symbolizer->jits);
 	packed_files_free(&symbolizer->packed);
 	arena_free(&symbolizer->arena);
 	pthread_mutex_destroy(&symbolizer->lock);
@@ -59,6 +59,12 @@ void symbolizer_free(struct symbolizer *symbolizer)
 bool symbolizer_add_file(struct symbolizer *symbolizer, const char *name, int fd)
 {
 	return packed_files_add(&symbolizer->packed, name, fd);
+}
+
+bool symbolizer_add_piece(struct symbolizer *symbolizer, const char *name, int fd, uint64_t offset,
+			  size_t size)
+{
+	return packed_files_add_piece(&symbolizer->packed, name, fd, offset, size);
 }
 
 static uint32_t flags_of_module(const struct module_state *module)
@@ -72,7 +78,8 @@ static uint32_t flags_of_module(const struct module_state *module)
 						 "\\[stack*", "\\[anon*",       "\\[uprobes]",
 						 NULL };
 
-	if (!module->module.build_id.size && glob_matches_any(anonymous, module->origin.path))
+	if (!module->module.build_id.size && (glob_matches_any(anonymous, module->origin.path) ||
+					      is_jitdump_path(module->origin.path)))
 		return MODULE_ANONYMOUS;
 	return (glob_matches_any(system, module->origin.path) ? MODULE_SYSTEM : 0) |
 	       (glob_matches_any(loaders, module->module.name) ? MODULE_LOADER : 0);
@@ -137,20 +144,27 @@ struct module *symbolizer_module(struct symbolizer *symbolizer, const char *path
 	return module ? &module->module : NULL;
 }
 
-struct module *symbolizer_raw_module(struct symbolizer *symbolizer, const char *path,
-				     uint64_t offset, uint64_t size)
+struct module_state *symbolizer_new_module(struct symbolizer *symbolizer, const char *path)
 {
 	struct module_state *module;
 
 	pthread_mutex_lock(&symbolizer->lock);
 	module = add_module(symbolizer, path, &(struct build_id){ 0 });
-	if (module) {
-		module->is_raw = true;
-		module->raw_offset = offset;
-		module->raw_size = size;
-	}
 	pthread_mutex_unlock(&symbolizer->lock);
-	return module ? &module->module : NULL;
+	return module;
+}
+
+struct module *symbolizer_raw_module(struct symbolizer *symbolizer, const char *path,
+				     uint64_t offset, uint64_t size)
+{
+	struct module_state *module = symbolizer_new_module(symbolizer, path);
+
+	if (!module)
+		return NULL;
+	module->is_raw = true;
+	module->raw_offset = offset;
+	module->raw_size = size;
+	return &module->module;
 }
 
 struct module *symbolizer_module_at(struct symbolizer *symbolizer, uint32_t id)

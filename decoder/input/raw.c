@@ -21,12 +21,17 @@ bool raw_has_code_options(const struct pttrace_options *options)
 }
 
 /* Returns the file's full path, or NULL. */
-static const char *open_code_file(struct recording *recording, const char *path,
+static const char *open_code_file(struct recording *recording, const char *path, bool may_be_raw,
 				  struct elf_file *file, struct pttrace_error *error)
 {
 	const char *problem = elf_file_open(file, path), *kept;
 	char full[PATH_MAX];
 
+	/* Pages saved from memory begin as the file does, but lack its end. */
+	if (may_be_raw && (problem || !elf_file_has_sections(file))) {
+		elf_file_close(file);
+		problem = elf_file_open_bytes(file, path);
+	}
 	if (problem) {
 		error_set(error, PTTRACE_EIO, "cannot open %s: %s", path, problem);
 		return NULL;
@@ -85,7 +90,7 @@ static int add_elf(struct recording *recording, char *option, struct elf_file *f
 	const char *path;
 
 	take_suffix(option, &base, NULL);
-	path = open_code_file(recording, option, file, error);
+	path = open_code_file(recording, option, false, file, error);
 	if (!path)
 		return -1;
 	for (size_t i = 0; i < file->segments.count; i++)
@@ -124,7 +129,7 @@ static int add_raw(struct recording *recording, char *option, struct elf_file *f
 			"--raw %s: expected FILE[:FROM[-TO]]:BASE, such as code.bin:0x401000",
 			option);
 	take_suffix(option, &from, &to);
-	path = open_code_file(recording, option, file, error);
+	path = open_code_file(recording, option, true, file, error);
 	if (!path)
 		return -1;
 	to = to < file->size ? to : file->size;

@@ -3,6 +3,7 @@
 #include "support/arena.h"
 #include "support/map.h"
 #include "support/vec.h"
+#include "symbolize/inventory.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -60,6 +61,8 @@ static place_t *add(struct places *places, struct map *map, uint64_t key,
 	if (address == function->entry &&
 	    !(function->flags & (FUNCTION_FRAGMENT | FUNCTION_UNBOUNDED)))
 		place->flags |= PLACE_ENTRY;
+	if (function->flags & FUNCTION_UNBOUNDED && module_has_stub_at(function->module, address))
+		place->flags |= FUNCTION_THUNK;
 	return map_put(map, key, place) ? place : NULL;
 }
 

@@ -62,20 +62,21 @@ static bool note_missing(struct decoding *decoding, struct module *module)
 	return noted;
 }
 
-static bool explain(struct decoding *decoding, const struct space_view *view, uint64_t address,
-		    struct module *module, struct target *target)
+static bool explain(struct decoding *decoding, uint64_t address, struct module *module,
+		    struct target *target)
 {
 	struct places *places = decoding->places;
 
 	if (!module) {
 		target->reason = place_printf(places, "no code is known at this address");
 	} else if (module->flags & MODULE_ANONYMOUS) {
-		const char *name = space_jit_name(view, address);
+		const char *name =
+			module_jit(module) ? jit_name(module_jit(module), address) : NULL;
 
 		if (name)
 			target->place =
 				place_of(places, symbolizer_named(decoding->recording->symbolizer,
-								  name, "[jit]", NULL, 0));
+								  name, JIT_MODULE, NULL, 0));
 		target->reason = place_printf(places, "JIT code");
 	} else if (module_problem(module)) {
 		target->reason = place_printf(places, "no code for %s", module->path);
@@ -90,13 +91,12 @@ static bool explain(struct decoding *decoding, const struct space_view *view, ui
 bool decoding_find(struct decoding *decoding, const struct space_view *view, uint64_t address,
 		   enum x86_mode mode, struct target *target)
 {
-	const struct mapping *mapping = space_find(view, address);
-	struct module *module = mapping ? mapping->module : NULL;
+	struct module *module;
 	uint64_t own;
 
 	*target = (struct target){ .link = LINK_NOWHERE };
-	if (!module || !module_address(module, address - mapping->start + mapping->offset, &own))
-		return address >> 63 || explain(decoding, view, address, module, target);
+	if (!space_locate(view, address, &module, &own))
+		return address >> 63 || explain(decoding, address, module, target);
 	target->link = graph_at(decoding->graph, module, own, mode);
 	target->place = place_at(decoding->places, module, own);
 	return target->link && target->place;
@@ -108,6 +108,9 @@ uint64_t cross_module_target(const struct cross_module_branch *branch,
 	const struct mapping *mapping;
 	uint64_t offset;
 
+	/* Generated code has the addresses of its process. */
+	if (branch->module->flags & MODULE_ANONYMOUS)
+		return branch->target;
 	if (!module_offset(branch->module, branch->address, &offset))
 		return 0;
 	mapping = space_find_offset(view, branch->module, offset);

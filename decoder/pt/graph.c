@@ -245,8 +245,10 @@ static link_t branch_node(const struct reader *reader, const struct x86_instruct
 		node = node_after(reader, sizeof(*node), 0);
 		if (!node)
 			return 0;
-		/* A jump within a PLT shows that binding is lazy. */
-		node->within = function->flags & FUNCTION_PLT ? NULL : function;
+		/* A jump within a PLT shows that binding is lazy. No switch jumps through a slot.
+		 */
+		node->within =
+			function->flags & FUNCTION_PLT || insn->through_slot ? NULL : function;
 		return keep(reader, key, node, indirect_kind(reader, insn));
 	}
 }

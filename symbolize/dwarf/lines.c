@@ -62,7 +62,7 @@ static bool end_sequence(struct machine *machine)
 	kept = arena_alloc(&machine->info->arena, sizeof(*kept));
 	if (kept)
 		*kept = rows;
-	return kept && spans_add(&unit->sequences, start, end, SIZE_MAX - rows.first, kept);
+	return kept && spans_add(&unit->sequences, start, end, SIZE_MAX - 1 - rows.first, kept);
 }
 
 static bool run_extended(struct machine *machine)

@@ -1,4 +1,5 @@
-/* Compilers move a function's unlikely code elsewhere, under a name such as parse.cold. */
+/* Compilers move a function's unlikely code elsewhere, under a name such as parse.cold.
+ * BOLT also makes parse.warm, and LLVM parse.eh and parse.__part.1. */
 #include "symbolize/elf/flags.h"
 #include "symbolize/elf/layout.h"
 
@@ -16,11 +17,13 @@ static bool ends_with(const char *name, size_t length, const char *suffix)
 /* The length of the function's name in that of its part; 0 if @name is no part's. */
 static size_t owner_length(const char *name)
 {
-	static const char *const numbered[] = { ".cold.", ".__part." };
+	static const char *const plain[] = { ".cold", ".warm", ".eh" };
+	static const char *const numbered[] = { ".cold.", ".warm.", ".__part." };
 	size_t length = strlen(name);
 
-	if (ends_with(name, length, ".cold"))
-		return length - strlen(".cold");
+	for (size_t i = 0; i < COUNT_OF(plain); i++)
+		if (ends_with(name, length, plain[i]))
+			return length - strlen(plain[i]);
 	while (length && isdigit((unsigned char)name[length - 1]))
 		length--;
 	for (size_t i = 0; i < COUNT_OF(numbered); i++)
@@ -85,7 +88,7 @@ static enum part_kind part_kind(struct layout *layout, const struct elf_file *fi
 	if (!name || !owner_length(name->name))
 		return PART_WHOLE;
 	/* LLVM's parse.cold.1 is called like any function, and so is Go's main.cold. */
-	may_be_called = (layout->is_go || !ends_with(name->name, strlen(name->name), ".cold")) &&
+	may_be_called = (layout->is_go || isdigit((unsigned char)strchr(name->name, 0)[-1])) &&
 			layout_start_state(layout, chunk->entry) == UNWIND_CALLED;
 	evidence = find_owner(layout, file, chunk, name, may_be_called, owner);
 	if (may_be_called && !(evidence & JUMPS_THERE))

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <stdio.h>
 #include <string.h>
 
 /* The demangler's stack grows with a symbol's length, and its output can grow exponentially. */
@@ -200,7 +201,7 @@ bool may_demangle(const char *symbol)
 	return (symbol[0] == '_' && isupper((unsigned char)symbol[1])) || strchr(symbol, '.');
 }
 
-char *demangle(const char *symbol, enum pttrace_demangle style)
+static char *demangle_plain(const char *symbol, enum pttrace_demangle style)
 {
 	int options = DMGL_PARAMS | DMGL_ANSI | DMGL_VERBOSE;
 	char *name, *copy;
@@ -220,4 +221,26 @@ char *demangle(const char *symbol, enum pttrace_demangle style)
 	name = demangle_simply(copy);
 	free(copy);
 	return name;
+}
+
+/* GCC names the code that constructs a file's static objects after the file's first symbol. */
+char *demangle(const char *symbol, enum pttrace_demangle style)
+{
+	static const char *const prefixes[] = { "_GLOBAL__sub_I_", "_GLOBAL__sub_D_" };
+	const char *rest = symbol;
+	char *name, *whole;
+
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (starts_with(symbol, prefixes[i]))
+			rest = symbol + strlen(prefixes[i]);
+	if (rest > symbol) /* a priority, as in 00101_0_ */
+		rest += *rest == '0' ? strspn(rest, "0123456789_") : 0;
+	rest -= rest > symbol && *rest == 'Z' && rest[-1] == '_' && rest[-2] == '_';
+	name = demangle_plain(rest, style);
+	if (!name || rest == symbol)
+		return name;
+	if (asprintf(&whole, "%.*s%s", (int)(rest - symbol), symbol, name) < 0)
+		whole = NULL;
+	free(name);
+	return whole;
 }

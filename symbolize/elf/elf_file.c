@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -130,6 +131,24 @@ const char *elf_file_open(struct elf_file *file, const char *path)
 	return problem;
 }
 
+const char *elf_file_open_bytes(struct elf_file *file, const char *path)
+{
+	const char *problem;
+	int fd = open_regular(path, 0, &problem);
+	off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+	void *bytes;
+
+	*file = (struct elf_file){ 0 };
+	if (fd < 0)
+		return problem;
+	bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+	close(fd);
+	if (bytes == MAP_FAILED)
+		return "the file cannot be read";
+	*file = (struct elf_file){ .bytes = bytes, .size = size, .is_mapped = true };
+	return NULL;
+}
+
 const char *elf_file_open_vdso(struct elf_file *file)
 {
 	Elf64_Ehdr *header = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
@@ -157,6 +176,8 @@ const char *elf_file_take_as_code(struct elf_file *file, uint64_t offset, uint64
 
 void elf_file_close(struct elf_file *file)
 {
+	if (file->is_mapped)
+		munmap((void *)file->bytes, file->size);
 	elf_end(file->elf);
 	free(file->path);
 	vec_free(&file->segments);
@@ -236,6 +257,11 @@ bool elf_file_next_section(const struct elf_file *file, struct section *section)
 	if (!section->name)
 		section->name = "";
 	return true;
+}
+
+bool elf_file_has_sections(const struct elf_file *file)
+{
+	return elf_file_next_section(file, &(struct section){ 0 });
 }
 
 bool elf_file_section_named(const struct elf_file *file, const char *name, struct section *section)

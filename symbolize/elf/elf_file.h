@@ -24,6 +24,7 @@ struct elf_file {
 	char *path; /* NULL for the vdso, and for a member of an archive */
 	const uint8_t *bytes;
 	size_t size;
+	bool is_mapped; /* here, and not by libelf */
 
 	bool is_elf; /* if not, nothing below is filled in */
 	bool is_x86, is_32_bit;
@@ -40,7 +41,10 @@ struct elf_file {
 const char *elf_file_open(struct elf_file *file, const char *path);
 const char *elf_file_open_vdso(struct elf_file *file); /* of this process */
 
-/* The same for an open descriptor, which stays the caller's. @path may be NULL. */
+/* Does not look for ELF headers, so a piece of an ELF file opens too. */
+const char *elf_file_open_bytes(struct elf_file *file, const char *path);
+
+/* As elf_file_open(), for an open descriptor, which stays the caller's. @path may be NULL. */
 const char *elf_file_read(struct elf_file *file, int fd, const char *path);
 
 /* Takes part of an open file as bare code, whose addresses are its offsets. Returns as above. */
@@ -73,6 +77,8 @@ struct section {
 	GElf_Shdr header;
 	const char *name;
 };
+
+bool elf_file_has_sections(const struct elf_file *file);
 
 /* Steps to the next section; start with all zeros. False after the last. */
 bool elf_file_next_section(const struct elf_file *file, struct section *section);

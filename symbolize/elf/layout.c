@@ -1,6 +1,7 @@
 #include "symbolize/elf/layout.h"
 
 #include "support/sorted.h"
+#include "symbolize/elf/stubs.h"
 
 #include <libiberty/hashtab.h>
 #include <string.h>
@@ -31,10 +32,26 @@ static bool read_unwind_table(struct layout *layout, const struct elf_file *file
 	return unwind_table_read(&layout->unwind, eh_frame, file->is_32_bit);
 }
 
+/* Without section headers, a PLT still has unwind information of its own. */
+static bool find_nameless_plts(struct layout *layout, const struct elf_file *file)
+{
+	for (size_t i = 0; !file->is_32_bit && i < layout->unwind.ranges.count; i++) {
+		const struct unwind_range *range = &layout->unwind.ranges.items[i];
+		struct plt_section plt = { range->start, range->start + range->size, ".plt" };
+
+		if (is_stub_code(elf_file_code(file, plt.start, plt.end)) &&
+		    !vec_push(&layout->plts, plt))
+			return false;
+	}
+	return true;
+}
+
 static bool find_plts(struct layout *layout, const struct elf_file *file)
 {
 	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt" };
 
+	if (!elf_file_has_sections(file))
+		return find_nameless_plts(layout, file);
 	for (size_t i = 0; i < COUNT_OF(names); i++) {
 		struct region code = elf_file_region_named(file, names[i]);
 		struct plt_section plt = { code.address, code.address + code.size, names[i] };
@@ -147,6 +164,7 @@ void layout_free(struct layout *layout)
 	vec_free(&layout->symbols);
 	unwind_table_free(&layout->unwind);
 	vec_free(&layout->plts);
+	vec_free(&layout->implementations);
 	vec_free(&layout->chunks);
 	map_free(&layout->symbols_by_name);
 	arena_free(&layout->arena);

@@ -18,12 +18,22 @@ struct plt_section {
 	const char *name;
 };
 
+/* A function that the resolver of @ifunc can choose. */
+struct implementation {
+	uint64_t entry;
+	const struct symbol *ifunc;
+};
+
+typedef VEC(struct implementation) implementation_list;
+
 struct layout {
 	symbol_list symbols;
 	struct unwind_table unwind;
 	VEC(struct plt_section) plts;
 	VEC(struct chunk) chunks; /* sorted, and without overlap */
 	bool is_go;
+	bool has_implementations;
+	implementation_list implementations;
 	struct map symbols_by_name; /* made when first needed */
 	struct arena arena;
 };
@@ -52,3 +62,11 @@ const struct symbol_link *layout_symbols_named(struct layout *layout, const char
  * the compiler split off. @is_fragment says that it is such a part, of no known function. */
 struct chunk *layout_owner(struct layout *layout, const struct elf_file *file,
 			   const struct chunk *chunk, bool *is_fragment);
+
+/* Sorted. Empty if memory ran out. */
+const implementation_list *layout_implementations(struct layout *layout,
+						  const struct elf_file *file);
+
+/* The most public ifunc that the function at @entry implements; NULL if there is none. */
+const struct symbol *layout_ifunc_of(struct layout *layout, const struct elf_file *file,
+				     uint64_t entry);

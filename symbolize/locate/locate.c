@@ -173,6 +173,20 @@ const char *locate_code(const struct origin *origin, struct elf_file *file)
 	return file->is_elf ? NULL : elf_file_take_as_code(file, 0, UINT64_MAX);
 }
 
+static const char *check_symbols(const struct search *search)
+{
+	return has_symbols_version(search->file, search->origin->symbols) ? NULL
+									  : "its symbols differ";
+}
+
+bool locate_symbol_file(const struct origin *origin, struct elf_file *file)
+{
+	struct search search = { origin, file, origin->build_id, check_symbols };
+	struct version_text suffix = version_suffix(origin->symbols);
+
+	return try_cache(&search, NULL, suffix.text) || try_perf_cache(&search, suffix.text);
+}
+
 static const char *check_debug_file(const struct search *search)
 {
 	const struct elf_file *file = search->file;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "symbolize/dwarf/units.h"
-#include "symbolize/locate/packed.h"
+#include "symbolize/locate/version.h"
 
 #define VDSO_PATH "[vdso]"
 
@@ -12,6 +12,7 @@ struct origin {
 	const struct packed_files *packed;
 	const char *path; /* without " (deleted)" */
 	const struct build_id *build_id;
+	struct symbols_version symbols;
 	bool is_deleted;
 	const struct elf_file *code; /* once locate_code() has opened it */
 };
@@ -22,6 +23,9 @@ struct origin {
 const char *locate_code(const struct origin *origin, struct elf_file *file);
 
 /* The rest return false if there is no such file. */
+
+/* A saved copy of the code that has the recorded version of its symbols. */
+bool locate_symbol_file(const struct origin *origin, struct elf_file *file);
 
 /* The separate debug file, on this machine or from debuginfod. */
 bool locate_debug_file(const struct origin *origin, struct elf_file *file);

@@ -2,6 +2,7 @@
 
 #include "support/files.h"
 #include "support/text.h"
+#include "support/vec.h"
 #include "symbolize/elf/build_id.h"
 
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #define BY_PATH "files/"
@@ -16,9 +18,15 @@
 /* A process often gets 1024 descriptors, and an archive can have more members. */
 #define DESCRIPTORS_MAX 256
 
+struct piece {
+	uint64_t offset;
+	size_t size;
+};
+
 struct member {
-	struct member *next; /* of the same hash */
-	int fd;              /* -1 where there is a mapping instead */
+	struct member *next;      /* of the same hash */
+	int fd;                   /* -1 where there is a mapping instead */
+	VEC(struct piece) pieces; /* if it has any, it is these parts of @fd, which is borrowed */
 	void *bytes;
 	size_t size;
 	char name[];
@@ -48,24 +56,58 @@ static void trade_for_mapping(struct member *member)
 	member->size = size;
 }
 
-bool packed_files_add(struct packed_files *files, const char *name, int fd)
+static struct member *find_member(const struct packed_files *files, const char *name)
+{
+	const char *key = without_folder(name);
+	struct member *member = map_get(&files->by_hash, htab_hash_string(key));
+
+	while (member && strcmp(member->name, key) != 0)
+		member = member->next;
+	return member;
+}
+
+static struct member *add_member(struct packed_files *files, const char *name)
 {
 	const char *key = without_folder(name);
 	size_t size = strlen(key) + 1;
-	struct member *member = malloc(sizeof(*member) + size);
+	struct member *member = calloc(1, sizeof(*member) + size);
 
-	if (member) {
-		member->next = map_get(&files->by_hash, htab_hash_string(key));
-		member->fd = fd;
-		memcpy(member->name, key, size);
-	}
-	if (!member || !map_put(&files->by_hash, htab_hash_string(key), member)) {
-		free(member);
+	if (!member)
+		return NULL;
+	member->next = map_get(&files->by_hash, htab_hash_string(key));
+	member->fd = -1;
+	memcpy(member->name, key, size);
+	if (map_put(&files->by_hash, htab_hash_string(key), member))
+		return member;
+	free(member);
+	return NULL;
+}
+
+bool packed_files_add(struct packed_files *files, const char *name, int fd)
+{
+	struct member *member = add_member(files, name);
+
+	files->is_archive = true;
+	if (!member) {
 		close(fd);
 		return false;
 	}
+	member->fd = fd;
 	if (++files->count > DESCRIPTORS_MAX)
 		trade_for_mapping(member);
+	return true;
+}
+
+bool packed_files_add_piece(struct packed_files *files, const char *name, int fd, uint64_t offset,
+			    size_t size)
+{
+	struct member *member = find_member(files, name);
+
+	if (!member || !member->pieces.count)
+		member = add_member(files, name);
+	if (!member || !vec_push(&member->pieces, (struct piece){ offset, size }))
+		return false;
+	member->fd = fd;
 	return true;
 }
 
@@ -77,10 +119,11 @@ void packed_files_free(struct packed_files *files)
 	while ((member = map_next(&files->by_hash, &position))) {
 		for (; member; member = next) {
 			next = member->next;
-			if (member->fd < 0)
+			if (member->bytes)
 				munmap(member->bytes, member->size);
-			else
+			else if (member->fd >= 0 && !member->pieces.count)
 				close(member->fd);
+			vec_free(&member->pieces);
 			free(member);
 		}
 	}
@@ -88,28 +131,32 @@ void packed_files_free(struct packed_files *files)
 	files->count = 0;
 }
 
-static int copy_of(const struct member *member)
+static bool copy_member(const struct member *member, int fd)
 {
-	int fd = memfd_create("pttrace", MFD_CLOEXEC);
+	for (size_t i = 0; i < member->pieces.count; i++) {
+		struct piece piece = member->pieces.items[i];
 
-	if (fd < 0 || pwrite(fd, member->bytes, member->size, 0) == (ssize_t)member->size)
-		return fd;
-	close(fd);
-	return -1;
+		if (sendfile(fd, member->fd, &(off_t){ piece.offset }, piece.size) !=
+		    (ssize_t)piece.size)
+			return false;
+	}
+	return !member->bytes || write(fd, member->bytes, member->size) == (ssize_t)member->size;
 }
 
 int packed_file_open(const struct packed_files *files, const char *name)
 {
-	const char *key = without_folder(name);
-	const struct member *member = map_get(&files->by_hash, htab_hash_string(key));
+	const struct member *member = find_member(files, name);
+	bool is_whole = member && member->fd >= 0 && !member->pieces.count;
+	int fd;
 
-	while (member && strcmp(member->name, key) != 0)
-		member = member->next;
 	if (!member)
 		return -1;
-	if (member->fd < 0)
-		return copy_of(member);
-	return lseek(member->fd, 0, SEEK_SET) < 0 ? -1 : fcntl(member->fd, F_DUPFD_CLOEXEC, 0);
+	fd = is_whole ? fcntl(member->fd, F_DUPFD_CLOEXEC, 0)
+		      : memfd_create("pttrace", MFD_CLOEXEC);
+	if (fd < 0 || ((is_whole || copy_member(member, fd)) && lseek(fd, 0, SEEK_SET) == 0))
+		return fd;
+	close(fd);
+	return -1;
 }
 
 bool packed_name_of_path(char name[PATH_MAX], const char *path, const char *suffix)

@@ -1,6 +1,6 @@
-/* The files that came with a recording in an archive. A file with a build-id has the name that it
- * would have in perf's cache, .build-id/xx/rest/elf, debug or vdso, and a split unit is dwo under
- * its own id. Any other file is files/PATH. */
+/* The files that came in a recording, or beside it in an archive. A file with a build-id has the
+ * name that it would have in perf's cache, .build-id/xx/rest/elf, debug or vdso, and a split unit
+ * is dwo under its own id. Any other file is files/PATH. */
 #pragma once
 
 #include "support/map.h"
@@ -14,10 +14,14 @@
 struct packed_files {
 	struct map by_hash;
 	size_t count;
+	bool is_archive;
 };
 
 /* Takes over @fd, also if memory ran out, which gives false. */
 bool packed_files_add(struct packed_files *files, const char *name, int fd);
+/* Adds to a file's end. @fd stays the caller's, and is the same for all pieces. */
+bool packed_files_add_piece(struct packed_files *files, const char *name, int fd, uint64_t offset,
+			    size_t size);
 void packed_files_free(struct packed_files *files);
 
 /* Returns a descriptor to close, or -1. */

@@ -103,13 +103,13 @@ static void files_by_path(void **state)
 					    open("root/prog", O_RDONLY)));
 	assert_true(strtoul(run_ok("ls /proc/%d/fd | wc -l", getpid()), NULL, 10) < 300);
 	assert_int_equal(module_pack(symbolizer_module(origin, "/tmp/../prog", NULL), &sink), 0);
-	assert_int_equal(jit_map_pack(origin, 7, &sink), 0);
+	assert_int_equal(jit_pack(origin, 7, &sink), 0);
 	symbolizer_free(origin);
 	run_ok("rm -r root");
 	assert_string_equal(
 		name_of(function_at(symbolizer_module(symbolizer, "/tmp/../prog", NULL), second)),
 		"second");
-	assert_string_equal(jit_name(symbolizer, 7, 0x10), "hot");
+	assert_string_equal(jit_name(jit_of(symbolizer, 7), 0x10), "hot");
 }
 
 static void a_server_gives_what_is_missing(void **state)

@@ -178,7 +178,7 @@ static const char *jit_name_at(uint64_t address)
 	restart((struct symbolizer_options){ .symfs = "root" });
 	map(spaces, 7, 0, 0x1000, "//anon");
 	view = spaces_view(spaces, 7, 0);
-	name = space_jit_name(&view, address);
+	name = jit_name(module_jit(space_find(&view, 0x1000)->module), address);
 	spaces_free(spaces);
 	return name ? name : "none";
 }

@@ -124,7 +124,7 @@ static int add_members(struct packing *packing)
 		if (add_module(packing, module) < 0)
 			return -1;
 	while (spaces_next_process(recording->spaces, &position, &pid))
-		if (jit_map_pack(recording->symbolizer, pid, &packing->sink) < 0)
+		if (jit_pack(recording->symbolizer, pid, &packing->sink) < 0)
 			return -1;
 	return 0;
 }

@@ -122,17 +122,17 @@ static uint64_t skip_endbr(const struct flow *flow, uint64_t address)
 	return bytes && !memcmp(bytes, ENDBR64, 4) ? address + 4 : address;
 }
 
-static struct branch_target slot_target(const struct flow *flow, const struct insn *insn)
+static struct branch_target slot_target(const struct flow *flow, uint64_t slot)
 {
 	struct branch_target target = {
 		.kind = TARGET_DIRECT,
-		.import = module_import(flow->binary->module, insn->target),
-		.operand = insn_operand(insn),
+		.import = module_import(flow->binary->module, slot),
+		.operand = { OPERAND_ABSOLUTE, .offset = slot },
 	};
 
 	if (target.import)
 		target.kind = TARGET_IMPORT;
-	else if (!module_pointer(flow->binary->module, insn->target, &target.address))
+	else if (!module_pointer(flow->binary->module, slot, &target.address))
 		target.kind = TARGET_INDIRECT;
 	return target;
 }
@@ -140,17 +140,11 @@ static struct branch_target slot_target(const struct flow *flow, const struct in
 bool flow_stub(const struct flow *flow, uint64_t address, struct branch_target *target)
 {
 	struct extent extent = module_function_at(flow->binary->module, address);
-	struct insn insn;
+	uint64_t slot = module_stub_slot(flow->binary->module, address);
 
-	if (!extent.function || !(extent.function->flags & FUNCTION_PLT) ||
-	    !flow_read(flow, skip_endbr(flow, address), &insn))
+	if (!slot || !extent.function || !(extent.function->flags & FUNCTION_PLT))
 		return false;
-	if (insn.flow == X86_NO_BRANCH &&
-	    !flow_read(flow, insn.end, &insn)) /* as mold lays them out */
-		return false;
-	if (insn.flow != X86_JUMP_INDIRECT || !insn.through_slot)
-		return false;
-	*target = slot_target(flow, &insn);
+	*target = slot_target(flow, slot);
 	if (target->kind == TARGET_INDIRECT)
 		target->kind = TARGET_IFUNC;
 	return true;
@@ -233,7 +227,7 @@ static struct transfer classify(struct walk *walk, struct routine *routine, cons
 	if (insn->flow == X86_RETURN) {
 		transfer.kind = TRANSFER_RETURN;
 	} else if (insn->through_slot) {
-		transfer.target = slot_target(flow, insn);
+		transfer.target = slot_target(flow, insn->target);
 	} else if (insn->flow == X86_CALL_INDIRECT || insn->flow == X86_JUMP_INDIRECT) {
 		transfer.target =
 			(struct branch_target){ TARGET_INDIRECT, .operand = insn_operand(insn) };
