@@ -116,7 +116,7 @@ static void maps_read_the_same_however_they_were_saved(void **state)
 		recording = open_input("dump", OPTIONS(.maps = "maps"));
 		assert_string_equal(mapped_at(recording, 0, 0, 0x1fff), "/my programs/a b");
 		assert_string_equal(mapped_at(recording, 0, 0, 0x2000), "");
-		assert_string_equal(mapped_at(recording, 0, 0, 0x3000), "//anon");
+		assert_string_equal(mapped_at(recording, 0, 0, 0x3000), JIT_MODULE);
 		assert_string_equal(mapped_at(recording, 0, 0, 0x7ffc1000), "[vdso]");
 	}
 }
