@@ -1,3 +1,4 @@
+#include "decoder/log/call_source.h"
 #include "decoder/log/source.h"
 #include "decoder/model/task_source.h"
 #include "decoder/pt/source.h"
@@ -64,7 +65,8 @@ static int add_sources(struct pttrace *trace, source_list *sources, struct pttra
 
 	if (trace->recording->is_text)
 		return text_trace_add_sources(&context, error);
-	if (add_pt_sources(trace, &context, error) || log_add_sources(&context, error))
+	if (add_pt_sources(trace, &context, error) || log_add_sources(&context, error) ||
+	    call_add_sources(&context, error))
 		return -1;
 	return task_add_source(&context, error);
 }

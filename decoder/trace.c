@@ -1,4 +1,5 @@
 #include "decoder/trace.h"
+#include "decoder/perfdata/note.h"
 
 #include "decoder/open.h"
 #include "decoder/pt/source.h"
@@ -34,7 +35,8 @@ static void describe(struct pttrace_info *info, const struct recording *recordin
 		.engine = recording->engine,
 		.slowed = recording->slowed,
 		.timed = recording->timed,
-		.has_branches = recording->streams.count > 0,
+		.off_cpu_is_syscalls = recording->syscalls_are_off_cpu,
+		.has_branches = recording->streams.count || recording->call_notes.count,
 		.has_switches = recording->has_switches,
 		.start_time = recording->start_time,
 		.facts = recording->facts.items,
@@ -43,6 +45,9 @@ static void describe(struct pttrace_info *info, const struct recording *recordin
 	};
 	for (size_t i = 0; i < recording->streams.count; i++)
 		info->bytes_total += recording->streams.items[i].size;
+	for (size_t i = 0; i < recording->call_notes.count; i++)
+		if (recording->call_notes.items[i].kind == NOTE_CALLS)
+			info->bytes_total += recording->call_notes.items[i].size;
 	for (size_t i = 0; i < recording->log_chunks.count; i++)
 		info->bytes_total += recording->log_chunks.items[i].size;
 }
@@ -167,6 +172,7 @@ const struct pttrace_info *pttrace_info(struct pttrace *trace)
 	list_missing(trace);
 	list_warnings(trace);
 	info->bytes_read = pass->totals.bytes_read;
+	info->subtracted_cost = pass->totals.cost;
 	info->call_instructions = pass->totals.call_instructions;
 	info->return_instructions = pass->totals.return_instructions;
 	info->end_time = totals->end_time;

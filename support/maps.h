@@ -7,7 +7,7 @@
 struct maps_line {
 	uint64_t start, end, offset;
 	uint64_t major, minor, inode;
-	bool is_executable;
+	bool is_readable, is_writable, is_executable, is_shared;
 	const char *path; /* within the line; "" for anonymous memory */
 };
 

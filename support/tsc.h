@@ -33,6 +33,32 @@ static inline uint64_t tsc_time(struct tsc_reading base, uint64_t rate, uint64_t
 	return base.time + (uint64_t)((__int128_t)(int64_t)(ticks - base.ticks) * rate >> 32);
 }
 
+/* How ticks turn into time from @base up to the count @end. */
+struct tsc_segment {
+	struct tsc_reading base;
+	uint64_t rate, end;
+};
+
+/* The one that holds @ticks: between two of the @readings, which are in order and at least one, or
+ * outside them at their mean rate. */
+static inline struct tsc_segment tsc_segment(const struct tsc_reading *readings, size_t count,
+					     uint64_t ticks)
+{
+	size_t low = 0, high = count;
+
+	while (high - low > 1) {
+		size_t middle = (low + high) / 2;
+
+		*(readings[middle].ticks <= ticks ? &low : &high) = middle;
+	}
+	if (high == count || ticks < readings->ticks)
+		return (struct tsc_segment){ readings[low],
+					     tsc_rate(*readings, readings[count - 1]),
+					     high == count ? UINT64_MAX : 0 };
+	return (struct tsc_segment){ readings[low], tsc_rate(readings[low], readings[high]),
+				     readings[high].ticks };
+}
+
 enum {
 	/* At 3 GHz these are about 20 us and 3 ms. The first bounds the error even where the
 	 * counters of the CPUs disagree, or jump. */

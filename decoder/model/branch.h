@@ -30,6 +30,8 @@ enum branch_kind {
 	BRANCH_EXEC,
 	BRANCH_EXIT,
 	BRANCH_START, /* of a new thread */
+	BRANCH_PAUSE, /* the tracer works until the time @value; being off the CPU then is its own
+		       */
 };
 
 /* The @detail of a stop. The branch that left a filter range has STOP_FILTERED as well. */
@@ -38,7 +40,6 @@ enum stop_kind {
 	STOP_SYSCALL,
 	STOP_FAR, /* a far call, jump or return */
 	STOP_FILTERED,
-	STOP_TRACER, /* it waits for the recorder, so its time off the CPU is not the program's */
 };
 
 enum gap_kind {

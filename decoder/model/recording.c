@@ -21,6 +21,7 @@ void recording_close(struct recording *recording)
 	vec_free(&recording->streams);
 	vec_free(&recording->filters);
 	vec_free(&recording->log_chunks);
+	vec_free(&recording->call_notes);
 	vec_free(&recording->task_events);
 	vec_free(&recording->crashes);
 	vec_free(&recording->facts);

@@ -94,6 +94,13 @@ struct log_chunk {
 	uint64_t file_offset;
 };
 
+/* A note of the translate engine; see decoder/log/call_format.h. */
+struct call_note {
+	uint32_t id;
+	uint16_t size, kind;
+	uint64_t file_offset;
+};
+
 struct recording {
 	const char *path;
 	int fd; /* seekable */
@@ -110,6 +117,7 @@ struct recording {
 	/* The tracer ran on the program's threads, so what the kernel did for them outside the
 	 * program's system calls may have been for the tracer. */
 	bool has_tracer_work;
+	bool syscalls_are_off_cpu;
 	bool is_text;        /* ftrace text, with nothing from @pt on filled in */
 	uint64_t start_time; /* of the first timed record; 0 where there is none */
 
@@ -119,6 +127,7 @@ struct recording {
 	VEC(struct address_filter) filters;
 	VEC(struct aux_stream) streams;
 	VEC(struct log_chunk) log_chunks;   /* in file order */
+	VEC(struct call_note) call_notes;   /* in file order */
 	VEC(struct task_event) task_events; /* in time order */
 	VEC(struct crash) crashes;
 	struct tasks *tasks;

@@ -11,6 +11,7 @@
 struct source_totals {
 	uint64_t bytes_read;
 	uint64_t call_instructions, return_instructions;
+	uint64_t cost; /* of all branches */
 };
 
 /* A source's state at the last point from which it can start again. */
@@ -48,6 +49,7 @@ static inline void sources_free(source_list *sources)
 static inline void totals_add(struct source_totals *totals, const struct source_totals *more)
 {
 	totals->bytes_read += more->bytes_read;
+	totals->cost += more->cost;
 	totals->call_instructions += more->call_instructions;
 	totals->return_instructions += more->return_instructions;
 }

@@ -28,6 +28,8 @@ static bool take_fact(struct recording *recording, const char *key, const char *
 		return keep_text(recording, &recording->slowed, value);
 	if (strcmp(key, FACT_TRACER_WORK) == 0)
 		return recording->has_tracer_work = true;
+	if (strcmp(key, FACT_SYSCALL_TIME) == 0)
+		recording->syscalls_are_off_cpu = recording->has_switches = true;
 	if (strcmp(key, "warning") == 0)
 		return recording_warn(recording, "%s", value);
 	if (strcmp(key, "cpuid") != 0)

@@ -14,6 +14,9 @@
 /* With any value: the tracer does work of its own on the program's threads. */
 #define FACT_TRACER_WORK "tracer work"
 
+/* With any value: there are no records of switches, and time in system calls stands in. */
+#define FACT_SYSCALL_TIME "off-CPU time"
+
 /* Between the items of a fact that is a list. */
 #define FACT_LIST_SEPARATOR ", "
 
@@ -27,6 +30,11 @@ enum note_kind {
 	NOTE_TOGGLE = 3,
 	NOTE_CRASH = 4,    /* a struct crash_note */
 	NOTE_SNAPSHOT = 5, /* no payload; @id is an enum snapshot_edge */
+	/* These four are in decoder/log/call_format.h. */
+	NOTE_CALLS = 16,
+	NOTE_EDGES = 17,
+	NOTE_TSC = 18, /* a struct tsc_reading */
+	NOTE_COSTS = 19,
 };
 
 /* A file that is still being written is whole up to the end of its last snapshot. */

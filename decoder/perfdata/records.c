@@ -152,6 +152,10 @@ static int scan_note(struct scan *scan, struct window *window, uint64_t offset, 
 		return error_set(scan->error, PTTRACE_EFORMAT,
 				 "%s: the note at offset %" PRIu64 " is longer than its record",
 				 recording->path, offset);
+	if (note.kind >= NOTE_CALLS && note.kind <= NOTE_COSTS)
+		return scan_allocated(scan, vec_push(&recording->call_notes,
+						     (struct call_note){ note.id, note.size,
+									 note.kind, offset }));
 	if (note.kind == NOTE_LOG)
 		return scan_allocated(scan,
 				      vec_push(&recording->log_chunks,

@@ -323,18 +323,39 @@ uint64_t perf_writer_aux(struct perf_writer *writer, const struct perf_aux *aux)
 	return size;
 }
 
-void perf_writer_note(struct perf_writer *writer, enum note_kind kind, uint32_t id,
-		      const void *payload, size_t size)
+void perf_writer_note_parts(struct perf_writer *writer, enum note_kind kind, uint32_t id,
+			    const struct iovec *parts, size_t count)
 {
-	struct note_header note = { .version = NOTE_VERSION, .kind = kind, .size = size, .id = id };
-	size_t whole = sizeof(struct perf_event_header) + sizeof(note) + round_to_8(size);
+	static const uint8_t padding[8];
+	struct note_header note = { .version = NOTE_VERSION, .kind = kind, .id = id };
+	struct iovec all[6] = { { 0 } };
+	size_t whole;
 
+	for (size_t i = 0; i < count; i++) {
+		all[i + 1] = parts[i];
+		note.size += parts[i].iov_len;
+	}
+	all[count + 1] = (struct iovec){ (void *)padding, round_to_8(note.size) - note.size };
+	whole = sizeof(struct perf_event_header) + sizeof(note) + round_to_8(note.size);
 	if (!open_record(writer, NOTE_RECORD_TYPE, 0, whole,
 			 kind == NOTE_FACT || kind == NOTE_CRASH ? FROM_RESERVE : ORDINARY))
 		return;
 	memcpy(note.magic, NOTE_MAGIC, sizeof(note.magic));
 	blob_add(&writer->pending, &note, sizeof(note));
-	blob_add_padded(&writer->pending, payload, size, round_to_8(size));
+	if (note.size >= DIRECT_FROM && writer->begun && !writer->pending.failed) {
+		all[0] = (struct iovec){ writer->pending.bytes.items, writer->pending.bytes.count };
+		writer->pending.bytes.count = 0;
+		append(writer, all, (int)count + 2);
+		return;
+	}
+	for (size_t i = 1; i < count + 2; i++)
+		blob_add(&writer->pending, all[i].iov_base, all[i].iov_len);
+}
+
+void perf_writer_note(struct perf_writer *writer, enum note_kind kind, uint32_t id,
+		      const void *payload, size_t size)
+{
+	perf_writer_note_parts(writer, kind, id, &(struct iovec){ (void *)payload, size }, 1);
 }
 
 void perf_writer_fact(struct perf_writer *writer, const char *key, const char *format, ...)

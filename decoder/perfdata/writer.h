@@ -124,6 +124,9 @@ void perf_writer_lost_trace(struct perf_writer *writer, uint64_t position,
 /* @size is at most NOTE_PAYLOAD_MAX. */
 void perf_writer_note(struct perf_writer *writer, enum note_kind kind, uint32_t id,
 		      const void *payload, size_t size);
+/* The same for a payload in up to four parts. */
+void perf_writer_note_parts(struct perf_writer *writer, enum note_kind kind, uint32_t id,
+			    const struct iovec *parts, size_t count);
 void perf_writer_fact(struct perf_writer *writer, const char *key, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 

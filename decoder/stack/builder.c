@@ -292,10 +292,12 @@ static void apply(struct thread *thread, const struct branch *branch)
 							   .marker = branch->detail });
 		break;
 	case BRANCH_OFF_CPU:
-		if ((thread->shown || thread->builder->events.count) && !thread->in_gap &&
-		    !(thread->is_stopped && thread->stop_kind == STOP_TRACER))
+		if ((thread->shown || thread->builder->events.count) && !thread->in_gap)
 			show_point(thread, (struct pttrace_event){ .value = branch->value,
 								   .kind = PTTRACE_OFF_CPU });
+		break;
+	case BRANCH_PAUSE:
+		thread->pause_end = (uint64_t)branch->value;
 		break;
 	case BRANCH_FORK:
 		on_fork(thread, (int32_t)branch->value);
@@ -361,6 +363,10 @@ static void take_one(struct thread *thread, struct branch_batch *batch)
 	/* A copy, since looking ahead can move the batch. */
 	struct branch branch = *batch->branches;
 
+	if (branch.kind == BRANCH_OFF_CPU && branch.time <= thread->pause_end) {
+		batch_drop(batch, 1);
+		return;
+	}
 	thread->sp = batch->stack_pointers ? *batch->stack_pointers : 0;
 	if (branch.time > thread->now) {
 		/* Another source's branch may have come in between. */

@@ -58,6 +58,7 @@ struct thread {
 	frame_list frames; /* never empty */
 	uint32_t depth;    /* how many of them are not silent */
 	uint64_t now;
+	uint64_t pause_end; /* of the last BRANCH_PAUSE */
 	uint64_t cost;      /* of the tracer, up to @now */
 	uint64_t sp;        /* of the branch at hand */
 	bool is_placed;     /* it is known which function runs */

@@ -74,6 +74,10 @@ struct pttrace_options {
 	/* Where filters or a seek drop everything, pttrace_next() returns every few milliseconds,
 	 * with an empty batch. */
 	bool empty_batches;
+
+	/* Take what tracing itself cost off durations. Times stay those of the clock, so a leave
+	 * event's duration is then less than the time since its enter event. */
+	bool subtract_cost;
 };
 
 enum pttrace_event_kind {
@@ -243,6 +247,11 @@ struct pttrace_info {
 
 	const struct pttrace_crash *crashes;
 	size_t crash_count;
+
+	/* With subtract_cost: the nanoseconds of tracing that durations leave out. It grows too. */
+	uint64_t subtracted_cost;
+	bool off_cpu_is_syscalls; /* the kernel gave no switches, so time in system calls stands in
+				   */
 };
 
 struct pttrace;

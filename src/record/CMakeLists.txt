@@ -10,6 +10,6 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 file(RELATIVE_PATH plugins_from_program /${CMAKE_INSTALL_BINDIR} /${PTTRACE_PLUGIN_DIR})
 target_compile_definitions(pttrace_record PRIVATE PLUGINS_FROM_PROGRAM="${plugins_from_program}")
 
-foreach(folder engines/pt engines/uprobe engines/emulate engines/python kernel selftest)
+foreach(folder engines/pt engines/translate engines/uprobe engines/emulate engines/python kernel selftest)
 	add_subdirectory(${folder})
 endforeach()

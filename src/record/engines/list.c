@@ -2,11 +2,12 @@
 
 #include "src/record/session/run.h"
 
-extern const struct engine pt_engine, ftrace_engine, emulate_engine, python_engine, none_engine,
-	kernel_engine;
+extern const struct engine pt_engine, translate_engine, ftrace_engine, emulate_engine,
+	python_engine, none_engine, kernel_engine;
 
 const struct engine *const record_engines[ENGINES_MAX + 1] = {
-	&pt_engine, &ftrace_engine, &emulate_engine, &python_engine, &none_engine,
+	&pt_engine,        &ftrace_engine, &emulate_engine,
+	&translate_engine, &python_engine, &none_engine,
 };
 
 const struct engine *const record_addons[] = { &kernel_engine, NULL };

@@ -47,8 +47,8 @@ int recorder_retire_ring(struct recorder *recorder, struct ring *ring, struct pt
 	return drain_retire(session_of(recorder)->drain, ring, error);
 }
 
-void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
-			  const struct perf_trailer *who)
+struct build_id recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
+				     const struct perf_trailer *who)
 {
 	static const char suffix[] = " (deleted)";
 	const char *deleted = strstr(mapping->path, suffix);
@@ -62,6 +62,7 @@ void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *
 		identified.path = path;
 	}
 	perf_writer_mmap(recorder->writer, &identified, who);
+	return identified.build_id;
 }
 
 static void on_mapping(void *recorder, const struct perf_mapping *mapping,

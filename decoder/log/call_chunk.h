@@ -1,0 +1,27 @@
+/* Decodes one chunk of a call log, with nothing from the chunks before it. */
+#pragma once
+
+#include "decoder/log/call_index.h"
+
+/* The branches of a chunk. All zeros is an empty one, which can be used again and again. */
+struct chunk_branches {
+	VEC(struct branch) branches;
+	VEC(uint64_t) stack_pointers; /* for each branch; 0 where not known */
+	uint64_t calls, returns;
+};
+
+struct chunk_options {
+	bool counts_cost; /* fill in the branches' cost */
+	bool syscalls_are_off_cpu;
+};
+
+/* The most bytes past a chunk's end that decoding may read. Their values do not matter. */
+#define CHUNK_PADDING 32
+
+/* @bytes are the payload of a NOTE_CALLS, with at least its header. Returns 0, or the error's code:
+ * PTTRACE_EFORMAT or PTTRACE_ENOMEM. */
+int chunk_decode(struct call_index *index, struct process_edges *edges,
+		 const struct chunk_options *options, const uint8_t *bytes, size_t size,
+		 struct chunk_branches *out);
+
+void chunk_branches_free(struct chunk_branches *out);

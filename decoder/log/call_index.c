@@ -1,0 +1,263 @@
+#include "decoder/log/call_index.h"
+
+#include "decoder/perfdata/note.h"
+#include "support/error.h"
+#include "symbolize/x86/encoding.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+static int damaged(const struct call_index *index, const struct call_note *note,
+		   struct pttrace_error *error)
+{
+	return error_set(error, PTTRACE_EFORMAT, "%s: the note at offset %" PRIu64 " is damaged",
+			 index->recording->path, note->file_offset);
+}
+
+static int read_start(const struct call_index *index, const struct call_note *note, void *bytes,
+		      size_t size, struct pttrace_error *error)
+{
+	if (note->size < size)
+		return damaged(index, note, error);
+	return recording_read(index->recording, note->file_offset, bytes, size, error);
+}
+
+static struct process_edges *image_for(struct call_index *index, uint32_t image)
+{
+	struct process_edges *edges = map_get(&index->images, image);
+
+	if (edges || !(edges = calloc(1, sizeof(*edges))) || map_put(&index->images, image, edges))
+		return edges;
+	free(edges);
+	return NULL;
+}
+
+static uint32_t edges_in(const struct call_note *note)
+{
+	return (note->size - sizeof(struct call_edges)) / sizeof(struct call_edge);
+}
+
+static int add_edges(struct call_index *index, const struct call_note *note,
+		     struct pttrace_error *error)
+{
+	struct process_edges *edges = image_for(index, note->id);
+	struct call_edges header = { 0 };
+
+	if (!edges || !vec_push(&edges->notes, note))
+		return error_nomem(error);
+	if (read_start(index, note, &header, sizeof(header), error))
+		return -1;
+	if (edges->notes.count == 1) {
+		edges->pid = header.pid;
+		edges->parent =
+			header.parent == note->id ? NULL : map_get(&index->images, header.parent);
+		edges->first = edges->count = header.first;
+		if (edges->parent)
+			edges->parent->has_children = true;
+	}
+	if (header.first != edges->count || header.first > CALL_EDGES_MAX ||
+	    edges->first > (edges->parent ? edges->parent->count : 0))
+		return damaged(index, note, error);
+	edges->count += edges_in(note);
+	return 0;
+}
+
+static int add_reading(struct call_index *index, const struct call_note *note,
+		       struct pttrace_error *error)
+{
+	size_t count = index->readings.count;
+	struct tsc_reading reading = { 0 };
+
+	if (read_start(index, note, &reading, sizeof(reading), error))
+		return -1;
+	if (reading.time >> 62 ||
+	    (count && (reading.ticks <= index->readings.items[count - 1].ticks ||
+		       reading.time < index->readings.items[count - 1].time)))
+		return damaged(index, note, error);
+	return vec_push(&index->readings, reading) ? 0 : error_nomem(error);
+}
+
+struct call_index *call_index_new(const struct recording *recording, struct places *places,
+				  struct pttrace_error *error)
+{
+	struct call_index *index = calloc(1, sizeof(*index));
+	int result = 0;
+
+	if (!index) {
+		error_nomem(error);
+		return NULL;
+	}
+	*index = (struct call_index){ recording, places, PTHREAD_MUTEX_INITIALIZER };
+	for (size_t i = 0; i < recording->call_notes.count && !result; i++) {
+		const struct call_note *note = &recording->call_notes.items[i];
+
+		if (note->kind == NOTE_EDGES)
+			result = add_edges(index, note, error);
+		else if (note->kind == NOTE_TSC)
+			result = add_reading(index, note, error);
+		else if (note->kind == NOTE_COSTS)
+			result =
+				read_start(index, note, &index->costs, sizeof(index->costs), error);
+	}
+	if (!result && !index->readings.count)
+		result = damaged(index, recording->call_notes.items, error);
+	if (!result)
+		return index;
+	call_index_free(index);
+	return NULL;
+}
+
+void call_index_free(struct call_index *index)
+{
+	struct process_edges *edges;
+
+	if (!index)
+		return;
+	for (size_t at = 0; (edges = map_next(&index->images, &at)); free(edges)) {
+		vec_free(&edges->notes);
+		free(edges->own);
+		free(edges->known);
+	}
+	map_free(&index->images);
+	vec_free(&index->readings);
+	free(index);
+}
+
+static int load_own(struct call_index *index, struct process_edges *edges,
+		    struct pttrace_error *error)
+{
+	struct call_edge *own = calloc(edges->count - edges->first + 1, sizeof(*own)), *at = own;
+
+	if (!own)
+		return error_nomem(error);
+	for (size_t i = 0; i < edges->notes.count; at += edges_in(edges->notes.items[i++])) {
+		const struct call_note *note = edges->notes.items[i];
+
+		if (recording_read(index->recording, note->file_offset + sizeof(struct call_edges),
+				   at, edges_in(note) * sizeof(*at), error)) {
+			free(own);
+			return -1;
+		}
+	}
+	edges->own = own;
+	return 0;
+}
+
+static int load(struct call_index *index, struct process_edges *edges, struct pttrace_error *error)
+{
+	for (struct process_edges *image = edges; image; image = image->parent)
+		if (!image->own && load_own(index, image, error))
+			return -1;
+	if (!edges->known && !(edges->known = calloc(edges->count + 1, sizeof(*edges->known))))
+		return error_nomem(error);
+	edges->users++;
+	return 0;
+}
+
+struct process_edges *edges_acquire(struct call_index *index, uint32_t image,
+				    struct pttrace_error *error)
+{
+	struct process_edges *edges;
+	int result;
+
+	pthread_mutex_lock(&index->lock);
+	edges = image_for(index, image);
+	result = edges ? load(index, edges, error) : error_nomem(error);
+	pthread_mutex_unlock(&index->lock);
+	return result ? NULL : edges;
+}
+
+/* A build has thousands of images, and few at a time. */
+void edges_release(struct call_index *index, struct process_edges *edges)
+{
+	if (!edges)
+		return;
+	pthread_mutex_lock(&index->lock);
+	if (!--edges->users) {
+		free(edges->known);
+		edges->known = NULL;
+	}
+	if (!edges->users && !edges->has_children) {
+		free(edges->own);
+		edges->own = NULL;
+	}
+	pthread_mutex_unlock(&index->lock);
+}
+
+/* The log needs no code to be read, so generated code and missing files have places too. */
+const place_t *call_place(const struct call_index *index, int32_t pid, uint64_t time,
+			  uint64_t address, uint8_t size, bool *out_of_memory)
+{
+	struct space_view view = spaces_view(index->recording->spaces, pid, time);
+	const struct mapping *mapping = space_find(&view, address - size);
+	uint64_t own_address = mapping ? address - size - mapping->start + mapping->offset : 0;
+	const place_t *place;
+
+	if (!mapping)
+		return NULL;
+	module_address(mapping->module, own_address, &own_address);
+	place = size ? place_after(index->places, mapping->module, own_address, size)
+		     : place_at(index->places, mapping->module, own_address);
+	*out_of_memory |= !place;
+	return place;
+}
+
+static bool is_import(const place_t *after, uint8_t size)
+{
+	struct module *module = after->function->module;
+	uint64_t address = after->address - size;
+	struct x86_instruction insn;
+	struct code code;
+
+	return module_code(module, address, &code) &&
+	       x86_parse(X86_64, code.bytes + (address - code.start), code.end - address, &insn) &&
+	       insn.through_slot && module_import(module, after->address + insn.displacement);
+}
+
+static uint8_t kind_of(const struct call_edge *edge, const struct known_edge *known)
+{
+	const place_t *from = known->from, *to = known->to;
+	bool imports = edge->flags & EDGE_THROUGH_SLOT && from && is_import(from, edge->size);
+
+	if (edge->kind == EDGE_SYSCALL)
+		return BRANCH_STOP;
+	if (edge->kind == EDGE_CALL)
+		return imports ? BRANCH_CALL_IMPORT : BRANCH_CALL;
+	/* A jump within a PLT shows that binding is lazy. In code with no symbols, the stack
+	 * pointer can show that frames were left. */
+	if (from && to && from->function == to->function && !(from->flags & FUNCTION_PLT) &&
+	    !(from->flags & FUNCTION_UNBOUNDED && edge->flags & EDGE_HAS_STACK))
+		return EDGE_DROPPED;
+	if (edge->kind == EDGE_JUMP)
+		return BRANCH_JUMP;
+	return imports ? BRANCH_JUMP_IMPORT : BRANCH_JUMP_INDIRECT;
+}
+
+bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32_t number,
+		   uint64_t time)
+{
+	const struct process_edges *owner = edges;
+	struct known_edge *known = &edges->known[number];
+	bool out_of_memory = false;
+	struct call_edge edge;
+
+	while (number < owner->first)
+		owner = owner->parent;
+	edge = owner->own[number - owner->first];
+	edge.size = MAX(MIN(edge.size, X86_LONGEST), 1);
+	pthread_mutex_lock(&index->lock);
+	if (!known->is_known) {
+		known->from =
+			call_place(index, edges->pid, time, edge.from, edge.size, &out_of_memory);
+		if (edge.kind != EDGE_SYSCALL)
+			known->to = call_place(index, edges->pid, time, edge.to, 0, &out_of_memory);
+		known->kind = kind_of(&edge, known);
+		known->detail = edge.kind == EDGE_SYSCALL    ? STOP_SYSCALL
+				: edge.flags & EDGE_FILTERED ? STOP_FILTERED
+							     : 0;
+		known->flags = (uint8_t)edge.flags;
+		known->is_known = !out_of_memory;
+	}
+	pthread_mutex_unlock(&index->lock);
+	return !out_of_memory;
+}

@@ -1,0 +1,225 @@
+/* The runtime: it is copied into a traced process, and runs the program from a code cache.
+ *
+ *   start.c     sets up a process and its first threads
+ *   dispatch.c  takes each exit from the cache, and finds where to go on
+ *   translate.c, indirect.c, sequences.c   write the cache's code
+ *   cache.c     its memory, labels and links
+ *   recover.c   turns a state in the cache into the program's own
+ *   regions.c   what is known of the program's code
+ *   log.c       the call log, and requests to the recorder
+ *   syscalls.c, tasks.c, signals.c   the system calls that it must see
+ *   leave.c     lets the program run on natively
+ *
+ * It shares nothing with the program: no libc, no TLS, no stack and no vector registers. It runs
+ * with all signals blocked, so a handler only ever interrupts translated code or entry.S. */
+#pragma once
+
+#include "src/record/engines/translate/protocol.h"
+#include "src/record/engines/translate/runtime/offsets.h"
+
+#include <assert.h>
+#include <string.h>
+
+#pragma GCC visibility push(hidden)
+
+enum {
+	SIGNAL_COUNT = 65,
+	SIGNAL_FRAMES_KEPT = 8,
+};
+
+/* As the kernel takes it. */
+struct signal_action {
+	uint64_t handler, flags, restorer, mask;
+};
+
+/* The program's view of its handlers. */
+struct signal_actions {
+	struct signal_action of[SIGNAL_COUNT];
+	uint64_t last_handler[SIGNAL_COUNT]; /* for a signal that was on its way during a change */
+};
+
+/* Where a signal interrupted the program, to tell whether its handler changed that. */
+struct interrupted {
+	uint64_t frame, rip, rsp;
+};
+
+struct cache;
+
+struct thread {
+	struct regs regs; /* the program's, while the runtime runs */
+	uint64_t start_mask;
+	int32_t start_tid;
+	uint32_t start_interruption;
+
+	struct thread *next;
+	struct slot *slot;
+	struct cache *cache; /* the one that it last ran in */
+	struct task_ids ids, parent;
+	int32_t own_pid; /* in its own namespace */
+	uint64_t born;   /* the TSC */
+	uint64_t clone_flags;
+	uint64_t syscall_end; /* the address after the one at hand */
+	bool logs_syscall;
+	bool is_seized; /* by the recorder, for an exec */
+	_Atomic bool is_parked, is_free;
+	uint64_t rseq; /* its registered area, or 0 */
+
+	struct signal_actions *actions; /* its process's */
+	struct signal_actions own_actions;
+	struct interrupted interrupted[SIGNAL_FRAMES_KEPT];
+	unsigned signal_count;
+	uint8_t last_code[128]; /* takes it back to native code */
+};
+
+struct runtime {
+	/* Guards the cache, the regions, the list of threads and the signal actions. */
+	_Atomic uint32_t lock;
+	struct shared *shared;
+	char *channel_end;
+	struct thread *threads;
+	struct cache *_Atomic cache;
+	struct signal_actions actions;
+	uint32_t edge_count;
+	uint64_t mappings_changed; /* the TSC when known code was last unmapped */
+	bool is_nested;            /* in a pid namespace other than the recorder's */
+	_Atomic bool is_leaving;
+	bool has_restored; /* the program's signal handlers */
+};
+
+extern struct runtime runtime;
+extern struct runtime_header runtime_header;
+#define settings (runtime_header.settings)
+
+static_assert(offsetof(struct slot, saved) == SLOT_SAVED &&
+		      offsetof(struct slot, target) == SLOT_TARGET &&
+		      offsetof(struct slot, thread) == SLOT_THREAD &&
+		      offsetof(struct slot, self) == SLOT_SELF &&
+		      offsetof(struct slot, mask) == SLOT_MASK &&
+		      offsetof(struct slot, entered_at) == SLOT_ENTERED_AT &&
+		      offsetof(struct slot, pause_end) == SLOT_PAUSE_END &&
+		      offsetof(struct regs, rflags) == REGS_RFLAGS &&
+		      THREAD_MEMORY == THREAD_STACK_TOP &&
+		      sizeof(struct runtime_settings) == SETTINGS_SIZE,
+	      "entry.S relies on these");
+static_assert(offsetof(struct thread, start_mask) == offsetof(struct thread_start, mask) &&
+		      offsetof(struct thread, start_tid) == offsetof(struct thread_start, tid) &&
+		      offsetof(struct thread, start_interruption) ==
+			      offsetof(struct thread_start, interruption),
+	      "a thread's memory begins with what the recorder wrote");
+
+static inline uint64_t ticks_now(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
+static inline struct open_call *innermost_call(struct slot *slot)
+{
+	return &slot->calls[(uint16_t)slot->cursor / sizeof(struct open_call)];
+}
+
+/* entry.S */
+extern const uint8_t enter[], enter_saved[], enter_blocked[], resume_unblocked[], resume_end[];
+extern const uint8_t signal_entry[], signal_blocked[];
+/* Loads thread->regs, unblocks the program's signals and jumps to slot->target. */
+_Noreturn void resume(struct thread *thread);
+/* Loads @regs but for %rcx, and jumps to @code with signals still blocked. */
+_Noreturn void jump_with(const struct regs *regs, const void *code);
+_Noreturn void return_from_signal(uint64_t sp);
+/* Makes the program's clone call. The child goes on in child_main(), on @child's stack. */
+long clone_thread(const struct regs *regs, struct thread *child);
+/* Sets @is_free once the stack is no longer in use, and ends the thread. */
+_Noreturn void exit_thread(long status, _Atomic bool *is_free);
+
+/* What entry.S calls. */
+_Noreturn void thread_main(struct thread *thread);
+_Noreturn void child_main(struct thread *thread, uint64_t sp);
+_Noreturn void exit_main(struct thread *thread);
+_Noreturn void signal_main(struct thread *thread);
+void evict_main(size_t count);
+
+/* memory.c */
+void lock(_Atomic uint32_t *futex);
+void unlock(_Atomic uint32_t *futex);
+/* Zeroed pages that count only once they are touched; NULL on failure. */
+void *map_pages(uint64_t hint, uint64_t size, int protection);
+void unmap_pages(const void *pages, uint64_t size);
+/* Copies from the program's memory. False where the kernel would give EFAULT. */
+bool read_program(void *to, uint64_t from, size_t size);
+
+/* start.c */
+bool channel_attach(int fd);
+/* A thread with a slot, in the list. Needs the lock. NULL if memory ran out. */
+struct thread *thread_new(void);
+bool thread_add_slot(struct thread *thread);
+/* Gives the slot to the calling thread, and begins its log. */
+void thread_begin(struct thread *thread, uint64_t mask);
+
+/* dispatch.c */
+/* Goes on with the program, whose own state is in thread->regs. */
+_Noreturn void run_program(struct thread *thread);
+/* The same, up to the jump. @code is where in the cache it goes on, or the program's own address if
+ * that is no code. False if it has to run on natively. */
+bool prepare_to_run(struct thread *thread, uint64_t *code, enum obstacle *obstacle);
+/* Goes on at @code with thread->regs as they are. */
+_Noreturn void run_at(struct thread *thread, uint64_t code);
+
+/* recover.c: @regs, of @thread, may be from anywhere in translated code or entry.S. */
+void recover_state(struct thread *thread, struct regs *regs);
+/* Whether the instruction at @rip reads or writes memory for the runtime, not for the program. */
+bool is_own_access(const struct thread *thread, uint64_t rip);
+
+/* log.c */
+void log_begin(struct thread *thread);
+void log_time(struct thread *thread, uint64_t ticks);
+/* The time since the last stamp was the runtime's own. */
+void log_pause(struct thread *thread);
+void log_branch(struct thread *thread, enum call_branch kind, uint64_t address, uint64_t sp);
+/* For a return that did not match the innermost open call. @sp is where its address lay. */
+void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always);
+/* Hands the chunk to the recorder, and forgets the open calls. */
+void log_flush(struct thread *thread);
+void log_flush_if_full(struct thread *thread);
+/* Flushes first, to keep the order. */
+void log_packet(struct thread *thread, enum packet_kind kind, uint32_t value, const void *bytes,
+		size_t size);
+/* Keeps all threads' open calls from returning into code that was dropped. Needs the lock. */
+void forget_continuations(void);
+/* Returns the edge's number as the log has it, and its size. Needs the lock. */
+uint32_t log_new_edge(struct call_edge edge, unsigned *size);
+/* A recorder that is gone gives OBSTACLE_PTRACE. With @keep, the caller unlocks shared->asking. */
+struct reply ask_recorder(struct shared *shared, const struct request *request, bool keep);
+
+/* syscalls.c */
+void syscalls_mark_intercepts(uint8_t intercepts[INTERCEPTS]);
+/* thread->regs are at the syscall instruction. Returns if translated code is to make the call. */
+void intercept_syscall(struct thread *thread);
+void syscall_begins(struct thread *thread);
+_Noreturn void syscall_ends(struct thread *thread, long result);
+
+/* tasks.c */
+_Noreturn void on_clone(struct thread *thread);
+_Noreturn void on_exit_call(struct thread *thread);
+void on_exec(struct thread *thread);
+void exec_failed(struct thread *thread);
+
+/* signals.c */
+/* Puts the runtime's handler in front of the program's. */
+void signals_take_over(struct signal_actions *actions);
+void signals_restore(const struct signal_actions *actions);
+long on_sigaction(struct thread *thread);
+_Noreturn void on_sigreturn(struct thread *thread);
+/* Whether a pending signal that @mask lets through has a handler, and none of @flags. */
+bool signal_is_waiting(const struct thread *thread, uint64_t mask, uint64_t flags);
+
+/* leave.c */
+/* thread->regs are the program's own. The rest of the process follows. */
+_Noreturn void leave(struct thread *thread, enum obstacle obstacle);
+/* The same, up to the jump. */
+void prepare_to_leave(struct thread *thread, enum obstacle obstacle);
+/* For a thread that nothing else knows of. */
+_Noreturn void run_natively(struct thread *thread, uint64_t mask);
+/* Whether the runtime has memory in start <= address < end. Needs the lock. */
+bool overlaps_runtime(uint64_t start, uint64_t end);
+void unmap_thread(struct thread *thread);
+
+#pragma GCC visibility pop

@@ -1,0 +1,541 @@
+#include "src/record/engines/translate/runtime/sequences.h"
+
+#include <sys/param.h>
+
+#define CALL_FIELD(field) (SLOT(calls) + (int32_t)offsetof(struct open_call, field))
+#define CALL_SIZE ((int32_t)sizeof(struct open_call))
+#define LOG_AT(offset) (SLOT(log) - LOG_START + (int32_t)(offset))
+
+enum {
+	WORKING = BIT(RAX) | BIT(RCX) | BIT(RDX),
+	/* The bytes of the cursor that become 0. */
+	CALLS_ROOM = 1,
+	LOG_ROOM = 4,
+	BRANCH_SIZE = 5,
+	PATCH_ALIGNMENT = 32,
+};
+
+void emit_save(struct cache *cache, unsigned registers)
+{
+	for (; registers; registers &= registers - 1)
+		put_slot_operand(&cache->at, OP_STORE, __builtin_ctz(registers),
+				 SCRATCH(__builtin_ctz(registers)));
+}
+
+void emit_restore(struct cache *cache, unsigned registers)
+{
+	for (; registers; registers &= registers - 1)
+		put_slot_operand(&cache->at, OP_LOAD, __builtin_ctz(registers),
+				 SCRATCH(__builtin_ctz(registers)));
+}
+
+unsigned patch_padding(const struct cache *cache, unsigned ahead)
+{
+	unsigned room = PATCH_ALIGNMENT - (cache_offset(cache) + ahead) % PATCH_ALIGNMENT;
+
+	return room < 4 ? room : 0;
+}
+
+static void emit_nop(struct cache *cache, unsigned size)
+{
+	for (; size; size--)
+		put_8(&cache->at, size > 1 ? 0x66 : OP_NOP);
+}
+
+uint32_t emit_patchable(struct cache *cache, unsigned op)
+{
+	uint32_t start;
+
+	emit_nop(cache, patch_padding(cache, op >> 8 ? 2 : 1));
+	start = cache_offset(cache);
+	put_branch(&cache->at, op, cache->at);
+	return start;
+}
+
+struct link *emit_exit(struct cache *cache, unsigned op, struct link like)
+{
+	uint32_t start = emit_patchable(cache, op);
+
+	like.origin = like.origin ? like.origin : start;
+	like.patch = cache_offset(cache) - 4;
+	return link_add(cache, &like);
+}
+
+struct link *emit_link(struct cache *cache, unsigned op, uint64_t target, enum arrival arrival)
+{
+	struct label *label = label_find(cache, target, arrival);
+	struct link *link = emit_exit(
+		cache, op, (struct link){ target, .arrival = arrival, .is_call = op == OP_CALL });
+
+	if (label)
+		link_connect(cache, link, label);
+	return link;
+}
+
+/* Leaves for the runtime unless %rcx is 0. */
+static struct link *emit_exit_unless_zero(struct cache *cache, struct link like)
+{
+	uint8_t *jump = put_short_jump(&cache->at, OP_JRCXZ);
+	struct link *link = emit_exit(cache, OP_JUMP, like);
+
+	short_jump_ends(jump, cache->at);
+	return link;
+}
+
+static uint8_t *emit_room_test(struct cache *cache, int cursor_byte)
+{
+	put_slot_operand(&cache->at, OP_LOAD_8, RCX, SLOT(cursor) + cursor_byte);
+	return put_short_jump(&cache->at, OP_JRCXZ);
+}
+
+/* Uses %rcx. */
+static void emit_room_check(struct cache *cache)
+{
+	uint32_t again = cache_offset(cache);
+	uint8_t *full = emit_room_test(cache, LOG_ROOM);
+	uint8_t *go_on = put_short_jump(&cache->at, OP_JUMP_SHORT);
+
+	short_jump_ends(full, cache->at);
+	emit_exit(cache, OP_JUMP, (struct link){ .kind = LINK_FULL, .origin = again });
+	short_jump_ends(go_on, cache->at);
+}
+
+static void emit_log_position(struct cache *cache, enum reg reg)
+{
+	put_slot_operand(&cache->at, OP_LOAD_32, reg, SLOT(cursor) + CURSOR_LOG_SHIFT / 8);
+}
+
+static void emit_call_position(struct cache *cache, enum reg reg)
+{
+	put_slot_operand(&cache->at, OP_LOAD_16, reg, SLOT(cursor));
+}
+
+/* Uses %rcx. */
+static void emit_commit(struct cache *cache, unsigned logged, int pushed)
+{
+	put_slot_operand(&cache->at, OP_LOAD, RCX, SLOT(cursor));
+	put_operand(&cache->at, OP_LEA, RCX, RCX,
+		    (int32_t)(logged << CURSOR_LOG_SHIFT) - pushed * CALL_SIZE);
+	put_slot_operand(&cache->at, OP_STORE, RCX, SLOT(cursor));
+}
+
+/* Leaves a stamp in %ah, after logging the whole TSC if the stamp could have wrapped since the
+ * last. Uses %rax, %rcx and %rdx. */
+static void emit_stamp(struct cache *cache)
+{
+	uint8_t **at = &cache->at, *fits;
+
+	put_bytes(at, "\x0f\x31"     /* rdtsc */
+		      "\x0f\xca"     /* bswap edx */
+		      "\x48\x0f\xca" /* bswap rdx: now it is shifted left by 32 */
+		      "\x48\x8d\x04\x10" /* lea rax, [rax + rdx] */);
+	put_slot_operand(at, OP_LOAD, RCX, SLOT(not_last_stamp));
+	/* 72 times the ticks since the last stamp fit 16 bits if those are fewer than 911. */
+	put_bytes(at, "\x48\x8d\x4c\x01\x01"             /* lea rcx, [rcx + rax + 1] */
+		      "\x48\x8d\x0c\xc9"                 /* lea rcx, [rcx + rcx * 8] */
+		      "\x48\x8d\x0c\xcd\x00\x00\x00\x00" /* lea rcx, [rcx * 8] */
+		      "\x66\xb9\x00\x00" /* mov cx, 0 */);
+	fits = put_short_jump(at, OP_JRCXZ);
+	emit_log_position(cache, RCX);
+	put_slot_element(at, OP_STORE_IMMEDIATE_8, 0, RCX, LOG_AT(0));
+	put_8(at, CALL_TIME);
+	put_slot_element(at, OP_STORE, RAX, RCX, LOG_AT(1));
+	emit_commit(cache, 9, 0);
+	short_jump_ends(fits, *at);
+	put_bytes(at, "\x8d\x14\xc5\x00\x00\x00\x00" /* lea edx, [rax * 8] */
+		      "\x48\xf7\xd0" /* not rax */);
+	put_slot_operand(at, OP_STORE, RAX, SLOT(not_last_stamp));
+	put_bytes(at, "\x8d\x04\xd5\x00\x00\x00\x00" /* lea eax, [rdx * 8] */);
+}
+
+/* Writes up to 4 @bytes and perhaps a stamp, and leaves the log's position in %rcx. */
+static unsigned emit_record(struct cache *cache, uint32_t bytes, unsigned size, bool is_stamped)
+{
+	if (is_stamped)
+		emit_stamp(cache);
+	emit_log_position(cache, RCX);
+	put_slot_element(&cache->at, OP_STORE_IMMEDIATE, 0, RCX, LOG_AT(0));
+	put_32(&cache->at, bytes);
+	if (is_stamped)
+		put_slot_element(&cache->at, OP_STORE_8, REG_AH, RCX, LOG_AT(size));
+	return size + is_stamped;
+}
+
+/* Takes the return address in %rax and the edge's number, of @size bytes, in %edx. A size of 0 is
+ * for a call that is not logged. The code that follows the next instruction at the place that
+ * called it is where the program's call returns. */
+static uint32_t emit_call_routine(struct cache *cache, unsigned size, bool is_stamped)
+{
+	uint8_t **at = &cache->at, *full;
+	struct link *exit;
+	uint32_t start;
+
+	emit_mark(cache, MARK_CALL_UNDONE, 0, BIT(RCX));
+	exit = emit_exit(cache, OP_JUMP, (struct link){ .kind = LINK_FULL });
+	full = *at - BRANCH_SIZE;
+	emit_nop(cache, -cache_offset(cache) % 16);
+	start = cache_offset(cache);
+	emit_mark(cache, MARK_CALL_UNDONE, 0, 0);
+	emit_save(cache, BIT(RCX));
+	emit_mark(cache, MARK_CALL_UNDONE, 0, BIT(RCX));
+	exit->origin = cache_offset(cache);
+	short_jump_ends(emit_room_test(cache, CALLS_ROOM), full);
+	if (size)
+		short_jump_ends(emit_room_test(cache, LOG_ROOM), full);
+	if (size && !is_stamped) {
+		emit_log_position(cache, RCX);
+		put_slot_element(at, OP_STORE_32, RDX, RCX, LOG_AT(0));
+	}
+
+	emit_call_position(cache, RCX);
+	put_slot_element(at, OP_STORE, RAX, RCX, CALL_FIELD(return_address) - CALL_SIZE);
+	put_slot_element(at, OP_STORE_32, RDX, RCX, CALL_FIELD(status) - CALL_SIZE);
+	put_operand(at, OP_LOAD, RDX, RSP, 0);
+	put_operand(at, OP_LEA, RDX, RDX, BRANCH_SIZE);
+	put_slot_element(at, OP_STORE, RDX, RCX, CALL_FIELD(continuation) - CALL_SIZE);
+	put_bytes(at, "\x48\x89\xe2" /* mov rdx, rsp */
+		      "\x48\xf7\xd2" /* not rdx */);
+	put_slot_element(at, OP_STORE, RDX, RCX, CALL_FIELD(not_sp) - CALL_SIZE);
+
+	if (is_stamped) {
+		put_slot_operand(at, OP_STORE, RAX, SCRATCH(RBX));
+		emit_stamp(cache);
+		emit_call_position(cache, RCX);
+		put_slot_element(at, OP_LOAD_32, RDX, RCX, CALL_FIELD(status) - CALL_SIZE);
+		emit_log_position(cache, RCX);
+		put_slot_element(at, OP_STORE_32, RDX, RCX, LOG_AT(0));
+		put_slot_element(at, OP_STORE_8, REG_AH, RCX, LOG_AT(size));
+		put_slot_operand(at, OP_LOAD, RAX, SCRATCH(RBX));
+	}
+	emit_commit(cache, size + is_stamped, 1);
+	emit_mark(cache, MARK_CALL_DONE, 0, BIT(RCX) | BIT(RDX));
+	emit_restore(cache, BIT(RCX) | BIT(RDX));
+	put_bytes(at, "\xc3" /* ret */);
+	return start;
+}
+
+/* Goes on to the continuation if the return is that of the innermost open call, with a real ret, so
+ * that the processor predicts it. The return address is in %rax. */
+static void emit_matched_return(struct cache *cache, uint32_t operand, int tag)
+{
+	uint8_t **at = &cache->at;
+	unsigned size = 0;
+
+	emit_mark(cache, MARK_RETURNING, operand, WORKING);
+	put_bytes(at, "\x48\xf7\xd0" /* not rax */);
+	put_slot_element(at, OP_LOAD, RCX, RDX, CALL_FIELD(return_address));
+	put_bytes(at, "\x48\x8d\x4c\x01\x01" /* lea rcx, [rcx + rax + 1] */);
+	emit_exit_unless_zero(cache, (struct link){ .kind = LINK_RETURN });
+	put_slot_element(at, OP_LOAD, RCX, RDX, CALL_FIELD(not_sp));
+	put_bytes(at, "\x48\x8d\x4c\x0c\x01" /* lea rcx, [rsp + rcx + 1] */);
+	emit_exit_unless_zero(cache, (struct link){ .kind = LINK_RETURN });
+	if (tag >= 0)
+		size = emit_record(cache, tag, 1, tag == CALL_RETURN_STAMPED);
+	if (tag == CALL_RETURN_STAMPED)
+		emit_call_position(cache, RDX);
+	put_slot_element(at, OP_LOAD, RAX, RDX, CALL_FIELD(continuation));
+	emit_commit(cache, size, -1);
+	emit_mark(cache, MARK_RETURNED, operand, WORKING);
+	put_operand(at, OP_STORE, RAX, RSP, 0);
+	emit_restore(cache, WORKING);
+	put_8(at, (uint16_t)operand ? 0xc2 : 0xc3);
+	if ((uint16_t)operand) {
+		put_8(at, operand);
+		put_8(at, operand >> 8);
+	}
+}
+
+static uint32_t emit_return_routine(struct cache *cache, uint32_t operand, bool is_stamped)
+{
+	uint8_t **at = &cache->at, *unlogged, *logged = NULL;
+	uint32_t start;
+
+	emit_mark(cache, MARK_RETURNING, operand, BIT(RAX));
+	emit_nop(cache, -cache_offset(cache) % 16);
+	start = cache_offset(cache);
+	emit_save(cache, BIT(RCX) | BIT(RDX));
+	emit_mark(cache, MARK_RETURNING, operand, WORKING);
+	emit_call_position(cache, RDX);
+	/* With tail calls, only the call knows whether its return is to be logged. */
+	if (settings.filtered) {
+		put_slot_element(at, OP_LOAD_8, RCX, RDX, CALL_FIELD(status));
+		unlogged = put_short_jump(at, OP_JRCXZ);
+		put_branch(at, OP_JUMP, *at);
+		logged = *at;
+		short_jump_ends(unlogged, *at);
+		emit_matched_return(cache, operand, -1);
+		memcpy(logged - 4, &(uint32_t){ (uint32_t)(*at - logged) }, 4);
+	}
+	emit_matched_return(cache, operand, is_stamped ? CALL_RETURN_STAMPED : CALL_RETURN);
+	return start;
+}
+
+void emit_call_routines(struct cache *cache)
+{
+	if (cache->call_routines[0][0])
+		return;
+	cache->call_routines[0][0] = emit_call_routine(cache, 0, false);
+	for (unsigned size = 2; size <= 4; size++)
+		for (int is_stamped = 0; is_stamped < 2; is_stamped++)
+			cache->call_routines[size - 1][is_stamped] =
+				emit_call_routine(cache, size, is_stamped);
+}
+
+static bool needs_stamp(bool is_near, uint32_t marks)
+{
+	/* How long untraced code has run since the last event is never known. */
+	return !settings.coarse && (!is_near || settings.stamps_all || marks & FUNCTION_LEFT_OUT);
+}
+
+static uint32_t new_edge(const struct transfer *transfer, enum call_edge_kind kind, unsigned flags,
+			 unsigned *size)
+{
+	if (transfer->through_slot)
+		flags |= EDGE_THROUGH_SLOT;
+	if ((transfer->to.marks & (FUNCTION_LEFT_OUT | FUNCTION_IS_PLT)) == FUNCTION_LEFT_OUT)
+		flags |= EDGE_FILTERED;
+	return log_new_edge((struct call_edge){ transfer->after, transfer->size, kind,
+						transfer->target, flags },
+			    size);
+}
+
+/* A call out of traced code is a leaf in the tree, unless --skip names its target. */
+static bool is_of_interest(const struct transfer *transfer)
+{
+	return !(transfer->to.marks & FUNCTION_SKIPPED) &&
+	       !(transfer->from.marks & transfer->to.marks & FUNCTION_LEFT_OUT);
+}
+
+void emit_call(struct cache *cache, const struct transfer *call)
+{
+	bool is_logged = is_of_interest(call);
+	bool is_stamped = is_logged && needs_stamp(call->is_near, call->from.marks);
+	unsigned size = 1;
+	uint32_t edge = is_logged ? new_edge(call, EDGE_CALL, is_stamped * EDGE_STAMPED, &size) : 0;
+
+	put_constant(&cache->at, RAX, call->after);
+	put_constant(&cache->at, RDX, edge);
+	/* The routine relies on nothing coming between the two calls. */
+	emit_nop(cache, patch_padding(cache, BRANCH_SIZE + 1));
+	put_branch(&cache->at, OP_CALL, cache->code + cache->call_routines[size - 1][is_stamped]);
+	emit_mark(cache, MARK_CALLING, call->target, BIT(RAX));
+	emit_link(cache, OP_CALL, call->target, ARRIVAL_CALL)->owner = call->owner;
+}
+
+/* The stack gets the program's own return address, so that unwinders and debuggers see that. */
+void emit_function_entry(struct cache *cache, uint64_t address)
+{
+	emit_mark(cache, MARK_CALLED, address, BIT(RAX));
+	put_operand(&cache->at, OP_STORE, RAX, RSP, 0);
+	emit_mark(cache, MARK_AT, address, BIT(RAX));
+	emit_restore(cache, BIT(RAX));
+}
+
+void emit_return(struct cache *cache, uint64_t address, uint16_t popped, uint32_t marks,
+		 bool is_near)
+{
+	bool is_stamped = needs_stamp(is_near, marks);
+	uint32_t operand = popped | (marks & FUNCTION_LEFT_OUT ? 0 : RETURN_IS_LOGGED);
+	struct return_routine wanted = { operand << 1 | is_stamped };
+	uint8_t *after_jump;
+
+	emit_mark(cache, MARK_AT, address, 0);
+	emit_save(cache, BIT(RAX));
+	put_operand(&cache->at, OP_LOAD, RAX, RSP, 0);
+	emit_mark(cache, MARK_AT, address, BIT(RAX));
+	put_branch(&cache->at, OP_JUMP, cache->at);
+	after_jump = cache->at;
+	for (uint32_t i = 0; i < cache->return_routine_count && !wanted.code; i++)
+		if (cache->return_routines[i].key == wanted.key)
+			wanted.code = cache->return_routines[i].code;
+	if (!wanted.code) {
+		wanted.code = emit_return_routine(cache, operand, is_stamped);
+		if (cache->return_routine_count < RETURN_ROUTINES_MAX)
+			cache->return_routines[cache->return_routine_count++] = wanted;
+	}
+	__builtin_memcpy(after_jump - 4,
+			 &(uint32_t){ (uint32_t)(cache->code + wanted.code - after_jump) }, 4);
+}
+
+/* In generated code, functions are not known until the trace is read. */
+static bool may_leave_function(const struct transfer *jump)
+{
+	if (jump->from.id != jump->to.id)
+		return true;
+	if (jump->from.region->flags & REGION_GENERATED)
+		return jump->is_indirect || jump->target - jump->after + 4096 > 2 * 4096;
+	/* This one shows that binding is lazy. */
+	return jump->is_indirect && jump->from.marks & FUNCTION_IS_PLT;
+}
+
+/* Traced code may have called the stub, and then needs to learn its target. */
+static bool leaves_untraced_stub(const struct transfer *jump)
+{
+	return jump->from.marks & FUNCTION_IS_PLT && jump->is_indirect &&
+	       jump->from.marks & jump->to.marks & FUNCTION_LEFT_OUT &&
+	       !(jump->to.marks & FUNCTION_SKIPPED);
+}
+
+bool jump_is_silent(const struct transfer *jump)
+{
+	return !may_leave_function(jump) || !(is_of_interest(jump) || leaves_untraced_stub(jump));
+}
+
+/* Logs the return address and the status of the innermost open call. Uses %rax and %rdx. */
+static unsigned emit_open_call(struct cache *cache, unsigned offset)
+{
+	emit_call_position(cache, RDX);
+	put_slot_element(&cache->at, OP_LOAD, RAX, RDX, CALL_FIELD(return_address));
+	put_slot_element(&cache->at, OP_STORE, RAX, RCX, LOG_AT(offset));
+	put_slot_element(&cache->at, OP_LOAD_8, RAX, RDX, CALL_FIELD(status));
+	put_slot_element(&cache->at, OP_STORE_8, RAX, RCX, LOG_AT(offset + 8));
+	return 9;
+}
+
+static unsigned jump_flags(const struct transfer *jump)
+{
+	bool is_entry = jump->target == jump->to.start || jump->to.marks & FUNCTION_IS_PLT;
+	unsigned flags = needs_stamp(jump->is_near, jump->from.marks) ? EDGE_STAMPED : 0;
+
+	/* As after longjmp or an exception: the stack pointer tells which frame goes on. */
+	if (jump->follows_switch || (jump->is_indirect && !is_entry))
+		return flags | EDGE_HAS_STACK;
+	if (is_entry && jump->from.marks & ~jump->to.marks & FUNCTION_LEFT_OUT)
+		return flags | EDGE_ENTERS;
+	return flags;
+}
+
+static void emit_jump_end(struct cache *cache, const struct transfer *jump, unsigned saved,
+			  enum arrival arrival)
+{
+	emit_mark(cache, MARK_AT, jump->target, saved);
+	emit_restore(cache, saved);
+	emit_link(cache, OP_JUMP, jump->target, arrival)->owner = jump->owner;
+}
+
+void emit_jump(struct cache *cache, const struct transfer *jump, uint64_t undo_to, unsigned saved)
+{
+	unsigned flags, needed, size;
+	uint32_t edge;
+
+	if (jump_is_silent(jump)) {
+		emit_jump_end(cache, jump, saved, ARRIVAL_ANY);
+		return;
+	}
+	flags = jump_flags(jump);
+	needed = saved | (flags & (EDGE_STAMPED | EDGE_ENTERS) ? WORKING : BIT(RCX));
+	emit_mark(cache, MARK_AT, undo_to, saved);
+	emit_save(cache, needed & ~saved);
+	emit_mark(cache, MARK_AT, undo_to, needed);
+	if (leaves_untraced_stub(jump)) {
+		uint8_t *unlogged, *logged;
+
+		emit_call_position(cache, RCX);
+		put_slot_element(&cache->at, OP_LOAD_8, RCX, RCX, CALL_FIELD(status));
+		unlogged = put_short_jump(&cache->at, OP_JRCXZ);
+		logged = put_short_jump(&cache->at, OP_JUMP_SHORT);
+		short_jump_ends(unlogged, cache->at);
+		emit_jump_end(cache, jump, needed, ARRIVAL_ANY);
+		short_jump_ends(logged, cache->at);
+		emit_mark(cache, MARK_AT, undo_to, needed);
+	}
+	/* A jump straight after a call needs no check of its own: the log has room for one. */
+	if (flags || !jump->is_near || !(jump->from.marks & FUNCTION_IS_PLT))
+		emit_room_check(cache);
+	edge = new_edge(jump, jump->is_indirect ? EDGE_JUMP_INDIRECT : EDGE_JUMP, flags, &size);
+	size = emit_record(cache, edge, size, flags & EDGE_STAMPED);
+	if (flags & EDGE_HAS_STACK) {
+		put_slot_element(&cache->at, OP_STORE, RSP, RCX, LOG_AT(size));
+		size += 8;
+	}
+	if (flags & EDGE_ENTERS)
+		size += emit_open_call(cache, size);
+	emit_commit(cache, size, 0);
+	if (flags & EDGE_ENTERS) {
+		emit_mark(cache, MARK_ENTERING, jump->target, needed);
+		put_slot_element(&cache->at, OP_STORE_IMMEDIATE_8, 0, RDX, CALL_FIELD(status));
+		put_8(&cache->at, CALL_LOGGED);
+	}
+	/* A jump from stub to stub must check, or a loop of them could overrun the log. */
+	emit_jump_end(cache, jump, needed,
+		      jump->to.marks & FUNCTION_IS_PLT && jump->from.marks & FUNCTION_IS_PLT
+			      ? ARRIVAL_ANY
+			      : ARRIVAL_AFTER_EVENT);
+}
+
+static void emit_in_syscall(struct cache *cache, bool value)
+{
+	put_slot_operand(&cache->at, OP_STORE_IMMEDIATE_8, 0, SLOT(in_syscall));
+	put_8(&cache->at, value);
+}
+
+void emit_syscall(struct cache *cache, uint64_t after, uint8_t size, bool is_logged)
+{
+	const unsigned used = BIT(RAX) | BIT(RDX);
+	uint64_t address = after - size;
+	struct link *link;
+	unsigned length;
+
+	emit_mark(cache, MARK_AT, address, 0);
+	emit_save(cache, WORKING);
+	emit_mark(cache, MARK_AT, address, WORKING);
+	/* A number past the table reads some other part of the slot, and the runtime decides. */
+	put_bytes(&cache->at, "\x0f\xb7\xc8" /* movzx ecx, ax */);
+	put_slot_element(&cache->at, OP_LOAD_8, RCX, RCX, SLOT(intercepts));
+	link = emit_exit_unless_zero(
+		cache,
+		(struct link){ .from = after, .kind = LINK_SYSCALL, .is_logged = is_logged });
+	link->target = (uint64_t)cache->at;
+	if (is_logged) {
+		struct transfer call = { after, .size = size };
+		uint32_t edge = new_edge(&call, EDGE_SYSCALL, EDGE_STAMPED, &length);
+
+		emit_room_check(cache);
+		emit_commit(cache, emit_record(cache, edge, length, true), 0);
+		emit_restore(cache, used);
+	}
+	emit_in_syscall(cache, true);
+	put_bytes(&cache->at, "\x0f\x05" /* syscall */);
+	emit_mark(cache, MARK_IN_SYSCALL, after, 0);
+	emit_in_syscall(cache, false);
+	if (is_logged) {
+		emit_save(cache, used);
+		emit_mark(cache, MARK_IN_SYSCALL, after, used);
+		emit_commit(cache, emit_record(cache, CALL_RESUME, 1, true), 0);
+		emit_restore(cache, used);
+	}
+	put_constant(&cache->at, RCX, after);
+	emit_link(cache, OP_JUMP, after, ARRIVAL_AFTER_EVENT);
+}
+
+void emit_code_check(struct cache *cache, const struct label *label, const uint8_t *bytes,
+		     size_t size)
+{
+	const unsigned used = BIT(RAX) | BIT(RCX);
+	uint8_t **at = &cache->at, *check, *stale;
+
+	emit_mark(cache, MARK_AT, label->address, 0);
+	emit_save(cache, used);
+	emit_mark(cache, MARK_AT, label->address, used);
+	put_bytes(at, "\x9f" /* lahf */
+		      "\x0f\x90\xc0" /* seto al */);
+	emit_mark(cache, MARK_AT, label->address, used | SAVED_FLAGS);
+	check = put_short_jump(at, OP_JUMP_SHORT);
+	stale = *at;
+	emit_exit(cache, OP_JUMP,
+		  (struct link){ (uint64_t)(label - cache->labels), .kind = LINK_STALE });
+	short_jump_ends(check, *at);
+	put_constant(at, RCX, label->address);
+	for (size_t done = 0; done < size; done += size < 4 ? 1 : 4) {
+		size_t offset = size < 4 ? done : MIN(done, size - 4);
+
+		put_operand(at, size < 4 ? 0x80 : 0x81, 7, RCX, (int32_t)offset); /* cmp */
+		memcpy(*at, bytes + offset, size < 4 ? 1 : 4);
+		*at += size < 4 ? 1 : 4;
+		put_branch(at, OP_BRANCH | 5 /* jne */, stale);
+	}
+	put_bytes(at, "\x04\x7f" /* add al, 0x7f: overflows if that flag was set */
+		      "\x9e" /* sahf */);
+	emit_mark(cache, MARK_AT, label->address, used);
+	emit_restore(cache, used);
+}

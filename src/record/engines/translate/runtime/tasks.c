@@ -1,0 +1,256 @@
+/* New threads and processes, exec and exit. */
+#include "src/record/engines/translate/runtime/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sys/stat.h>
+
+static uint64_t clone_flags(const uint64_t *r)
+{
+	uint64_t flags = 0;
+
+	switch ((uint32_t)r[RAX]) {
+	case SYS_clone:
+		return (uint32_t)r[RDI];
+	case SYS_clone3:
+		read_program(&flags, r[RDI], sizeof(flags));
+		return flags;
+	case SYS_vfork:
+		return CLONE_VM | CLONE_VFORK;
+	default:
+		return 0;
+	}
+}
+
+static void release_thread(struct thread *thread)
+{
+	lock(&runtime.lock);
+	cache_leave(thread);
+	thread->is_parked = true;
+	unlock(&runtime.lock);
+}
+
+/* A child in the same memory shares the cache and the channel, even as a process of its own. */
+static _Noreturn void clone_sharing_memory(struct thread *parent, uint64_t flags)
+{
+	struct thread *child;
+	long result;
+
+	lock(&runtime.lock);
+	child = thread_new();
+	if (child && !(flags & CLONE_SIGHAND))
+		child->own_actions = *parent->actions;
+	unlock(&runtime.lock);
+	if (!child)
+		leave(parent, OBSTACLE_MEMORY);
+	child->regs = parent->regs;
+	child->start_mask = parent->slot->mask;
+	child->actions = flags & CLONE_SIGHAND ? parent->actions : &child->own_actions;
+	child->parent = parent->ids;
+	child->own_pid = parent->own_pid;
+	child->clone_flags = flags;
+	child->syscall_end = parent->syscall_end;
+	child->logs_syscall = parent->logs_syscall;
+	child->rseq = 0;
+	syscall_begins(parent);
+	child->born = ticks_now();
+	parent->slot->in_syscall = true;
+	result = clone_thread(&parent->regs, child);
+	parent->slot->in_syscall = false;
+	log_time(parent, ticks_now());
+	if (!raw_failed(result) && flags & CLONE_VFORK)
+		log_packet(child, PACKET_END, 0, NULL, 0);
+	if (raw_failed(result) || flags & CLONE_VFORK) {
+		release_thread(child);
+		child->is_free = true;
+	}
+	syscall_ends(parent, result);
+}
+
+/* The child starts from a copy of the parent's own struct, and of a cache that nobody is changing.
+ */
+static _Noreturn void clone_copying_memory(struct thread *thread, uint64_t flags)
+{
+	long result;
+
+	lock(&runtime.lock);
+	thread->start_mask = thread->slot->mask;
+	thread->clone_flags = flags;
+	runtime.shared->forks++;
+	syscall_begins(thread);
+	thread->born = ticks_now();
+	result = clone_thread(&thread->regs, thread);
+	log_time(thread, ticks_now());
+	if (raw_failed(result))
+		runtime.shared->forks--;
+	unlock(&runtime.lock);
+	syscall_ends(thread, result);
+}
+
+void on_clone(struct thread *thread)
+{
+	uint64_t flags = clone_flags(thread->regs.r);
+
+	/* The runtime makes a descriptor in a new process, which must not show in another. */
+	if ((flags & (CLONE_VM | CLONE_FILES)) == CLONE_FILES)
+		leave(thread, OBSTACLE_RESTRICTION);
+	if (flags & CLONE_VM)
+		clone_sharing_memory(thread, flags);
+	clone_copying_memory(thread, flags);
+}
+
+static void identify(struct thread *thread)
+{
+	int32_t pid = (int32_t)raw_syscall(SYS_getpid), tid = (int32_t)raw_syscall(SYS_gettid);
+	bool is_in_parents_namespace =
+		thread->clone_flags & CLONE_THREAD || raw_syscall(SYS_getppid) == thread->own_pid;
+	struct reply reply;
+
+	thread->ids = (struct task_ids){ pid, tid };
+	thread->own_pid = pid;
+	if (is_in_parents_namespace && !runtime.is_nested)
+		return;
+	reply = ask_recorder(runtime.shared,
+			     &(struct request){ REQUEST_IDENTIFY, thread->parent, tid }, false);
+	if (!reply.obstacle)
+		thread->ids = reply.ids;
+}
+
+static void forget_other_threads(struct thread *self)
+{
+	for (struct thread *thread = runtime.threads, *next; thread; thread = next) {
+		next = thread->next;
+		unmap_pages(thread->slot, shared_layout(settings.ring_size).slot_size);
+		if (thread == self)
+			continue;
+		cache_leave(thread);
+		unmap_thread(thread);
+	}
+	runtime.threads = NULL;
+	self->slot = NULL;
+}
+
+/* Gives a new process a channel of its own, and unmaps its parent's before the program runs. */
+static enum obstacle change_channel(struct thread *thread)
+{
+	struct shared *parents = runtime.shared;
+	struct request request = {
+		REQUEST_ADOPT,    thread->ids,           (int32_t)raw_syscall(SYS_getpid),
+		channel_create(), .ticks = thread->born, .edge_count = runtime.edge_count
+	};
+	struct reply reply;
+
+	/* The recorder takes no file that a stranger could have named. */
+	raw_syscall(SYS_pwrite64, request.fd, parents->token, sizeof(parents->token), 0);
+	reply = ask_recorder(parents, &request, false);
+	parents->forks--;
+	channel_notify(&parents->channel);
+	if (thread->actions != &runtime.actions)
+		runtime.actions = *thread->actions;
+	thread->actions = &runtime.actions;
+	forget_other_threads(thread);
+	unmap_pages(parents, sizeof(*parents));
+	if (reply.obstacle) {
+		raw_syscall(SYS_close, request.fd);
+		return reply.obstacle;
+	}
+	thread->ids = reply.ids;
+	thread->parent = (struct task_ids){ 0 };
+	thread->own_pid = request.own_id;
+	runtime.is_nested = reply.ids.pid != request.own_id;
+	return channel_attach(request.fd) && thread_add_slot(thread) ? OBSTACLE_NONE
+								     : OBSTACLE_MEMORY;
+}
+
+void child_main(struct thread *thread, uint64_t sp)
+{
+	struct regs *regs = &thread->regs;
+
+	if (sp)
+		regs->r[RSP] = sp;
+	if (thread->clone_flags & CLONE_VM) {
+		identify(thread);
+	} else {
+		runtime.lock = 0;
+		if (change_channel(thread)) {
+			regs->r[RAX] = 0;
+			regs->r[RCX] = regs->rip = thread->syscall_end;
+			if (!(thread->clone_flags & CLONE_CLEAR_SIGHAND))
+				signals_restore(thread->actions);
+			run_natively(thread, thread->start_mask);
+		}
+	}
+	if (thread->clone_flags & CLONE_CLEAR_SIGHAND)
+		signals_take_over(thread->actions);
+	thread_begin(thread, thread->start_mask);
+	syscall_ends(thread, 0);
+}
+
+void on_exit_call(struct thread *thread)
+{
+	long status = (long)thread->regs.r[RDI];
+	bool ends_all = (uint32_t)thread->regs.r[RAX] == SYS_exit_group;
+
+	syscall_begins(thread);
+	log_packet(thread, PACKET_END, 0, NULL, 0);
+	if (ends_all && thread->actions == &runtime.actions) {
+		runtime.shared->exit_ticks = ticks_now();
+		raw_syscall(SYS_exit_group, status);
+	}
+	/* The parent of a vfork releases its child. */
+	if (thread->clone_flags & CLONE_VFORK && thread->clone_flags & CLONE_VM)
+		raw_syscall(thread->regs.r[RAX], status);
+	release_thread(thread);
+	if (ends_all)
+		raw_syscall(SYS_exit_group, status);
+	exit_thread(status, &thread->is_free);
+}
+
+/* Under ptrace, the kernel would withhold the privileges. */
+static bool gains_privileges(const struct stat *file, int folder, uint64_t path)
+{
+	return (file->st_mode & S_ISUID && file->st_uid != raw_syscall(SYS_geteuid)) ||
+	       ((file->st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP) &&
+		file->st_gid != raw_syscall(SYS_getegid)) ||
+	       ((folder == AT_FDCWD || *(const char *)path == '/') &&
+		raw_syscall(SYS_getxattr, path, "security.capability", NULL, 0) > 0);
+}
+
+/* Nothing of the runtime outlasts an exec. The recorder stops the new program with ptrace before
+ * its first instruction, and puts a runtime there. */
+void on_exec(struct thread *thread)
+{
+	const uint64_t *r = thread->regs.r;
+	bool is_at = (uint32_t)r[RAX] == SYS_execveat;
+	int folder = is_at ? (int)r[RDI] : AT_FDCWD;
+	uint64_t path = is_at ? r[RSI] : r[RDI];
+	enum obstacle obstacle = OBSTACLE_NONE;
+	struct stat file;
+	size_t length = 0;
+
+	/* As in a search of PATH, the exec is going to fail. */
+	if (raw_syscall(SYS_newfstatat, folder, path, &file, is_at ? r[R8] & AT_EMPTY_PATH : 0))
+		return;
+	if (!settings.follows_setid && gains_privileges(&file, folder, path)) {
+		obstacle = OBSTACLE_PRIVILEGED;
+		if (thread->is_seized)
+			exec_failed(thread);
+	} else if (!thread->is_seized) {
+		obstacle = ask_recorder(runtime.shared,
+					&(struct request){ REQUEST_SEIZE, thread->ids }, false)
+				   .obstacle;
+		thread->is_seized = !obstacle;
+	}
+	if (!obstacle)
+		return;
+	while (path && length < 255 && ((const volatile char *)path)[length])
+		length++;
+	log_packet(thread, PACKET_UNTRACED, obstacle, (const void *)path, length);
+}
+
+void exec_failed(struct thread *thread)
+{
+	thread->is_seized = false;
+	ask_recorder(runtime.shared, &(struct request){ REQUEST_RELEASE, thread->ids }, false);
+}
