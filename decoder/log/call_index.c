@@ -214,7 +214,9 @@ static bool is_import(const place_t *after, uint8_t size)
 	       insn.through_slot && module_import(module, after->address + insn.displacement);
 }
 
-static uint8_t kind_of(const struct call_edge *edge, const struct known_edge *known)
+/* @start is the place of the instruction itself: the one after it can be in the next function. */
+static uint8_t kind_of(const struct call_edge *edge, const struct known_edge *known,
+		       const place_t *start)
 {
 	const place_t *from = known->from, *to = known->to;
 	bool imports = edge->flags & EDGE_THROUGH_SLOT && from && is_import(from, edge->size);
@@ -225,8 +227,8 @@ static uint8_t kind_of(const struct call_edge *edge, const struct known_edge *kn
 		return imports ? BRANCH_CALL_IMPORT : BRANCH_CALL;
 	/* A jump within a PLT shows that binding is lazy. In code with no symbols, the stack
 	 * pointer can show that frames were left. */
-	if (from && to && from->function == to->function && !(from->flags & FUNCTION_PLT) &&
-	    !(from->flags & FUNCTION_UNBOUNDED && edge->flags & EDGE_HAS_STACK))
+	if (start && to && start->function == to->function && !(to->flags & FUNCTION_PLT) &&
+	    !(to->flags & FUNCTION_UNBOUNDED && edge->flags & EDGE_HAS_STACK))
 		return EDGE_DROPPED;
 	if (edge->kind == EDGE_JUMP)
 		return BRANCH_JUMP;
@@ -251,7 +253,11 @@ bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32
 			call_place(index, edges->pid, time, edge.from, edge.size, &out_of_memory);
 		if (edge.kind != EDGE_SYSCALL)
 			known->to = call_place(index, edges->pid, time, edge.to, 0, &out_of_memory);
-		known->kind = kind_of(&edge, known);
+		known->kind = kind_of(&edge, known,
+				      edge.kind == EDGE_CALL ? NULL
+							     : call_place(index, edges->pid, time,
+									  edge.from - edge.size, 0,
+									  &out_of_memory));
 		known->detail = edge.kind == EDGE_SYSCALL    ? STOP_SYSCALL
 				: edge.flags & EDGE_FILTERED ? STOP_FILTERED
 							     : 0;
