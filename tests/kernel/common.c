@@ -34,17 +34,20 @@ struct section longest_section(const char *path, const char *part)
 	while ((status = pttrace_next(trace, &batch, &error)) > 0) {
 		for (size_t i = 0; i < batch.count; i++) {
 			const struct pttrace_event *event = &batch.events[i];
-			struct pttrace_function function;
+			const struct pttrace_function_details *details;
+			const char *name;
 
 			if (event->kind != PTTRACE_MARKER || event->duration <= longest.duration)
 				continue;
-			function = pttrace_function(trace, event->function);
-			if (strcmp(function.module, "[section]") == 0 &&
-			    strstr(function.name, part))
-				longest = (struct section){ text("%s", function.name),
-							    text("%s", function.file ? function.file
-										     : ""),
-							    event->duration, batch.thread->tid };
+			name = pttrace_function(trace, event->function).name;
+			details = pttrace_function_details(trace, event->function);
+			if (details->kind == PTTRACE_FUNCTION_SECTION && strstr(name, part))
+				longest =
+					(struct section){ text("%s", name),
+							  text("%s", details->kernel_stack
+									     ? details->kernel_stack
+									     : ""),
+							  event->duration, batch.thread->tid };
 		}
 	}
 	pttrace_close(trace);

@@ -159,7 +159,7 @@ static void snapshots_on_a_signal_join_up(void **state)
 	(void)state;
 	run_ok(AWAIT EMULATE
 	       " -S64M -- ./busy until 2>said & await '[ -e running ]'; for i in 1 2; do kill -USR2 $!; await '[ $(grep -c saved said) = $i ]'; " PTTRACE
-	       " report | grep -q early || exit 1; done; touch stop; wait $!");
+	       " report 2>warned | grep -q early && ! grep 'cut short' warned || exit 1; done; touch stop; wait $!");
 	tree = run_ok(PTTRACE " tree -N step");
 	assert_int_equal(count_of(tree, "early()"), 1);
 	assert_int_equal(count_of(tree, "late()"), 1);

@@ -151,7 +151,7 @@ static void refuses_a_program_with_too_many_probes(void **state)
 	outcome = run("gcc many.s -o many && " RECORD "-- ./many");
 	assert_int_equal(outcome.status, 125);
 	assert_contains(outcome.err, "--only");
-	assert_contains(outcome.err, "--engine emulate");
+	assert_contains(outcome.err, "another engine");
 
 	run_ok(RECORD "--only f7 -- ./many");
 	assert_int_equal(calls_of("f7"), 1);

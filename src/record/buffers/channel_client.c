@@ -90,7 +90,7 @@ static bool is_recorder(const struct channel_address *address, const struct chan
 			uid_t sender)
 {
 	return known ? channel_is_open(known)
-		     : sender == geteuid() || sender == strtoul(address->uid, NULL, 16);
+		     : sender == getuid() || sender == strtoul(address->uid, NULL, 16);
 }
 
 /* If the recorder dies first, the kernel closes the socket that was sent, which ends the wait. */

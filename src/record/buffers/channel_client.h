@@ -16,7 +16,7 @@
 struct channel_address {
 	char name[32]; /* of an abstract datagram socket */
 	char token[32];
-	char uid[9]; /* the recorder's */
+	char uid[9]; /* the recorder's real one */
 };
 
 /* Returns the size. */

@@ -159,7 +159,7 @@ static int choose_address(struct channel_address *address, struct pttrace_error 
 	if (getrandom(words, sizeof(words), 0) != sizeof(words))
 		return error_os(error, errno, "cannot get random numbers");
 	snprintf(text, sizeof(text), "%016lx%016lx%016lx%016lx%08x", words[0], words[1], words[2],
-		 words[3], geteuid());
+		 words[3], getuid());
 	memcpy(address, text, sizeof(text));
 	return 0;
 }

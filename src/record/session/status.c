@@ -32,7 +32,8 @@ void recorder_say_no_calls(struct recorder *recorder)
 			"none of the process's own code ran; it may be idle, or have children that do the work";
 	else if (options->skip)
 		reason = "--skip covers all that ran";
-	recorder_say(recorder, MESSAGE_WARNING, "no calls were recorded: %s", reason);
+	if (!session_of(recorder)->failed)
+		recorder_say(recorder, MESSAGE_WARNING, "no calls were recorded: %s", reason);
 }
 
 void recorder_crash(struct recorder *recorder, const struct crash *crash)

@@ -78,6 +78,11 @@ enum {
 	CPU_BLOCK,    /* the one that is running */
 };
 
+struct fault {
+	int32_t signal, code;
+	uint64_t ip, address;
+};
+
 struct thread_slot {
 	struct perf_event_mmap_page control;
 	volatile cpu_state_t cpu;
@@ -86,10 +91,7 @@ struct thread_slot {
 	int32_t pid, tid;
 	uint64_t last_time; /* of the trace before the exec */
 	uint64_t end_time;  /* 0 where the thread did not see its end coming */
-	struct {
-		int32_t signal, code; /* both 0 unless a signal killed the process in this thread */
-		uint64_t ip, address;
-	} crash;
+	struct fault crash; /* all zeros unless a signal killed the process in this thread */
 	char untraced[512]; /* the program that it became, and why that is not traced */
 };
 

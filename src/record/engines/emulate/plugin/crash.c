@@ -9,19 +9,17 @@
 
 #define CRASH_MESSAGE "qemu: uncaught target signal"
 
-/* The thread's last SIGSEGV or SIGBUS, unless a handler of the program has got it. */
-static _Thread_local struct {
-	int signal, code;
-	uint64_t address;
-} fault __attribute__((tls_model("initial-exec")));
+/* The thread's last SIGSEGV or SIGBUS, until a handler of the program gets it; and the last fault
+ * that one did get. */
+static _Thread_local struct fault raised __attribute__((tls_model("initial-exec")));
+static _Thread_local struct fault handled;
 
 static void (*qemu_handler)(int, siginfo_t *, void *);
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
-	fault.signal = number;
-	fault.code = info->si_code;
-	fault.address = info->si_code > 0 ? (uint64_t)info->si_addr : 0;
+	raised = (struct fault){ number, info->si_code, 0,
+				 info->si_code > 0 ? (uint64_t)info->si_addr : 0 };
 	qemu_handler(number, info, context);
 }
 
@@ -37,29 +35,36 @@ void crashes_watch_faults(void)
 	sigaction(SIGBUS, &action, NULL);
 }
 
-void crashes_forget_fault(void)
+/* QEMU raises most faults by itself. Only those of data go through its handler. */
+static struct fault fault_at(const struct guest_thread *thread, int number, uint64_t ip)
 {
-	fault.signal = 0;
+	bool in_system_call = block_kind(thread->block) == BLOCK_KERNEL;
+
+	if (number == SIGSEGV && !guest_has_byte((void *)ip))
+		return (struct fault){ number, SEGV_MAPERR, ip, ip };
+	if (number == raised.signal)
+		return (struct fault){ number, raised.code, ip, raised.address };
+	if ((number == SIGFPE || number == SIGILL) && !in_system_call)
+		return (struct fault){ number, number == SIGFPE ? FPE_INTDIV : ILL_ILLOPN, ip, ip };
+	return (struct fault){ number, 0, ip };
 }
 
+void crashes_note_handler(const struct guest_thread *thread, int number, uint64_t ip)
+{
+	struct fault fault = fault_at(thread, number, ip);
+
+	if (fault.code > 0)
+		handled = fault;
+	raised.signal = 0;
+}
+
+/* A handler that raises a fault's signal again, as crash reporters do, does not hide the fault. */
 static void note_crash(struct guest_thread *thread, int number)
 {
-	uint64_t ip = thread->registers->rip;
-	bool in_system_call = block_kind(thread->block) == BLOCK_KERNEL;
-	struct thread_slot *slot = thread->slot;
+	struct fault fault = fault_at(thread, number, thread->registers->rip);
+	bool is_own = number == raised.signal ? raised.code == SI_TKILL : fault.code == 0;
 
-	slot->crash.signal = number;
-	slot->crash.ip = ip;
-	if (number == SIGSEGV && !guest_has_byte((void *)ip)) { /* QEMU finds these by itself */
-		slot->crash.code = SEGV_MAPERR;
-		slot->crash.address = ip;
-	} else if (number == fault.signal) {
-		slot->crash.code = fault.code;
-		slot->crash.address = fault.address;
-	} else if ((number == SIGFPE || number == SIGILL) && !in_system_call) {
-		slot->crash.code = number == SIGFPE ? FPE_INTDIV : ILL_ILLOPN;
-		slot->crash.address = ip;
-	}
+	thread->slot->crash = is_own && handled.signal == number ? handled : fault;
 }
 
 static void on_exit_of_qemu(qemu_plugin_id_t id, void *data)

@@ -113,7 +113,6 @@ static void notice_signal(struct guest_thread *thread)
 	if (!frame)
 		return;
 	frame->uc_flags |= FRAME_SEEN;
-	crashes_forget_fault();
 	for (;; number = then[REG_RDI]) {
 		then = frame->uc_mcontext.gregs;
 		frame = new_signal_frame(then[REG_RSP], then[REG_RDX], then[REG_RSI], then[REG_RDI],
@@ -121,6 +120,7 @@ static void notice_signal(struct guest_thread *thread)
 		if (!frame)
 			break;
 	}
+	crashes_note_handler(thread, (int)number, then[REG_RIP]);
 	interrupt(thread, then[REG_RIP],
 		  number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
 	align_signal_frame(now);

@@ -64,7 +64,7 @@ void flow_crash(struct guest_thread *thread);
 /* crash.c: notes the signal that kills the process, and the fault behind it. */
 bool crashes_install(qemu_plugin_id_t id);
 void crashes_watch_faults(void);
-void crashes_forget_fault(void);
+void crashes_note_handler(const struct guest_thread *thread, int number, uint64_t ip);
 
 /* slot.c. Opening takes the slot @inherited, or a free one if that is -1. */
 void slot_open(struct guest_thread *thread, int inherited);
