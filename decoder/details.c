@@ -74,10 +74,14 @@ const struct pttrace_function_details *details_of(struct details_cache *cache,
 						  struct symbolizer *symbolizer, uint32_t id)
 {
 	const struct function *function = symbolizer_function(symbolizer, id);
+	const struct pttrace_function_details *details = NULL;
 
-	if (!function || !vec_extend(&cache->by_id, (size_t)id + 1))
-		return NULL;
-	if (!cache->by_id.items[id])
-		cache->by_id.items[id] = make_details(&cache->arena, symbolizer, function);
-	return cache->by_id.items[id];
+	pthread_mutex_lock(&cache->lock);
+	if (function && vec_extend(&cache->by_id, (size_t)id + 1)) {
+		if (!cache->by_id.items[id])
+			cache->by_id.items[id] = make_details(&cache->arena, symbolizer, function);
+		details = cache->by_id.items[id];
+	}
+	pthread_mutex_unlock(&cache->lock);
+	return details;
 }

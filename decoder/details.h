@@ -5,8 +5,11 @@
 #include "support/vec.h"
 #include "symbolize/symbolizer.h"
 
-/* All zeros is an empty one. */
+#include <pthread.h>
+
+/* All zeros is an empty one. Any thread may use it. */
 struct details_cache {
+	pthread_mutex_t lock;
 	struct arena arena;
 	VEC(const struct pttrace_function_details *) by_id;
 };

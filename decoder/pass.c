@@ -119,7 +119,6 @@ int pass_start(struct pttrace *trace, struct pttrace_error *error)
 	builder_restart(trace->builder, pass->merge);
 	pass->checkpoints.are_kept =
 		trace->options.seekable && merge_allow_seeking(pass->merge, &pass->totals);
-	pass->tracks_callers = pass->checkpoints.are_kept;
 	return trace->info.timed && !trace->info.start_time ? find_start_time(trace, error) : 0;
 }
 
@@ -160,7 +159,7 @@ static int follow_callers(struct pass *pass, struct pttrace_batch *batch,
 	return error_nomem(error);
 }
 
-int pass_take(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error)
+int pass_filter(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error)
 {
 	struct pass *pass = &trace->pass;
 	bool is_early = pass->position < pass->sought_position;
@@ -177,8 +176,19 @@ int pass_take(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace
 	pass->rest.count -= batch->count;
 	pass->position += batch->count;
 	pass->is_filtered = true;
-	if (filter_apply(pass->filter, batch, error) ||
-	    ((pass->tracks_callers || pass->sought_time) && follow_callers(pass, batch, error)))
+	return filter_apply(pass->filter, batch, error);
+}
+
+/* The same, but without what a seek leaves out. */
+static int pass_take(struct pttrace *trace, struct pttrace_batch *batch,
+		     struct pttrace_error *error)
+{
+	struct pass *pass = &trace->pass;
+	bool is_early = pass->position < pass->sought_position;
+
+	if (pass_filter(trace, batch, error) ||
+	    ((pass->checkpoints.are_kept || pass->sought_time) &&
+	     follow_callers(pass, batch, error)))
 		return -1;
 	if (is_early)
 		batch->count = 0;

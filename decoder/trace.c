@@ -175,6 +175,7 @@ const struct pttrace_info *pttrace_info(struct pttrace *trace)
 	info->subtracted_cost = pass->totals.cost;
 	info->call_instructions = pass->totals.call_instructions;
 	info->return_instructions = pass->totals.return_instructions;
+	info->parallel_time = pool_work_time(trace->pool);
 	info->end_time = totals->end_time;
 	info->threads = totals->threads;
 	info->gaps = totals->gaps;

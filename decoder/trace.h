@@ -34,8 +34,7 @@ struct pass {
 	uint64_t position; /* how many events have gone to the filter */
 	struct checkpoints checkpoints;
 	uint64_t sought_position, sought_time;
-	bool tracks_callers;
-	thread_callers callers;
+	thread_callers callers; /* where checkpoints, a seek or parts need them */
 	caller_list scratch;
 };
 
@@ -64,8 +63,8 @@ void pass_end(struct pttrace *trace);
 /* Makes sure that the pass has some events left, in @rest or in @prebuilt. Returns 1, 0 at the end,
  * or -1. */
 int pass_fill(struct pttrace *trace, struct pttrace_error *error);
-/* Takes some of those, and gives what the filter and any seek let through, which may be none. */
-int pass_take(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error);
+/* Takes some of those, and gives what the filter lets through, which may be none. */
+int pass_filter(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error);
 /* Moves past the prebuilt events that are left. */
 void pass_drop_prebuilt(struct pass *pass);
 

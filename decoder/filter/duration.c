@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Gaps, markers and the like wait with the frames around them. Past this many, the outermost
  * frames are shown whatever their length, so that memory follows depth alone. */
@@ -110,6 +111,22 @@ static bool duration_apply(struct stage *stage, void *state, const struct pttrac
 	return ok;
 }
 
+static enum stage_answer duration_position(const struct stage *stage, const void *state,
+					   uint64_t start, uint64_t end,
+					   struct stage_position *position)
+{
+	(void)state, (void)position;
+	return end - start < stage->context->options->min_duration ? STAGE_DROPS_THEM
+								   : STAGE_NEEDS_THEM;
+}
+
+static void duration_absorb(struct stage *stage, const struct stage *other)
+{
+	struct duration *duration = (struct duration *)stage;
+
+	duration->longest = MAX(duration->longest, ((const struct duration *)other)->longest);
+}
+
 static bool duration_wanted(const struct pttrace_options *options)
 {
 	return options->min_duration;
@@ -128,5 +145,7 @@ const struct stage_type duration_stage = {
 	.item_size = sizeof(struct pttrace_event),
 	.wanted = duration_wanted,
 	.apply = duration_apply,
+	.position = duration_position,
+	.absorb = duration_absorb,
 	.review = duration_review,
 };

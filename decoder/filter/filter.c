@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* -t comes before -r, so that it sees whole durations. */
-static const struct stage_type *const stage_types[] = {
+static const struct stage_type *const stage_types[FILTER_STAGES] = {
 	&scope_stage, &inline_stage, &name_stage, &duration_stage, &range_stage,
 };
 
@@ -267,4 +267,56 @@ void filter_checkpoint_free(struct filter_checkpoint *checkpoint)
 	for (size_t i = 0; checkpoint && i < COUNT_OF(checkpoint->threads); i++)
 		free_states(&checkpoint->threads[i]);
 	free(checkpoint);
+}
+
+bool filter_position(struct filter *filter, const struct pttrace_thread *thread, uint64_t start,
+		     uint64_t end, struct filter_position *position)
+{
+	*position = (struct filter_position){ .drops_all = !filter_wants_thread(filter, thread->pid,
+										thread->tid) };
+	if (position->drops_all)
+		return true;
+	for (size_t i = 0; i < filter->link_count; i++) {
+		struct link *link = &filter->links[i];
+		const struct stage_type *type = link->stage->type;
+		const void *state = type->position ? thread_state(link, thread->index) : NULL;
+		enum stage_answer answer =
+			state ? type->position(link->stage, state, start, end, &position->stages[i])
+			      : STAGE_NEEDS_THEM;
+
+		if (answer == STAGE_NEEDS_THEM)
+			return false;
+		position->drops_all = answer == STAGE_DROPS_THEM;
+		if (position->drops_all)
+			break;
+	}
+	ids_note_seen(&filter->pids, thread->pid);
+	ids_note_seen(&filter->tids, thread->tid);
+	return true;
+}
+
+bool filter_start_at(struct filter *filter, const struct pttrace_thread *thread,
+		     const struct filter_position *position)
+{
+	for (size_t i = 0; i < filter->link_count; i++) {
+		struct link *link = &filter->links[i];
+		const struct stage_type *type = link->stage->type;
+		void *state = thread_state(link, thread->index);
+
+		if (!state || (type->start_at && !type->start_at(state, position->stages[i])))
+			return false;
+	}
+	return true;
+}
+
+void filter_absorb(struct filter *filter, const struct filter *other)
+{
+	filter->saw_a_frame |= other->saw_a_frame;
+	for (size_t i = 0; i < filter->link_count; i++) {
+		struct link *link = &filter->links[i];
+
+		link->passed_a_frame |= other->links[i].passed_a_frame;
+		if (link->stage->type->absorb)
+			link->stage->type->absorb(link->stage, other->links[i].stage);
+	}
 }

@@ -28,3 +28,26 @@ struct filter_checkpoint *filter_save(const struct filter *filter, size_t *size)
 /* False if memory ran out. */
 bool filter_restore(struct filter *filter, const struct filter_checkpoint *checkpoint);
 void filter_checkpoint_free(struct filter_checkpoint *checkpoint);
+
+enum {
+	FILTER_STAGES = 5
+};
+
+/* All that a filter needs to know of a thread to judge whole calls that it makes next. */
+struct filter_position {
+	struct stage_position {
+		uint32_t depth;
+		uint8_t verdict;
+	} stages[FILTER_STAGES];
+	bool drops_all;
+};
+
+/* False if this filter has to see the calls itself, which lie between @start and @end. If not,
+ * another with the same options can take them, after filter_start_at(). */
+bool filter_position(struct filter *filter, const struct pttrace_thread *thread, uint64_t start,
+		     uint64_t end, struct filter_position *position);
+/* False if memory ran out. */
+bool filter_start_at(struct filter *filter, const struct pttrace_thread *thread,
+		     const struct filter_position *position);
+/* Learns what @other has seen, for the complaints. */
+void filter_absorb(struct filter *filter, const struct filter *other);

@@ -27,11 +27,15 @@ struct inline_frame {
 	struct instance instance;
 	uint64_t time;
 	bool inlined;
+	uint64_t in_calls; /* the durations of the calls that it made */
 };
 
 struct inliner_thread {
 	VEC(struct inline_frame) frames;
 	uint64_t time; /* of the last event */
+	/* Durations leave out the tracer's cost. How much of it lies between calls is not known, so
+	 * an inlined frame then gets just the time of its calls. */
+	bool has_cost;
 };
 
 static struct chain *read_chain(struct inliner *inliner, const place_t *site)
@@ -92,15 +96,17 @@ static bool close_down_to(struct inliner_thread *thread, size_t depth, event_lis
 {
 	while (thread->frames.count > depth) {
 		const struct inline_frame *frame = &thread->frames.items[--thread->frames.count];
-		struct pttrace_event leave = {
+		struct pttrace_event end = {
 			.time = thread->time,
-			.duration = thread->time - frame->time,
+			.duration = thread->has_cost ? frame->in_calls : thread->time - frame->time,
 			.function = frame->instance.function,
 			.notes = PTTRACE_INLINED,
 			.kind = PTTRACE_LEAVE,
 		};
 
-		if (!emit(thread, leave, out))
+		if (thread->frames.count)
+			thread->frames.items[thread->frames.count - 1].in_calls += end.duration;
+		if (!emit(thread, end, out))
 			return false;
 	}
 	return true;
@@ -145,7 +151,17 @@ static bool enter(struct inliner *inliner, struct inliner_thread *thread,
 				out))
 			return false;
 	}
-	return open_frame(thread, event, (struct inline_frame){ { event->function } }, out);
+	return open_frame(thread, event, (struct inline_frame){ { event->function }, event->time },
+			  out);
+}
+
+static void leave(struct inliner_thread *thread, const struct pttrace_event *event)
+{
+	struct inline_frame *frame = &thread->frames.items[--thread->frames.count];
+
+	thread->has_cost |= event->duration != event->time - frame->time;
+	if (thread->frames.count)
+		frame[-1].in_calls += event->duration;
 }
 
 static bool inliner_apply(struct stage *stage, void *state, const struct pttrace_batch *batch,
@@ -161,7 +177,8 @@ static bool inliner_apply(struct stage *stage, void *state, const struct pttrace
 			ok = enter((struct inliner *)stage, thread, event, out);
 		} else {
 			ok = close_down_to(thread, real_depth(thread), out);
-			thread->frames.count -= event->kind == PTTRACE_LEAVE;
+			if (event->kind == PTTRACE_LEAVE)
+				leave(thread, event);
 			ok = ok && emit(thread, *event, out);
 		}
 		thread->time = event->time;

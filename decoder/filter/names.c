@@ -107,6 +107,33 @@ static bool names_apply(struct stage *stage, void *state, const struct pttrace_b
 	return true;
 }
 
+static enum stage_answer names_position(const struct stage *stage, const void *state,
+					uint64_t start, uint64_t end,
+					struct stage_position *position)
+{
+	const struct names_thread *thread = state;
+	size_t count = thread->frames.count;
+
+	(void)stage, (void)start, (void)end;
+	*position = (struct stage_position){ thread->depth,
+					     count ? thread->frames.items[count - 1] : 0 };
+	return STAGE_JUDGES_THEM;
+}
+
+static bool names_start_at(void *state, struct stage_position position)
+{
+	struct names_thread *thread = state;
+
+	thread->depth = position.depth;
+	thread->frames.count = 0;
+	return vec_push(&thread->frames, position.verdict);
+}
+
+static void names_absorb(struct stage *stage, const struct stage *other)
+{
+	absorb_table(&((struct names *)stage)->verdicts, &((const struct names *)other)->verdicts);
+}
+
 static bool names_wanted(const struct pttrace_options *options)
 {
 	return any_given(options->keep) || any_given(options->drop) || any_given(options->hide) ||
@@ -162,6 +189,9 @@ const struct stage_type name_stage = {
 	.wanted = names_wanted,
 	.start = names_start,
 	.apply = names_apply,
+	.position = names_position,
+	.start_at = names_start_at,
+	.absorb = names_absorb,
 	.review = names_review,
 	.free = names_free,
 };

@@ -110,3 +110,10 @@ void patterns_complain_of_names(const struct patterns *patterns, struct symboliz
 			 near.wanted, suggest_text(&near));
 	}
 }
+
+void absorb_table(function_table *table, const function_table *other)
+{
+	if (vec_extend(table, other->count))
+		for (size_t i = 0; i < other->count; i++)
+			table->items[i] = table->items[i] ? table->items[i] : other->items[i];
+}

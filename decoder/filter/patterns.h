@@ -30,6 +30,9 @@ bool patterns_match_module(struct patterns *patterns, struct symbolizer *symboli
 /* Nonzero for each function id that a stage has met. */
 typedef VEC(uint8_t) function_table;
 
+/* Fills in the entries that only @other has. If memory runs out, it does nothing. */
+void absorb_table(function_table *table, const function_table *other);
+
 /* Each names the globs that never matched, and suggests names from @seen. */
 void patterns_complain_of_modules(const struct patterns *patterns, struct symbolizer *symbolizer,
 				  const function_table *seen, struct complaints *complaints);

@@ -2,6 +2,7 @@
 #include "decoder/filter/stage.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 struct range {
 	struct stage stage;
@@ -80,7 +81,8 @@ static bool take(const struct range *range, struct range_thread *thread, struct 
 		const struct pttrace_event *enter = &thread->frames.items[--thread->frames.count];
 
 		event.notes |= enter->notes;
-		event.duration = event.time - enter->time;
+		if (enter->time == range->from && enter->notes & PTTRACE_ENTERED_EARLIER)
+			event.duration = event.time - enter->time;
 	}
 	return !thread->begun || vec_push(out, event);
 }
@@ -97,6 +99,36 @@ static bool range_apply(struct stage *stage, void *state, const struct pttrace_b
 		if (!take(range, thread, batch->events[i], out))
 			return false;
 	return true;
+}
+
+static enum stage_answer range_position(const struct stage *stage, const void *state,
+					uint64_t start, uint64_t end,
+					struct stage_position *position)
+{
+	const struct range *range = (const struct range *)stage;
+	const struct range_thread *thread = state;
+
+	(void)start;
+	position->verdict = thread->begun | thread->ended << 1;
+	if (thread->ended || (!thread->begun && end < range->from))
+		return STAGE_DROPS_THEM;
+	return thread->begun && end <= range->to ? STAGE_JUDGES_THEM : STAGE_NEEDS_THEM;
+}
+
+static bool range_start_at(void *state, struct stage_position position)
+{
+	struct range_thread *thread = state;
+
+	thread->begun = position.verdict & 1;
+	thread->ended = position.verdict >> 1;
+	return true;
+}
+
+static void range_absorb(struct stage *stage, const struct stage *other)
+{
+	struct range *range = (struct range *)stage;
+
+	range->last_time = MAX(range->last_time, ((const struct range *)other)->last_time);
 }
 
 static bool range_wanted(const struct pttrace_options *options)
@@ -145,5 +177,8 @@ const struct stage_type range_stage = {
 	.wanted = range_wanted,
 	.start = range_start,
 	.apply = range_apply,
+	.position = range_position,
+	.start_at = range_start_at,
+	.absorb = range_absorb,
 	.review = range_review,
 };

@@ -285,6 +285,33 @@ bool scope_folds(const struct scope *scope, uint32_t function)
 	return verdicts[scope->roles.items[function]][IN_PROGRAM] == FOLDED;
 }
 
+static enum stage_answer scope_position(const struct stage *stage, const void *state,
+					uint64_t start, uint64_t end,
+					struct stage_position *position)
+{
+	const struct scope_thread *thread = state;
+	size_t count = thread->frames.count;
+
+	(void)stage, (void)start, (void)end;
+	*position = (struct stage_position){ thread->depth,
+					     count ? thread->frames.items[count - 1] : 0 };
+	return thread->has_entry ? STAGE_NEEDS_THEM : STAGE_JUDGES_THEM;
+}
+
+static bool scope_start_at(void *state, struct stage_position position)
+{
+	struct scope_thread *thread = state;
+
+	thread->depth = position.depth;
+	thread->frames.count = 0;
+	return vec_push(&thread->frames, position.verdict);
+}
+
+static void scope_absorb(struct stage *stage, const struct stage *other)
+{
+	absorb_table(&((struct scope *)stage)->roles, &((const struct scope *)other)->roles);
+}
+
 static bool scope_wanted(const struct pttrace_options *options)
 {
 	return !options->all;
@@ -330,6 +357,9 @@ const struct stage_type scope_stage = {
 	.wanted = scope_wanted,
 	.start = scope_start,
 	.apply = scope_apply,
+	.position = scope_position,
+	.start_at = scope_start_at,
+	.absorb = scope_absorb,
 	.review = scope_review,
 	.free = scope_free,
 };

@@ -2,7 +2,7 @@
  * depths from 0. A stage that no option asks for is not in the chain. */
 #pragma once
 
-#include "decoder/model/recording.h"
+#include "decoder/filter/filter.h"
 #include "support/error.h"
 
 typedef VEC(struct pttrace_event) event_list;
@@ -31,6 +31,13 @@ struct stage {
 	const struct stage_context *context;
 };
 
+/* What a stage would do with whole calls that a thread makes next. */
+enum stage_answer {
+	STAGE_NEEDS_THEM,  /* they may change the thread's state */
+	STAGE_JUDGES_THEM, /* by no more than its position */
+	STAGE_DROPS_THEM,
+};
+
 struct stage_type {
 	size_t size, thread_size; /* both kinds of state start as zeros */
 	/* A thread's state begins with a VEC of items of this size, and owns nothing else. */
@@ -42,6 +49,13 @@ struct stage_type {
 	/* Appends to @out, which is empty and has room for the batch. False if memory ran out. */
 	bool (*apply)(struct stage *stage, void *thread, const struct pttrace_batch *batch,
 		      event_list *out);
+	/* Optional, for filtering on workers; see filter_position(). @start_at sets up a thread of
+	 * another stage, and returns false if memory ran out. @absorb learns what that stage has.
+	 */
+	enum stage_answer (*position)(const struct stage *stage, const void *thread, uint64_t start,
+				      uint64_t end, struct stage_position *position);
+	bool (*start_at)(void *thread, struct stage_position position);
+	void (*absorb)(struct stage *stage, const struct stage *other);
 	/* After the last batch. @emptied says that frames went in and none came out. */
 	void (*review)(struct stage *stage, bool emptied, struct complaints *complaints);
 	void (*free)(struct stage *stage); /* optional; frees what the stage points to */

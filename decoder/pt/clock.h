@@ -46,19 +46,15 @@ void clock_overflow(struct clock *clock);
 
 void clock_cyc(struct clock *clock, uint64_t cycles);
 
-/* The same for at most 4096 cycles, so that 64 bits are enough. */
-static inline void clock_short_cyc(struct clock *clock, uint64_t cycles)
+/* The same for at most 4096 cycles, so that 64 bits are enough, and only while @is_running. The
+ * caller keeps @ns, and gets the new one. */
+static inline uint64_t clock_short_cyc(struct clock *clock, uint64_t ns, uint64_t cycles)
 {
-	uint64_t ns;
+	uint64_t next;
 
-	if (__builtin_expect(!clock->is_running, 0)) {
-		clock_cyc(clock, cycles);
-		return;
-	}
 	clock->cycles += cycles;
 	clock->fine += cycles * clock->rate >> CLOCK_RATE_SHIFT;
-	ns = clock->base_ns + ((clock->fine * clock->mult + clock->offset) >> clock->shift);
+	next = clock->base_ns + ((clock->fine * clock->mult + clock->offset) >> clock->shift);
 	/* A damaged file's clock settings can make that overflow. */
-	if (__builtin_expect(ns >= clock->ns, 1))
-		clock->ns = ns;
+	return next > ns ? next : ns;
 }

@@ -1,11 +1,12 @@
 /* Nearly all of a trace is TNT, TIP, CYC and MTC packets, and a call into libipt for each would
- * cost more than all else here. So this loop reads those four itself, with its state in registers,
+ * cost more than all else here. So this file reads those four itself, with its state in registers,
  * and leaves every other packet and every unusual case to the general code. */
 #include "decoder/pt/walk.h"
 #include "support/inline.h"
 
 #include <string.h>
 
+#define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 enum {
@@ -15,7 +16,8 @@ enum {
 };
 enum {
 	OVF_BYTES = 0xf302,
-	PREFETCH_BYTES = 1024
+	TIP_SIZE_MAX = 9,
+	NO_BITS = 1
 };
 
 /* The part of struct walk that changes with each packet. */
@@ -23,42 +25,20 @@ struct hot {
 	const uint8_t *at;
 	struct branch *out;
 	link_t link;
-	uint64_t now;
-	uint64_t top, calls; /* the returns follow from these two */
+	uint64_t now, ns; /* @ns is the clock's */
+	uint64_t last_ip;
+	uint64_t top;
 };
-
-HOT struct hot load(const struct walk *walk)
-{
-	return (struct hot){ walk->at, walk->out, walk->link, walk->now, walk->top };
-}
-
-HOT void store(struct walk *walk, const struct hot *hot)
-{
-	walk->at = hot->at;
-	walk->out = hot->out;
-	walk->link = hot->link;
-	walk->now = hot->now;
-	walk->calls += hot->calls;
-	walk->returns += hot->calls - (hot->top - walk->top);
-	walk->top = hot->top;
-}
-
-/* Calls code that works on struct walk, and so needs the registers written back. */
-#define SLOW_PATH(walk, hot, step) (store(walk, hot), (step), *(hot) = load(walk))
 
 HOT void put(struct hot *hot, enum branch_kind kind, const place_t *from, const place_t *to)
 {
 	struct branch *out = hot->out++;
 
-	/* Another core may have read this buffer last. */
-	__builtin_prefetch((const void *)((uintptr_t)out + PREFETCH_BYTES), 1);
 	out->time = hot->now;
 	out->from = from;
 	out->to = to;
-	out->kind = kind;
-	out->detail = 0;
-	out->notes = 0;
-	out->cost = 0;
+	/* The kind, and zeros for the rest, in one store. */
+	memcpy(&out->kind, &(uint64_t){ kind }, sizeof(uint64_t));
 }
 
 HOT void put_call(struct walk *walk, struct hot *hot, enum branch_kind kind,
@@ -66,7 +46,7 @@ HOT void put_call(struct walk *walk, struct hot *hot, enum branch_kind kind,
 {
 	put(hot, kind, node->from, to);
 	walk->callers[++hot->top % CALLERS] = node;
-	hot->calls++;
+	walk->calls++;
 }
 
 HOT void put_return(struct walk *walk, struct hot *hot, const place_t *to)
@@ -76,21 +56,179 @@ HOT void put_return(struct walk *walk, struct hot *hot, const place_t *to)
 }
 
 /* Takes the current node if it is a direct call or jump. */
-HOT bool go_direct(struct walk *walk, struct hot *hot)
+HOT bool go_direct(struct walk *walk, struct hot *hot, enum link_kind kind)
 {
-	const struct node *node = link_node(hot->link);
+	const struct node *node;
 
-	if (link_kind(hot->link) == LINK_CALL && hot->out < walk->limit)
+	if (kind == LINK_CALL && likely(hot->out < walk->limit)) {
+		node = (const struct node *)(hot->link - LINK_CALL);
 		put_call(walk, hot, BRANCH_CALL, node, node->to);
-	else if (link_kind(hot->link) == LINK_JUMP && hot->out < walk->limit)
+	} else if (kind == LINK_JUMP && likely(hot->out < walk->limit)) {
+		node = (const struct node *)(hot->link - LINK_JUMP);
 		put(hot, BRANCH_JUMP, node->from, node->to);
-	else
+	} else {
 		return false;
+	}
 	hot->link = node_next(node, 1);
 	return true;
 }
 
-/* A TNT bit is due, but the current node is neither a conditional branch nor a return. */
+/* The oldest of @bits is the lowest, and a 1 follows the last. Returns those that are left. */
+HOT uint64_t use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
+{
+	if (unlikely(hot->out >= walk->limit))
+		return bits;
+	for (;;) {
+		const struct node *caller;
+
+		if (likely(link_kind(hot->link) == LINK_BRANCH)) {
+			hot->now = hot->ns;
+			do {
+				hot->link = node_next((const struct node *)hot->link, bits & 1);
+				bits >>= 1;
+				if (bits == NO_BITS)
+					return NO_BITS;
+			} while (link_kind(hot->link) == LINK_BRANCH);
+		}
+		if (link_kind(hot->link) != LINK_RETURN) {
+			if (unlikely(!go_direct(walk, hot, link_kind(hot->link))))
+				return bits;
+			continue;
+		}
+		caller = walk->callers[hot->top % CALLERS];
+		if (unlikely(!(bits & 1) || !caller))
+			return bits;
+		hot->now = hot->ns;
+		put_return(walk, hot, caller->from);
+		hot->link = node_next(caller, 0);
+		bits >>= 1;
+		if (bits == NO_BITS)
+			return NO_BITS;
+	}
+}
+
+/* Uses the current packet, or returns false and leaves it to the slow path. Each size has a branch,
+ * so that where the next packet begins is predicted and does not wait for this one's bytes. */
+HOT bool take_tip(struct walk *walk, struct hot *hot, unsigned byte)
+{
+	const struct cached_target *target;
+	const struct node *node;
+	enum link_kind kind;
+	const uint8_t *next;
+	uint64_t ip;
+
+	memcpy(&ip, hot->at + 1, sizeof(ip));
+	if (byte == (OPCODE_TIP | pt_ipc_update_16 << 5)) {
+		ip = (hot->last_ip & ~(uint64_t)UINT16_MAX) | (uint16_t)ip;
+		next = hot->at + 3;
+	} else if (byte == (OPCODE_TIP | pt_ipc_update_32 << 5)) {
+		ip = (hot->last_ip & ~(uint64_t)UINT32_MAX) | (uint32_t)ip;
+		next = hot->at + 5;
+	} else if (byte == (OPCODE_TIP | pt_ipc_sext_48 << 5)) {
+		ip = expand_ip(hot->last_ip, pt_ipc_sext_48, ip);
+		next = hot->at + 7;
+	} else if (byte == (OPCODE_TIP | pt_ipc_update_48 << 5)) {
+		ip = expand_ip(hot->last_ip, pt_ipc_update_48, ip);
+		next = hot->at + 7;
+	} else if (byte == (OPCODE_TIP | pt_ipc_full << 5)) {
+		next = hot->at + TIP_SIZE_MAX;
+	} else {
+		return false;
+	}
+	target = target_slot(walk, ip);
+	if (unlikely(target->address != ip || target->context != walk->context ||
+		     hot->ns >= walk->view.until))
+		return false;
+	while ((kind = link_kind(hot->link)) <= LINK_JUMP)
+		if (unlikely(!go_direct(walk, hot, kind)))
+			return false;
+	if (unlikely(hot->out >= walk->limit || kind > LINK_JUMP_IMPORT))
+		return false;
+	node = link_node(hot->link);
+	hot->now = hot->ns;
+	if (kind == LINK_JUMP_INDIRECT) {
+		if (target->place->function != node->within)
+			put(hot, BRANCH_JUMP_INDIRECT, node->from, target->place);
+	} else if (kind == LINK_JUMP_IMPORT) {
+		put(hot, BRANCH_JUMP_IMPORT, node->from, target->place);
+	} else if (kind == LINK_RETURN) {
+		put_return(walk, hot, target->place);
+	} else {
+		put_call(walk, hot, kind == LINK_CALL_IMPORT ? BRANCH_CALL_IMPORT : BRANCH_CALL,
+			 node, target->place);
+	}
+	hot->link = target->link;
+	hot->at = next;
+	hot->last_ip = ip;
+	return true;
+}
+
+/* The count of a CYC packet of one or two bytes, not cut short by an overflow; and its size, or 0.
+ */
+HOT unsigned read_short_cyc(const uint8_t *at, unsigned byte, uint64_t *cycles)
+{
+	unsigned longer = byte >> 2 & 1;
+	uint16_t next;
+
+	memcpy(&next, at + 1, sizeof(next));
+	if (unlikely(next & longer || next == OVF_BYTES))
+		return 0;
+	*cycles = byte >> 3 | (next & 0xfe & -longer) << 4;
+	return 1 + longer;
+}
+
+HOT bool take_cyc(struct walk *walk, struct hot *hot, unsigned byte)
+{
+	uint64_t cycles;
+	unsigned size = read_short_cyc(hot->at, byte, &cycles);
+
+	if (unlikely(!size || !walk->clock.is_running))
+		return false;
+	hot->ns = clock_short_cyc(&walk->clock, hot->ns, cycles);
+	hot->at += size;
+	return true;
+}
+
+/* Uses @bits and then packets, until one needs the slow path or the segment is nearly over. Returns
+ * the bits that are left. It calls nothing, so that its state stays in registers. */
+NEVER_INLINE uint64_t walk_fast(struct walk *walk, uint64_t bits)
+{
+	const uint8_t *short_tnts = walk->decoding->short_tnts;
+	const uint8_t *end =
+		walk->end - walk->at > TIP_SIZE_MAX ? walk->end - TIP_SIZE_MAX : walk->at;
+	struct hot hot = { walk->at,       walk->out,     walk->link, walk->now,
+			   walk->clock.ns, walk->last_ip, walk->top };
+	uint64_t calls = walk->calls;
+
+	if (bits != NO_BITS)
+		bits = use_bits(walk, &hot, bits);
+	while (bits == NO_BITS && hot.at < end) {
+		unsigned byte = *hot.at;
+
+		if (byte & 1) {
+			if (!(byte & 2 ? take_cyc(walk, &hot, byte) : take_tip(walk, &hot, byte)))
+				break;
+		} else if (likely(byte > 2)) {
+			hot.at++;
+			bits = use_bits(walk, &hot, short_tnts[byte]);
+		} else if (byte == OPCODE_PAD) {
+			hot.at++;
+		} else {
+			break;
+		}
+	}
+	walk->at = hot.at;
+	walk->out = hot.out;
+	walk->link = hot.link;
+	walk->now = hot.now;
+	walk->clock.ns = hot.ns;
+	walk->last_ip = hot.last_ip;
+	walk->returns += walk->calls - calls - (hot.top - walk->top);
+	walk->top = hot.top;
+	return bits;
+}
+
+/* A TNT bit is due, but the current node cannot take it. */
 static void reach_conditional(struct walk *walk)
 {
 	enum link_kind kind = link_kind(walk->link);
@@ -103,112 +241,39 @@ static void reach_conditional(struct walk *walk)
 		walk_direct(walk);
 }
 
-/* The oldest of @bits is the lowest, and a 1 follows the last. */
-HOT void use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
+/* Returns the packet's bits, if it is a TNT. */
+static uint64_t take_slowly(struct walk *walk)
 {
-	if (unlikely(hot->out >= walk->limit))
-		SLOW_PATH(walk, hot, make_room(walk));
-	do {
-		const struct node *caller;
+	unsigned byte = *walk->at, size;
+	uint64_t value;
 
-		if (link_kind(hot->link) == LINK_BRANCH) {
-			hot->now = walk->clock.ns;
-			hot->link = node_next((const struct node *)hot->link, bits & 1);
-			bits >>= 1;
-		} else if (link_kind(hot->link) == LINK_RETURN && bits & 1 &&
-			   (caller = walk->callers[hot->top % CALLERS])) {
-			hot->now = walk->clock.ns;
-			put_return(walk, hot, caller->from);
-			hot->link = node_next(caller, 0);
-			bits >>= 1;
-		} else if (unlikely(!go_direct(walk, hot))) {
-			SLOW_PATH(walk, hot, reach_conditional(walk));
-			if (hot->link == LINK_NOWHERE)
-				return;
-		}
-	} while (bits != 1);
-}
-
-/* These two use the current packet, or return false and leave it to the slow path. */
-
-HOT bool take_tip(struct walk *walk, struct hot *hot)
-{
-	static const uint8_t sizes[8] = { 0, 3, 5, 7, 7, 0, 9, 0 };
-	unsigned code = *hot->at >> 5, size = sizes[code];
-	const struct cached_target *target;
-	const struct node *node;
-	enum link_kind kind;
-	uint64_t ip;
-
-	memcpy(&ip, hot->at + 1, sizeof(ip));
-	ip = expand_ip(walk->last_ip, code, ip);
-	target = target_slot(walk, ip);
-	if (unlikely(!size || hot->at + size > walk->end || target->address != ip ||
-		     target->context != walk->context || walk->clock.ns >= walk->view.until))
-		return false;
-	while (go_direct(walk, hot))
-		;
-	node = link_node(hot->link);
-	kind = link_kind(hot->link);
-	if (unlikely(hot->out >= walk->limit || !takes_target(hot->link)))
-		return false;
-	hot->now = walk->clock.ns;
-	if (kind == LINK_JUMP_IMPORT)
-		put(hot, BRANCH_JUMP_IMPORT, node->from, target->place);
-	else if (kind == LINK_RETURN)
-		put_return(walk, hot, target->place);
-	else if (kind != LINK_JUMP_INDIRECT)
-		put_call(walk, hot, kind == LINK_CALL_IMPORT ? BRANCH_CALL_IMPORT : BRANCH_CALL,
-			 node, target->place);
-	else if (target->place->function != node->within)
-		put(hot, BRANCH_JUMP_INDIRECT, node->from, target->place);
-	hot->link = target->link;
-	hot->at += size;
-	walk->last_ip = ip;
-	return true;
-}
-
-/* Only one or two bytes long, and not cut short by an overflow. */
-HOT bool take_cyc(struct walk *walk, struct hot *hot)
-{
-	unsigned first = *hot->at, longer = first >> 2 & 1;
-	uint16_t next;
-
-	memcpy(&next, hot->at + 1, sizeof(next));
-	if (unlikely(next & longer || next == OVF_BYTES))
-		return false;
-	clock_short_cyc(&walk->clock, first >> 3 | (next & 0xfe & -longer) << 4);
-	hot->at += 1 + longer;
-	return true;
+	if (byte == OPCODE_MTC && walk->at + 1 < walk->end) {
+		clock_mtc(&walk->clock, walk->at[1]);
+		walk->at += 2;
+	} else if ((byte & 3) == 3 && (size = read_short_cyc(walk->at, byte, &value))) {
+		clock_cyc(&walk->clock, value);
+		walk->at += size;
+	} else if ((value = read_packet(walk))) {
+		return value;
+	}
+	return NO_BITS;
 }
 
 void walk_segment(struct walk *walk)
 {
-	const uint8_t *short_tnts = walk->decoding->short_tnts;
-	struct hot hot = load(walk);
+	uint64_t bits = NO_BITS;
 
-	while (hot.at < walk->end) {
-		unsigned byte = *hot.at;
-		uint64_t bits = short_tnts[byte];
-
-		if (bits) {
-			hot.at++;
-		} else if ((byte & 3) == 3 ? take_cyc(walk, &hot)
-					   : (byte & 0x1f) == OPCODE_TIP && take_tip(walk, &hot)) {
-			continue;
-		} else if (byte == OPCODE_PAD) {
-			hot.at++;
-			continue;
-		} else if (byte == OPCODE_MTC && hot.at + 1 < walk->end) {
-			clock_mtc(&walk->clock, hot.at[1]);
-			hot.at += 2;
-			continue;
+	while (bits != NO_BITS || walk->at < walk->end) {
+		bits = walk_fast(walk, bits);
+		if (bits == NO_BITS) {
+			if (walk->at < walk->end)
+				bits = take_slowly(walk);
+		} else if (walk->out >= walk->limit) {
+			make_room(walk);
 		} else {
-			SLOW_PATH(walk, &hot, bits = read_packet(walk));
-			if (bits <= 1)
-				continue;
+			reach_conditional(walk);
+			if (walk->link == LINK_NOWHERE)
+				bits = NO_BITS;
 		}
-		use_bits(walk, &hot, bits);
 	}
-	store(walk, &hot);
 }

@@ -89,6 +89,7 @@ void prebuilt_take(struct prebuilt_batch *prebuilt, struct pttrace_batch *batch)
 		prebuilt->events[i].depth += prebuilt->depth_shift;
 	prebuilt->events += batch->count;
 	prebuilt->count -= batch->count;
+	prebuilt->is_whole = false;
 }
 
 const struct builder_totals *builder_totals(const struct builder *builder)
@@ -341,7 +342,8 @@ static void take_prebuilt(struct thread *thread, struct branch_batch *batch)
 							     prebuilt->event_count,
 							     thread->depth - prebuilt->depth,
 							     prebuilt->start_time,
-							     prebuilt->end_time };
+							     prebuilt->end_time,
+							     true };
 	thread->now = prebuilt->end_time;
 	thread->cost += prebuilt->cost;
 	batch_drop(batch, prebuilt->branch_count);
@@ -370,7 +372,8 @@ static void take_one(struct thread *thread, struct branch_batch *batch)
 	thread->sp = batch->stack_pointers ? *batch->stack_pointers : 0;
 	if (branch.time > thread->now) {
 		/* Another source's branch may have come in between. */
-		thread->cost += MIN(branch.cost, branch.time - thread->now);
+		if (!thread->in_gap)
+			thread->cost += MIN(branch.cost, branch.time - thread->now);
 		thread->now = branch.time;
 	}
 	batch_drop(batch, 1);

@@ -34,6 +34,7 @@ struct prebuilt_batch {
 	size_t count;
 	uint32_t depth_shift; /* still to be added to each */
 	uint64_t start_time, end_time;
+	bool is_whole; /* no events have been taken off it */
 };
 
 /* Describes the batch that builder_next() gave last. */

@@ -103,7 +103,7 @@ HOT uint64_t stack_pointer_at(const struct fast_limits *limits, enum fast_mode m
 	return mode & FAST_STACK_POINTERS ? limits->stack_pointers[branch - limits->first] : 0;
 }
 
-/* Takes a tail call, or a call through an import. */
+/* Takes a jump, or a call through an import. */
 HOT bool take_entry(struct fast *fast, const struct fast_limits *limits, enum fast_mode mode)
 {
 	const struct branch *branch = fast->branch, *last = branch;
@@ -112,6 +112,12 @@ HOT bool take_entry(struct fast *fast, const struct fast_limits *limits, enum fa
 
 	if (!branch->to || branch->detail)
 		return false;
+	/* Stripped code jumps to its .cold parts and back, which changes no frame. */
+	if (branch->kind == BRANCH_JUMP && !(branch->to->flags & ~FUNCTION_FRAGMENT)) {
+		fast->cost += branch->cost;
+		fast->branch++;
+		return true;
+	}
 	if (goes_to_plt(branch) && (++last == limits->end || last->kind != BRANCH_JUMP_IMPORT ||
 				    last->detail || stack_pointer_at(limits, mode, last)))
 		return false;

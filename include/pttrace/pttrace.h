@@ -252,6 +252,9 @@ struct pttrace_info {
 	uint64_t subtracted_cost;
 	bool off_cpu_is_syscalls; /* the kernel gave no switches, so time in system calls stands in
 				   */
+
+	/* Nanoseconds of CPU time in work that any thread could have done; 0 with one thread. */
+	uint64_t parallel_time;
 };
 
 struct pttrace;
@@ -268,6 +271,47 @@ PTTRACE_API void pttrace_close(struct pttrace *trace);
  * The events last until the next call that reads or seeks. */
 PTTRACE_API int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch,
 			     struct pttrace_error *error);
+
+/* Reading on all threads. The events are cut into parts, which together are exactly what
+ * pttrace_next() gives. Where the cuts fall differs from run to run. */
+
+#define PTTRACE_SLOTS 8
+
+struct pttrace_part {
+	uint64_t index;  /* in the order of the events */
+	uint32_t worker; /* below pttrace_workers(); each reads its parts one by one, in order */
+	uint32_t
+		slot; /* below PTTRACE_SLOTS; not used again by that worker until it is collected */
+
+	/* Set by pttrace_part_next(), and mostly NULL. If not, the batch has no new events: this
+	 * worker takes the batch's thread over from another, the batch has the enter events of its
+	 * open frames, and this is the thread's last event so far, an enter or a leave. */
+	const struct pttrace_event *previous;
+};
+
+/* Both functions return 0, or -1 and fill @error, which ends the reading. */
+struct pttrace_reader {
+	size_t size; /* sizeof(struct pttrace_reader) */
+	void *context;
+	/* Runs on any thread. Of the library, it may call only pttrace_part_next(),
+	 * pttrace_function(), pttrace_function_details(), pttrace_locate() and pttrace_cancel(). */
+	int (*read)(void *context, struct pttrace_part *part, struct pttrace_error *error);
+	/* Optional. Runs on the calling thread, for each part in order, after @read. It may call
+	 * pttrace_info() too. */
+	int (*collect)(void *context, const struct pttrace_part *part, struct pttrace_error *error);
+	/* If not 0, a thread changes worker only after an event whose depth is less than this. */
+	uint32_t handover_depth;
+};
+
+PTTRACE_API uint32_t pttrace_workers(struct pttrace *trace);
+
+/* Reads the whole trace, from its start. Returns 0 or -1. */
+PTTRACE_API int pttrace_read_parts(struct pttrace *trace, const struct pttrace_reader *reader,
+				   struct pttrace_error *error);
+
+/* As pttrace_next(), within a part. */
+PTTRACE_API int pttrace_part_next(struct pttrace_part *part, struct pttrace_batch *batch,
+				  struct pttrace_error *error);
 
 /* Reads to the end without building events, for the totals in pttrace_info(). Returns 0 or -1. */
 PTTRACE_API int pttrace_skip(struct pttrace *trace, struct pttrace_error *error);

@@ -1,5 +1,6 @@
 /* One line for each event, as TSV or JSON Lines. */
 #include "src/view/names.h"
+#include "src/view/parallel.h"
 #include "src/view/text.h"
 #include "support/inline.h"
 
@@ -135,31 +136,50 @@ HOT void print_event(struct events *events, const struct thread_labels *thread,
 	view_commit(view, PUT(at, "\n"));
 }
 
-void view_events(struct view *view)
+static void open_events(void *events, struct view *view)
 {
-	struct events events = {
+	*(struct events *)events = (struct events){
 		.view = view,
 		.functions.compose = compose_function,
 		.sites.compose = compose_site,
 	};
-	const struct thread_labels *thread;
-	bool json = is_json(view), off_cpu = view->options->off_cpu;
-	struct pttrace_batch batch;
+}
 
-	if (!json)
+static void print_batch(void *state, const struct pttrace_batch *batch)
+{
+	struct events *events = state;
+	const struct thread_labels *thread = labels_of(events, batch->thread);
+	bool json = is_json(events->view), off_cpu = events->view->options->off_cpu;
+
+	for (size_t i = 0; thread && i < batch->count; i++) {
+		if (batch->events[i].kind == PTTRACE_OFF_CPU && !off_cpu)
+			continue;
+		if (json)
+			print_event(events, thread, &batch->events[i], true);
+		else
+			print_event(events, thread, &batch->events[i], false);
+	}
+}
+
+static void close_events(void *state)
+{
+	struct events *events = state;
+
+	vec_free(&events->functions.by_id);
+	map_free(&events->sites.by_site);
+	vec_free(&events->threads);
+}
+
+void view_events(struct view *view)
+{
+	static const struct parallel_view type = { sizeof(struct events), .open = open_events,
+						   .add = print_batch, .close = close_events };
+	struct events events;
+
+	open_events(&events, view);
+	if (!is_json(view))
 		view_commit(view, PUT(view->at,
 				      "time_ns\tpid\ttid\tkind\tdepth\tfunction\tmodule\tsite\n"));
-	while (view_next(view, &batch) && (thread = labels_of(&events, batch.thread))) {
-		for (size_t i = 0; i < batch.count; i++) {
-			if (batch.events[i].kind == PTTRACE_OFF_CPU && !off_cpu)
-				continue;
-			if (json)
-				print_event(&events, thread, &batch.events[i], true);
-			else
-				print_event(&events, thread, &batch.events[i], false);
-		}
-	}
-	vec_free(&events.functions.by_id);
-	map_free(&events.sites.by_site);
-	vec_free(&events.threads);
+	view_read(view, &type, &events);
+	close_events(&events);
 }

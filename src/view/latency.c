@@ -81,12 +81,34 @@ bool latencies_merge(struct latencies *into, const struct latencies *from)
 	return true;
 }
 
+bool latencies_move(struct latencies *into, struct latencies *from)
+{
+	if (into->size)
+		return latencies_merge(into, from);
+	*into = *from;
+	*from = (struct latencies){ 0 };
+	return true;
+}
+
+/* Of the GROWTH buckets from the one @offset after the first. The compiler vectorizes this. */
+static uint64_t count_block(const struct latencies *latencies, size_t offset)
+{
+	uint64_t wraps = 0;
+	uint32_t count = 0;
+
+	for (size_t i = 0; i < GROWTH; i++)
+		count += latencies->counts[offset + i];
+	for (size_t i = 0; latencies->wraps && i < GROWTH; i++)
+		wraps += latencies->wraps[latencies->first + offset + i];
+	return (wraps << 16) + count;
+}
+
 uint64_t latencies_count(const struct latencies *latencies)
 {
 	uint64_t count = 0;
 
-	for (unsigned i = 0; i < latencies->size; i++)
-		count += latencies_in(latencies, latencies->first + i);
+	for (size_t i = 0; i < latencies->size; i += GROWTH)
+		count += count_block(latencies, i);
 	return count;
 }
 
@@ -98,6 +120,10 @@ uint64_t latencies_percentile(const struct latencies *latencies, unsigned percen
 
 	if (rank <= 1 || rank == count)
 		return rank == count ? latencies->max : latencies->min;
+	for (uint64_t block;
+	     seen + (block = count_block(latencies, bucket - latencies->first)) < rank;
+	     bucket += GROWTH)
+		seen += block;
 	while ((seen += latencies_in(latencies, bucket)) < rank)
 		bucket++;
 	middle = bucket_start(bucket) + (bucket_start(bucket + 1) - bucket_start(bucket)) / 2;

@@ -48,6 +48,9 @@ bool latencies_add(struct latencies *latencies, uint64_t value);
 /* False if memory ran out. */
 bool latencies_merge(struct latencies *into, const struct latencies *from);
 
+/* The same, but @from may be left empty. */
+bool latencies_move(struct latencies *into, struct latencies *from);
+
 uint64_t latencies_in(const struct latencies *latencies, unsigned bucket);
 uint64_t latencies_count(const struct latencies *latencies);
 

@@ -7,7 +7,6 @@
 #include "support/suggest.h"
 
 #include <jansson.h>
-#include <search.h>
 
 static char *put_escaping(char *at, const char *text, const char *unwanted, const char *format)
 {
@@ -107,42 +106,52 @@ int compare_functions(const struct pttrace_function *a, const struct pttrace_fun
 	return order ? order : COMPARE(a->line, b->line);
 }
 
-static int compare_symbols(const void *a, const void *b)
+static bool same_symbol(const struct symbol *a, const struct symbol *b)
 {
-	const struct symbol *first = a, *second = b;
-	int order = compare_functions(&first->function, &second->function);
+	return !compare_functions(&a->function, &b->function) &&
+	       !strcmp(a->kernel_stack ? a->kernel_stack : "",
+		       b->kernel_stack ? b->kernel_stack : "");
+}
 
-	return order ? order
-		     : strcmp(first->kernel_stack ? first->kernel_stack : "",
-			      second->kernel_stack ? second->kernel_stack : "");
+/* FNV-1a. */
+static uint64_t add_to_hash(uint64_t hash, const char *text)
+{
+	for (; text && *text; text++)
+		hash = (hash ^ (uint8_t)*text) * 0x100000001b3;
+	return hash;
 }
 
 static const struct symbol *intern(struct view *view, struct symbol key)
 {
 	static const struct symbol placeholder = { { "", "" } };
+	const struct pttrace_function *function = &key.function;
+	uint64_t hash = add_to_hash(add_to_hash(function->line, function->name), function->module);
 	struct symbol *symbol;
-	struct symbol **known = tfind(&key, &view->symbol_tree, compare_symbols);
 
-	if (known)
-		return *known;
+	hash = add_to_hash(add_to_hash(hash, function->file), key.kernel_stack);
+	/* Symbols with the same hash take the keys that follow. */
+	for (; (symbol = map_get(&view->symbol_by_hash, hash)); hash++)
+		if (same_symbol(symbol, &key))
+			return symbol;
 	symbol = arena_alloc(&view->arena, sizeof(*symbol));
 	if (!view_got(view, symbol && vec_push(&view->symbols, symbol)))
 		return &placeholder;
 	*symbol = key;
 	symbol->index = view->symbols.count - 1;
-	view_got(view, tsearch(symbol, &view->symbol_tree, compare_symbols));
+	view_got(view, map_put(&view->symbol_by_hash, hash, symbol));
 	return symbol;
 }
 
 const struct symbol *view_intern(struct view *view, struct pttrace_function function)
 {
-	return intern(view, (struct symbol){ function, .kind = PTTRACE_FUNCTION_LABEL });
+	return intern(view, (struct symbol){ function, .id = NO_FUNCTION,
+					     .kind = PTTRACE_FUNCTION_LABEL });
 }
 
 const struct symbol *view_learn(struct view *view, uint32_t id)
 {
 	const struct pttrace_function_details *details = pttrace_function_details(view->trace, id);
-	struct symbol key = { pttrace_function(view->trace, id) };
+	struct symbol key = { pttrace_function(view->trace, id), .id = id };
 	const struct symbol *symbol;
 
 	if (view_got(view, details)) {
@@ -155,6 +164,11 @@ const struct symbol *view_learn(struct view *view, uint32_t id)
 	if (view_reach(view, &view->symbol_by_id, id))
 		view->symbol_by_id.items[id] = symbol;
 	return symbol;
+}
+
+const struct symbol *view_adopt(struct view *view, const struct symbol *symbol)
+{
+	return symbol->id == NO_FUNCTION ? intern(view, *symbol) : view_symbol(view, symbol->id);
 }
 
 const struct symbol *view_gap_symbol(struct view *view)

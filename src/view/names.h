@@ -22,6 +22,8 @@ void view_print_engine(struct view *view);
 /* None of these returns NULL: if memory runs out, they fail the view and give a placeholder. */
 const struct symbol *view_intern(struct view *view, struct pttrace_function function);
 const struct symbol *view_learn(struct view *view, uint32_t id);
+/* The same symbol as another view's of the same trace. */
+const struct symbol *view_adopt(struct view *view, const struct symbol *symbol);
 
 static inline const struct symbol *view_symbol(struct view *view, uint32_t id)
 {

@@ -11,6 +11,7 @@ struct path {
 	uint32_t child; /* the latest while reading, and the first when finished */
 	uint32_t sibling;
 	uint64_t calls, self, total;
+	uint64_t measured; /* the durations so far; paths_link() makes @self and @total of them */
 };
 
 struct paths_thread {
@@ -24,6 +25,7 @@ struct paths {
 	uint32_t *slots;      /* a hash table by parent and symbol */
 	size_t slot_count;
 	VEC(struct paths_thread) threads;
+	VEC(uint32_t) merged; /* in a worker: what each path has become */
 };
 
 void paths_open(struct paths *paths, struct view *view);
@@ -55,25 +57,25 @@ void paths_add_gap(struct paths *paths, uint32_t path, uint64_t time);
 HOT void paths_step(struct paths *paths, struct paths_thread *thread,
 		    const struct pttrace_event *event)
 {
-	uint64_t passed = event->time - thread->time;
-
-	thread->time = event->time;
-	paths->all.items[thread->path].self += passed;
 	if (event->kind == PTTRACE_ENTER) {
 		thread->path = paths_enter(paths, thread->path,
 					   view_symbol(paths->view, event->function)->index);
 		paths->all.items[thread->path].calls += !(event->notes & PTTRACE_NOT_A_CALL);
 	} else if (event->kind == PTTRACE_LEAVE) {
+		paths->all.items[thread->path].measured += event->duration;
 		thread->path = paths->all.items[thread->path].parent;
 	} else if (event->kind == PTTRACE_GAP && thread->path) {
+		uint64_t passed = event->time - thread->time;
+
 		paths_add_gap(paths, thread->path,
 			      event->duration < passed ? event->duration : passed);
 	}
+	thread->time = event->time;
 }
 
 void paths_add(struct paths *paths, const struct pttrace_batch *batch);
 
-/* Links the children. With @add_up, it also works out the totals from the self times; in a trace
+/* Links the children. With @add_up, it also works out the total and self times; in a trace
  * with no timing, calls stand in for those. */
 void paths_finish(struct paths *paths, bool add_up);
 

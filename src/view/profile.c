@@ -1,7 +1,8 @@
-/* The time between two events of a thread is the self time of the frame on top, so self times add
- * up to the traced time by construction. */
+/* A frame's self time is its duration less those of its children, so self times add up to the
+ * traced time by construction. */
 #include "src/view/profile.h"
 
+#include "src/view/parallel.h"
 #include "support/inline.h"
 
 void profile_open(struct profile *profile, struct view *view)
@@ -68,17 +69,20 @@ static inline void push_frame(struct profile_frame *frames, struct profile_frame
 			      struct profile_row *row)
 {
 	top[1].row = row;
+	top[1].inner = 0;
 	top[1].is_recursive = row->open;
 	top[1].outermost = row->open ? top->outermost : top + 1 - frames;
 	row->open = true;
 }
 
-/* Returns the row of the frame below. */
-static inline struct profile_row *pop_frame(const struct profile_frame *top, uint64_t duration)
+static inline void pop_frame(struct profile_frame *top, uint64_t duration)
 {
-	top->row->total += top->is_recursive ? 0 : duration;
-	top->row->open = top->is_recursive;
-	return top[-1].row;
+	struct profile_row *row = top->row;
+
+	row->self += duration - top->inner;
+	row->total += top->is_recursive ? 0 : duration;
+	row->open = top->is_recursive;
+	top[-1].inner += duration;
 }
 
 /* Visits each row on the stack once, however deep the recursion. */
@@ -129,8 +133,8 @@ static void add_span(struct profile *profile, const struct pttrace_event *end)
 	view_got(view, latencies_add(&row->whole, end->duration));
 }
 
-/* @passed is the time since the event before, which has gone to the frame at @top. */
-static void add_other(struct profile *profile, const struct profile_frame *frames, size_t top,
+/* @passed is the time since the event before. */
+static void add_other(struct profile *profile, struct profile_frame *frames, size_t top,
 		      const struct pttrace_event *event, uint64_t passed)
 {
 	enum view_grouping by = profile->view->options->by;
@@ -143,7 +147,7 @@ static void add_other(struct profile *profile, const struct profile_frame *frame
 	} else if (event->kind == PTTRACE_GAP && top && time && by != BY_THREAD) {
 		struct profile_row *gaps = row_of(profile, view_gap_symbol(profile->view));
 
-		frames[top].row->self -= time;
+		frames[top].inner += time;
 		gaps->self += time;
 		gaps->total += time;
 	} else if (view_is_span_end(event) && by == BY_FUNCTION) {
@@ -159,37 +163,28 @@ NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *pro
 						       const struct pttrace_event *end)
 {
 	struct profile_frame *frames = thread->stack.items, *top = frames + thread->stack.count - 1;
-	struct profile_row *const *by_id = profile->by_id.items, *row = top->row;
+	struct profile_row *const *by_id = profile->by_id.items;
 	size_t known = profile->by_id.count;
-	uint64_t time = thread->time;
 
-	for (; event < end; time = event++->time) {
+	for (; event < end; event++) {
 		if (event->kind == PTTRACE_ENTER && event->function < known &&
-		    by_id[event->function]) {
-			row->self += event->time - time;
-			row = by_id[event->function];
-			push_frame(frames, top++, row);
-		} else if (event->kind == PTTRACE_LEAVE && !(event->notes & PTTRACE_PARTIAL) &&
-			   latencies_try_add(&row->whole, event->duration)) {
-			row->self += event->time - time;
-			row = pop_frame(top--, event->duration);
-		} else {
+		    by_id[event->function])
+			push_frame(frames, top++, by_id[event->function]);
+		else if (event->kind == PTTRACE_LEAVE && !(event->notes & PTTRACE_PARTIAL) &&
+			 latencies_try_add(&top->row->whole, event->duration))
+			pop_frame(top--, event->duration);
+		else
 			break;
-		}
 	}
 	thread->stack.count = top + 1 - frames;
-	thread->time = time;
 	return event;
 }
 
 static void add_event(struct profile *profile, struct profile_thread *thread,
-		      const struct pttrace_event *event)
+		      const struct pttrace_event *event, uint64_t passed)
 {
 	struct profile_frame *frames = thread->stack.items, *top = frames + thread->stack.count - 1;
-	uint64_t passed = event->time - thread->time;
 
-	thread->time = event->time;
-	top->row->self += passed;
 	if (event->kind == PTTRACE_ENTER) {
 		push_frame(frames, top,
 			   thread->row ? thread->row : learn_row(profile, event->function));
@@ -214,15 +209,92 @@ void profile_add(struct profile *profile, const struct pttrace_batch *batch)
 	if (!thread || !view_got(profile->view,
 				 vec_reserve(&thread->stack, thread->stack.count + batch->count)))
 		return;
-	while ((event = add_fast_path(profile, thread, event, end)) < end)
-		add_event(profile, thread, event++);
+	for (; (event = add_fast_path(profile, thread, event, end)) < end; event++)
+		add_event(profile, thread, event,
+			  event->time - (event > batch->events ? event[-1].time : thread->time));
+	if (batch->count)
+		thread->time = end[-1].time;
+}
+
+static void open_worker(void *profile, struct view *view)
+{
+	profile_open(profile, view);
+}
+
+static void add_batch(void *profile, const struct pttrace_batch *batch)
+{
+	profile_add(profile, batch);
+}
+
+/* Another worker will add these frames' durations, so until the merge a self time can wrap. */
+static void give_up_frames(struct profile_thread *thread)
+{
+	for (; thread->stack.count > 1; thread->stack.count--) {
+		const struct profile_frame *top = &thread->stack.items[thread->stack.count - 1];
+
+		top->row->self -= top->inner;
+	}
+}
+
+static void take_over(void *state, const struct pttrace_batch *callers,
+		      const struct pttrace_event *previous)
+{
+	struct profile *profile = state;
+	struct profile_thread *thread = switch_to(profile, callers->thread);
+
+	if (!thread || !view_got(profile->view, vec_reserve(&thread->stack, callers->count + 1)))
+		return;
+	set_open(thread, false);
+	give_up_frames(thread);
+	profile_add(profile, callers);
+	thread->time = previous->time;
+}
+
+static void close_worker(void *profile)
+{
+	profile_close(profile);
+}
+
+static size_t count_rows(const void *profile)
+{
+	return ((const struct profile *)profile)->rows.count;
+}
+
+static void merge_rows(void *whole, void *state, size_t from, size_t to)
+{
+	struct profile *into = whole, *profile = state;
+
+	for (size_t i = 0; !from && i < profile->threads.count; i++)
+		give_up_frames(&profile->threads.items[i]);
+	for (size_t i = from; i < to; i++) {
+		struct profile_row *row = profile->rows.items[i], *sum = &into->outside;
+		const struct profile_thread *thread;
+
+		if (!row->thread)
+			sum = row_of(into, view_adopt(into->view, row->symbol));
+		else if ((thread = switch_to(into, row->thread)))
+			sum = thread->row;
+		sum->self += row->self;
+		sum->total += row->total;
+		sum->partial_calls += row->partial_calls;
+		sum->off_cpu += row->off_cpu;
+		sum->self_off_cpu += row->self_off_cpu;
+		view_got(into->view, latencies_move(&sum->whole, &row->whole));
+	}
 }
 
 void profile_read(struct profile *profile, struct view *view)
 {
-	struct pttrace_batch batch;
+	static const struct parallel_view type = {
+		.size = sizeof(struct profile),
+		.open = open_worker,
+		.add = add_batch,
+		.take_over = take_over,
+		.close = close_worker,
+		.count = count_rows,
+		.merge = merge_rows,
+	};
 
 	profile_open(profile, view);
-	while (view_next(view, &batch))
-		profile_add(profile, &batch);
+	view_read(view, &type, profile);
 }

@@ -2,6 +2,7 @@
 
 #include "src/view/crash.h"
 #include "src/view/indent.h"
+#include "src/view/parallel.h"
 #include "src/view/text.h"
 #include "support/inline.h"
 
@@ -364,14 +365,54 @@ void tree_print_header(struct tree *tree)
 	view_commit(view, PUT(paint(view, at, PLAIN), "\n"));
 }
 
+static void open_worker(void *tree, struct view *view)
+{
+	tree_open(tree, view, TREE_FIELDS);
+}
+
+static void add_batch(void *tree, const struct pttrace_batch *batch)
+{
+	tree_print(tree, batch);
+}
+
+static void take_over(void *tree, const struct pttrace_batch *callers,
+		      const struct pttrace_event *previous)
+{
+	struct tree_thread *state = thread_state(tree, callers->thread);
+
+	if (!state)
+		return;
+	state->holding = previous->kind == PTTRACE_ENTER;
+	state->held = *previous;
+	state->margin = 0;
+}
+
+static void close_worker(void *tree)
+{
+	tree_close(tree);
+}
+
 void view_tree(struct view *view)
 {
+	static const struct parallel_view type = {
+		.size = sizeof(struct tree),
+		/* Further down, the margin depends on the lines before. */
+		.handover_depth = LEVELS_MAX / 2,
+		.open = open_worker,
+		.add = add_batch,
+		.take_over = take_over,
+		.close = close_worker,
+	};
 	struct pttrace_batch batch;
 	struct tree tree;
 
 	tree_open(&tree, view, TREE_FIELDS);
 	tree_print_header(&tree);
-	while (view_next(view, &batch))
-		tree_print(&tree, &batch);
+	/* A worker would not know the time of the line before. */
+	if (tree.fields & BIT(FIELD_DELTA))
+		while (view_next(view, &batch))
+			tree_print(&tree, &batch);
+	else
+		view_read(view, &type, &tree);
 	tree_close(&tree);
 }

@@ -2,11 +2,10 @@
 
 #include "support/now.h"
 
-#include <search.h>
-
 /* Large enough to make system calls rare, and small enough to stay in the cache. */
 #define BLOCK_SIZE ((size_t)128 << 10)
 #define TICK_NS 100000000
+#define BATCHES_PER_TICK 16 /* a small batch takes less time than reading the clock */
 
 void view_open(struct view *view, struct pttrace *trace, const struct view_options *options,
 	       const struct view_sink *sink, struct pttrace_error *error)
@@ -23,26 +22,47 @@ void view_open(struct view *view, struct pttrace *trace, const struct view_optio
 		.next_tick = nanoseconds_on(CLOCK_MONOTONIC_COARSE) + TICK_NS,
 		.longest_name = LONGEST_NAME,
 	};
-	view->at = view->buffer = malloc(BLOCK_SIZE + 2 * LINE_ROOM);
-	if (view_got(view, view->buffer)) {
-		view->limit = view->buffer + BLOCK_SIZE;
-		view->scratch = view->limit + LINE_ROOM;
-	}
+	view->scratch = malloc(LINE_ROOM);
+	if (view_got(view, view->scratch))
+		view_use_buffer(view, NULL, 0);
 }
 
-/* The arena owns the symbols. */
-static void free_nothing(void *symbol)
+void view_open_beside(struct view *view, const struct view *main, struct pttrace_error *error)
 {
-	(void)symbol;
+	*view = (struct view){
+		.scratch = malloc(LINE_ROOM),
+		.trace = main->trace,
+		.options = main->options,
+		.error = error,
+		.timed = main->timed,
+		.start_time = main->start_time,
+		.longest_name = main->longest_name,
+	};
+	view_got(view, view->scratch);
+}
+
+bool view_use_buffer(struct view *view, char *buffer, size_t room)
+{
+	if (!buffer) {
+		room = BLOCK_SIZE;
+		buffer = malloc(room + LINE_ROOM);
+	}
+	if (!view_got(view, buffer))
+		return false;
+	view->at = view->buffer = buffer;
+	view->limit = buffer + room;
+	return true;
 }
 
 void view_close(struct view *view)
 {
-	tdestroy(view->symbol_tree, free_nothing);
+	map_free(&view->symbol_by_hash);
 	vec_free(&view->symbol_by_id);
 	vec_free(&view->symbols);
 	arena_free(&view->arena);
-	free(view->buffer);
+	free(view->scratch);
+	if (view->sink)
+		free(view->buffer);
 }
 
 int view_run(view_fn *show, struct pttrace *trace, const struct view_options *options,
@@ -77,18 +97,41 @@ int view_tree_is_longer(struct pttrace *trace, size_t lines, struct pttrace_erro
 	return pttrace_rewind(trace, error) < 0 ? -1 : count > lines;
 }
 
+static void send(struct view *view, const char *bytes, size_t size)
+{
+	if (size && !view->failed &&
+	    view->sink->write(view->sink->context, bytes, size, view->error) < 0)
+		view->failed = true;
+}
+
+static void grow(struct view *view)
+{
+	size_t size = view->at - view->buffer, room = size + size / 2 + BLOCK_SIZE;
+	char *buffer = view->failed ? NULL : realloc(view->buffer, room + LINE_ROOM);
+
+	if (view_got(view, buffer) && view_use_buffer(view, buffer, room))
+		view->at += size;
+	else
+		view->at = view->buffer;
+}
+
 void view_flush(struct view *view)
 {
-	size_t size = view->at - view->buffer;
-
-	if (size && !view->failed &&
-	    view->sink->write(view->sink->context, view->buffer, size, view->error) < 0)
-		view->failed = true;
+	if (!view->sink) {
+		grow(view);
+		return;
+	}
+	send(view, view->buffer, view->at - view->buffer);
 	view->at = view->buffer;
 }
 
 void view_write(struct view *view, const void *bytes, size_t size)
 {
+	if (view->sink && size >= BLOCK_SIZE / 4) {
+		view_flush(view);
+		send(view, bytes, size);
+		return;
+	}
 	for (size_t done = 0; done < size; done += BLOCK_SIZE) {
 		size_t part = size - done < BLOCK_SIZE ? size - done : BLOCK_SIZE;
 
@@ -97,27 +140,34 @@ void view_write(struct view *view, const void *bytes, size_t size)
 }
 
 /* A strict filter lets few lines through, and those should not wait for a full block. */
-static void tick(struct view *view)
+void view_tick(struct view *view)
 {
-	view->next_tick = nanoseconds_on(CLOCK_MONOTONIC_COARSE) + TICK_NS;
+	uint64_t now = nanoseconds_on(CLOCK_MONOTONIC_COARSE);
+
+	if (now < view->next_tick)
+		return;
+	view->next_tick = now + TICK_NS;
 	view_flush(view);
 	view->sink->progress(view->sink->context, pttrace_info(view->trace));
+}
+
+void view_stop(struct view *view)
+{
+	view_flush(view);
+	view->failed = true;
 }
 
 bool view_next(struct view *view, struct pttrace_batch *batch)
 {
 	int result;
 
-	if (nanoseconds_on(CLOCK_MONOTONIC_COARSE) >= view->next_tick)
-		tick(view);
+	if (!(view->batches++ % BATCHES_PER_TICK))
+		view_tick(view);
 	if (view->failed)
 		return false;
 	result = pttrace_next(view->trace, batch, view->error);
-	if (result < 0) {
-		/* What came before the damage is still worth having. */
-		view_flush(view);
-		view->failed = true;
-	}
+	if (result < 0)
+		view_stop(view);
 	return result > 0;
 }
 

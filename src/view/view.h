@@ -8,6 +8,7 @@
 #include "src/view/views.h"
 #include "support/arena.h"
 #include "support/error.h"
+#include "support/map.h"
 #include "support/sorted.h"
 #include "support/vec.h"
 
@@ -19,10 +20,13 @@
 #define LONGEST_NAME ((size_t)64 << 10)
 #define LINE_ROOM (LONGEST_NAME * 64)
 
+#define NO_FUNCTION UINT32_MAX
+
 /* Functions that read the same are one symbol. Unlike ids, indexes are the same in every run. */
 struct symbol {
 	struct pttrace_function function;
 	uint32_t index; /* dense, in order of first use */
+	uint32_t id;    /* of one of those functions, or NO_FUNCTION */
 	enum pttrace_function_kind kind;
 	bool lacks_symbol;        /* native code that is named by its address */
 	const char *kernel_stack; /* of a section, or NULL */
@@ -34,23 +38,37 @@ struct view {
 
 	struct pttrace *trace;
 	const struct view_options *options;
-	const struct view_sink *sink;
+	const struct view_sink *sink; /* NULL in a worker, whose buffer grows instead */
 	struct pttrace_error *error;
 	bool failed;
 	bool timed;
 	uint64_t start_time;
 	uint64_t next_tick;
+	unsigned batches;
 	size_t longest_name;
 
 	struct arena arena;
 	VEC(const struct symbol *) symbol_by_id, symbols;
-	void *symbol_tree;
+	struct map symbol_by_hash;
 };
 
 /* Starts @view, which must then be closed even if that fails. */
 void view_open(struct view *view, struct pttrace *trace, const struct view_options *options,
 	       const struct view_sink *sink, struct pttrace_error *error);
 void view_close(struct view *view);
+
+/* The same for a worker. Its text goes to the buffer that view_use_buffer() gives it. */
+void view_open_beside(struct view *view, const struct view *main, struct pttrace_error *error);
+
+/* @buffer is NULL, or is what the view was left with before, when its limit was @room bytes in. The
+ * caller frees it. False if memory ran out. */
+bool view_use_buffer(struct view *view, char *buffer, size_t room);
+
+/* Reports progress, and shows the text so far, if it is time to. */
+void view_tick(struct view *view);
+
+/* Fails the view with the error that reading the trace has left, and keeps the text so far. */
+void view_stop(struct view *view);
 
 /* False at the end of the trace, or after a failure. */
 bool view_next(struct view *view, struct pttrace_batch *batch);

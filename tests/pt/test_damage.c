@@ -231,7 +231,10 @@ static void time_does_not_step_back_where_it_overflows(void **state)
 	for (int i = 0; i < 10; i++) {
 		uint64_t before = clock.ns;
 
-		clock_short_cyc(&clock, 1000);
+		if (clock.is_running)
+			clock.ns = clock_short_cyc(&clock, clock.ns, 1000);
+		else
+			clock_cyc(&clock, 1000);
 		assert_true(clock.ns >= before);
 	}
 	assert_true(clock.ns > UINT64_MAX - 1000);

@@ -12,19 +12,73 @@ static int record(void **state)
 		return -1;
 	return run("g++ -O1 -pthread " SOURCE_DIR
 		   "/bench/programs/threads.cpp -o threads && " PTTRACE
-		   " record --engine emulate -- ./threads 400")
+		   " record --engine emulate -- ./threads 400 && gcc -O1 " FIXTURES
+		   "/views/depths.c -o depths && " PTTRACE
+		   " record --engine emulate -o depths.data -- ./depths")
 		.status;
 }
 
 static void output_is_the_same_for_any_number_of_threads(void **state)
 {
-	static const char *const views[] = { "tree --all", "events", "report --all", "info" };
+	static const char *const views[] = {
+		"tree",
+		"tree --all --off-cpu -f +time",
+		"tree -t 1ms",
+		"tree -D 40 -H compare --inline",
+		"tree -r 20ms~60ms",
+		"events",
+		"info",
+		"report --all --format tsv",
+		"report --format tsv --by module",
+		"report --format tsv --by thread",
+		"report --format tsv -F descend -F work -N malloc --module no_such",
+		"graph -s first",
+		"export --all --format folded",
+	};
+	static const char *const recordings[] = { "pttrace.data", "depths.data" };
 
 	(void)state;
 	assert_true(value_of(run_ok(PTTRACE " info"), "trace bytes") > 1 << 20);
 	for (size_t i = 0; i < COUNT_OF(views); i++)
-		run_ok(PTTRACE " %s -j1 >one && " PTTRACE " %s -j5 >five && cmp one five", views[i],
-		       views[i]);
+		for (size_t j = 0; j < COUNT_OF(recordings); j++)
+			run_ok("for j in 1 5; do " PTTRACE
+			       " %s -j$j %s >out.$j 2>&1 || exit; done; cmp out.1 out.5",
+			       views[i], recordings[j]);
+}
+
+static int read_nothing(void *context, struct pttrace_part *part, struct pttrace_error *error)
+{
+	(void)context;
+	if (part->index < 5)
+		return 0;
+	*error = (struct pttrace_error){ PTTRACE_EIO, "the reader gave up" };
+	return -1;
+}
+
+static int count_parts(void *context, const struct pttrace_part *part, struct pttrace_error *error)
+{
+	(void)error;
+	assert_int_equal(part->index, (*(uint64_t *)context)++);
+	return 0;
+}
+
+static void parts_are_collected_in_order_until_one_fails(void **state)
+{
+	(void)state;
+	for (uint32_t threads = 1; threads <= 4; threads += 3) {
+		struct pttrace_options options = { .size = sizeof(options), .threads = threads };
+		struct pttrace_error error;
+		struct pttrace *trace = pttrace_open("pttrace.data", &options, &error);
+		uint64_t count = 0;
+		struct pttrace_reader reader = { sizeof(reader), &count, read_nothing,
+						 count_parts };
+
+		require(trace);
+		assert_int_equal(pttrace_read_parts(trace, &reader, &error), -1);
+		assert_string_equal(error.message, "the reader gave up");
+		assert_int_equal(count, 5);
+		pttrace_close(trace);
+	}
 }
 
 struct reading {
@@ -161,6 +215,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(output_is_the_same_for_any_number_of_threads),
+		cmocka_unit_test(parts_are_collected_in_order_until_one_fails),
 		cmocka_unit_test(a_range_decodes_less_and_finds_the_same_calls),
 		cmocka_unit_test(one_thread_decodes_less_and_finds_the_same_calls),
 		cmocka_unit_test(a_trace_can_be_rewound_or_closed_while_jobs_run),
