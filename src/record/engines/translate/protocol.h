@@ -65,6 +65,7 @@ struct open_call {
 
 enum call_status {
 	CALL_UNLOGGED,
+	CALL_IN_EARLIER_CHUNK,
 	CALL_SP_LOGGED,
 	CALL_LOGGED, /* or more: translated code stores the first byte of the edge's number */
 };

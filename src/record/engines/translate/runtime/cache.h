@@ -63,6 +63,8 @@ enum mark_kind {
 	MARK_COPIED,      /* the program's instructions from @address on, at their own sizes */
 	MARK_AT,          /* the instruction at @address is next */
 	MARK_IN_SYSCALL,  /* the same, and %rcx has yet to become that address */
+	MARK_FALLEN_INTO, /* the code has run on into the function at @address, which is not logged
+			   */
 	MARK_CALLING,     /* the call to @address is logged; %rax has yet to be pushed */
 	MARK_CALLED,      /* the same, where the stack has room for it already */
 	MARK_ENTERING,    /* the jump to @address is logged; its call has yet to count as logged */

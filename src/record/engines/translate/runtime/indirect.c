@@ -88,7 +88,7 @@ const uint8_t *translate_target(struct cache *cache, struct link *branch, uint64
 		emit_mark(cache, MARK_AT, branch->from, 0);
 		emit_link(cache, OP_JUMP, branch->from, ARRIVAL_AFTER_EVENT);
 	} else {
-		emit_jump(cache, &transfer, address, SAVED);
+		emit_jump(cache, &transfer, SAVED);
 	}
 	if (branch->table)
 		__atomic_store_n(&table_of(cache, branch)[hash_of(target)], start,

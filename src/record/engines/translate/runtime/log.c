@@ -6,6 +6,7 @@
 
 /* The recorder is woken when a ring is this many parts full, so that writing seldom waits. */
 #define WAKE_FRACTION 8
+#define CALLS_KEPT (CALL_DEPTH_MAX / 2)
 
 static uint8_t *log_end(struct slot *slot)
 {
@@ -72,10 +73,11 @@ static void log_stack_pointers(struct slot *slot)
 	uint8_t *record = log_end(slot), *at = record + 3;
 	unsigned count = 0;
 
-	for (struct open_call *call = innermost_call(slot);
-	     call < bottom_call(slot) && call->status != CALL_SP_LOGGED; call++) {
+	for (struct open_call *call = innermost_call(slot); call < bottom_call(slot); call++) {
 		if (call->status == CALL_UNLOGGED)
 			continue;
+		if (call->status < CALL_LOGGED)
+			break;
 		call->status = CALL_SP_LOGGED;
 		put_64(&at, ~call->not_sp);
 		count++;
@@ -92,12 +94,21 @@ void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always)
 	unsigned logged = 0;
 
 	log_stack_pointers(slot);
-	for (; call < bottom_call(slot) && ~call->not_sp <= sp; call++)
-		logged += call->status != CALL_UNLOGGED;
+	for (; call < bottom_call(slot) && ~call->not_sp <= sp; call++) {
+		logged += call->status == CALL_SP_LOGGED;
+		always |= call->status != CALL_UNLOGGED;
+	}
+	bottom_call(slot)->status = CALL_UNLOGGED;
 	put_count(log_end(slot), CALL_DROP, logged);
 	slot->cursor += (call - first) * sizeof(*call) + (logged ? 3 << CURSOR_LOG_SHIFT : 0);
-	if (always || logged || is_traced(to))
+	if (always || is_traced(to))
 		log_branch(thread, CALL_BRANCH_RETURN, to, sp);
+}
+
+/* One byte, since the thread may be using the entry. */
+static void keep_from_matching(struct open_call *call)
+{
+	((volatile uint8_t *)&call->return_address)[7] = 0x7f;
 }
 
 void forget_continuations(void)
@@ -105,10 +116,9 @@ void forget_continuations(void)
 	for (struct thread *thread = runtime.threads; thread; thread = thread->next) {
 		if (thread->is_free)
 			continue;
-		/* One byte, since the thread may be using the entry. */
 		for (struct open_call *call = innermost_call(thread->slot);
 		     call < bottom_call(thread->slot); call++)
-			((volatile uint8_t *)&call->return_address)[7] = 0x7f;
+			keep_from_matching(call);
 	}
 }
 
@@ -139,9 +149,9 @@ static void send_packet(struct slot *slot, struct packet packet, const void *byt
 }
 
 /* In this order, the recorder can tell a chunk that is in the ring from one that is not. */
-static void begin_chunk(struct slot *slot, uint64_t ticks)
+static void begin_chunk(struct slot *slot, uint64_t ticks, size_t open_calls)
 {
-	slot->cursor = CURSOR_START;
+	slot->cursor = CURSOR_START - open_calls * sizeof(struct open_call);
 	slot->chunk_ticks = ticks;
 	slot->not_last_stamp = ~ticks;
 	slot->sequence++;
@@ -150,7 +160,25 @@ static void begin_chunk(struct slot *slot, uint64_t ticks)
 
 void log_begin(struct thread *thread)
 {
-	begin_chunk(thread->slot, ticks_now());
+	begin_chunk(thread->slot, ticks_now(), 0);
+}
+
+/* No return of a later chunk can refer to these calls. With a filter, the innermost stay all the
+ * same, to tell which of them were logged. Returns how many. */
+static size_t keep_open_calls(struct slot *slot)
+{
+	const struct open_call *innermost = innermost_call(slot);
+	size_t count = settings.filtered ? MIN(bottom_call(slot) - innermost, CALLS_KEPT) : 0;
+
+	for (size_t i = count; i--;) {
+		struct open_call *call = bottom_call(slot) - count + i;
+
+		*call = innermost[i];
+		keep_from_matching(call);
+		if (call->status != CALL_UNLOGGED)
+			call->status = CALL_IN_EARLIER_CHUNK;
+	}
+	return count;
 }
 
 void log_flush(struct thread *thread)
@@ -163,7 +191,7 @@ void log_flush(struct thread *thread)
 		    (struct packet){ slot->chunk_ticks, slot->sequence,
 				     cursor_log_size(slot->cursor), PACKET_CHUNK },
 		    slot->log);
-	begin_chunk(slot, ticks);
+	begin_chunk(slot, ticks, keep_open_calls(slot));
 }
 
 void log_flush_if_full(struct thread *thread)

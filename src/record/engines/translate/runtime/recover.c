@@ -99,7 +99,11 @@ static bool apply_mark(struct thread *thread, struct regs *regs, const struct ma
 		*(uint64_t *)regs->r[RSP] = rax;
 		return true;
 	case MARK_ENTERING:
-		innermost_call(thread->slot)->status = CALL_LOGGED;
+		if (innermost_call(thread->slot)->status == CALL_UNLOGGED)
+			innermost_call(thread->slot)->status = CALL_LOGGED;
+		return true;
+	case MARK_FALLEN_INTO:
+		log_branch(thread, CALL_BRANCH_JUMP, regs->rip, 0);
 		return true;
 	case MARK_CALL_UNDONE:
 	case MARK_CALL_DONE:

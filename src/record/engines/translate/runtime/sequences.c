@@ -392,6 +392,20 @@ static unsigned emit_open_call(struct cache *cache, unsigned offset)
 	return 9;
 }
 
+/* For the innermost open call, which is at %rdx. */
+static void emit_count_as_logged(struct cache *cache)
+{
+	uint8_t *unlogged, *logged;
+
+	put_slot_element(&cache->at, OP_LOAD_8, RCX, RDX, CALL_FIELD(status));
+	unlogged = put_short_jump(&cache->at, OP_JRCXZ);
+	logged = put_short_jump(&cache->at, OP_JUMP_SHORT);
+	short_jump_ends(unlogged, cache->at);
+	put_slot_element(&cache->at, OP_STORE_IMMEDIATE_8, 0, RDX, CALL_FIELD(status));
+	put_8(&cache->at, CALL_LOGGED);
+	short_jump_ends(logged, cache->at);
+}
+
 static unsigned jump_flags(const struct transfer *jump)
 {
 	bool is_entry = jump->target == jump->to.start || jump->to.marks & FUNCTION_IS_PLT;
@@ -413,7 +427,15 @@ static void emit_jump_end(struct cache *cache, const struct transfer *jump, unsi
 	emit_link(cache, OP_JUMP, jump->target, arrival)->owner = jump->owner;
 }
 
-void emit_jump(struct cache *cache, const struct transfer *jump, uint64_t undo_to, unsigned saved)
+static void emit_mark_before(struct cache *cache, const struct transfer *jump, unsigned saved)
+{
+	if (jump->is_taken)
+		emit_mark(cache, MARK_FALLEN_INTO, jump->target, saved);
+	else
+		emit_mark(cache, MARK_AT, jump->after - jump->size, saved);
+}
+
+void emit_jump(struct cache *cache, const struct transfer *jump, unsigned saved)
 {
 	unsigned flags, needed, size;
 	uint32_t edge;
@@ -424,9 +446,9 @@ void emit_jump(struct cache *cache, const struct transfer *jump, uint64_t undo_t
 	}
 	flags = jump_flags(jump);
 	needed = saved | (flags & (EDGE_STAMPED | EDGE_ENTERS) ? WORKING : BIT(RCX));
-	emit_mark(cache, MARK_AT, undo_to, saved);
+	emit_mark_before(cache, jump, saved);
 	emit_save(cache, needed & ~saved);
-	emit_mark(cache, MARK_AT, undo_to, needed);
+	emit_mark_before(cache, jump, needed);
 	if (leaves_untraced_stub(jump)) {
 		uint8_t *unlogged, *logged;
 
@@ -437,7 +459,7 @@ void emit_jump(struct cache *cache, const struct transfer *jump, uint64_t undo_t
 		short_jump_ends(unlogged, cache->at);
 		emit_jump_end(cache, jump, needed, ARRIVAL_ANY);
 		short_jump_ends(logged, cache->at);
-		emit_mark(cache, MARK_AT, undo_to, needed);
+		emit_mark_before(cache, jump, needed);
 	}
 	/* A jump straight after a call needs no check of its own: the log has room for one. */
 	if (flags || !jump->is_near || !(jump->from.marks & FUNCTION_IS_PLT))
@@ -453,8 +475,7 @@ void emit_jump(struct cache *cache, const struct transfer *jump, uint64_t undo_t
 	emit_commit(cache, size, 0);
 	if (flags & EDGE_ENTERS) {
 		emit_mark(cache, MARK_ENTERING, jump->target, needed);
-		put_slot_element(&cache->at, OP_STORE_IMMEDIATE_8, 0, RDX, CALL_FIELD(status));
-		put_8(&cache->at, CALL_LOGGED);
+		emit_count_as_logged(cache);
 	}
 	/* A jump from stub to stub must check, or a loop of them could overrun the log. */
 	emit_jump_end(cache, jump, needed,

@@ -17,6 +17,7 @@ struct transfer {
 	uint64_t after, target;
 	uint8_t size;
 	bool is_indirect, through_slot;
+	bool is_taken; /* no instruction is left to run again, as when code runs on into the next */
 	bool follows_switch; /* the code before it loads the stack pointer of another context */
 	bool is_near;        /* few instructions have run since the last event */
 	uint32_t owner;      /* the link of the indirect branch, or 0 */
@@ -56,8 +57,8 @@ void emit_return(struct cache *cache, uint64_t address, uint16_t popped, uint32_
 
 /* Whether the jump goes on in the same function, or is of no interest for another reason. */
 bool jump_is_silent(const struct transfer *jump);
-/* @saved are in the slot already. Before the commit, the state is that at @undo_to. */
-void emit_jump(struct cache *cache, const struct transfer *jump, uint64_t undo_to, unsigned saved);
+/* @saved are in the slot already. */
+void emit_jump(struct cache *cache, const struct transfer *jump, unsigned saved);
 
 void emit_syscall(struct cache *cache, uint64_t after, uint8_t size, bool is_logged);
 

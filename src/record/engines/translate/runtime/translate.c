@@ -106,8 +106,11 @@ static void link_within_function(struct block *block, unsigned op, uint64_t targ
 static void emit_lazy_jump(struct block *block, unsigned op, uint64_t target)
 {
 	struct transfer jump = direct_transfer(block, target);
+	bool is_silent = jump_is_silent(&jump);
 
-	if (jump_is_silent(&jump))
+	if (op == OP_JUMP)
+		emit_mark(block->cache, is_silent ? MARK_AT : MARK_FALLEN_INTO, target, 0);
+	if (is_silent)
 		link_within_function(block, op, target);
 	else
 		emit_exit(block->cache, op,
@@ -125,9 +128,8 @@ const uint8_t *translate_edge(struct cache *cache, const struct link *link)
 	jump.from = function_at(cache, link->from - 1, &ignored);
 	if (!jump.from.region)
 		return NULL;
-	/* A branch that is undone runs again. Code that ran into the next function is there. */
-	emit_jump(cache, &jump,
-		  cache->code[link->origin] == OP_JUMP ? link->target : link->from - link->size, 0);
+	jump.is_taken = cache->code[link->origin] == OP_JUMP;
+	emit_jump(cache, &jump, 0);
 	return start;
 }
 
@@ -214,7 +216,6 @@ static void emit_short_branch(struct block *block, const struct instruction *ins
 		put_8(&cache->at, i ? 0 : 2);
 	emit_mark(cache, MARK_AT, insn->after, 0);
 	over = put_short_jump(&cache->at, OP_JUMP_SHORT);
-	emit_mark(cache, MARK_AT, target, 0);
 	emit_lazy_jump(block, OP_JUMP, target);
 	short_jump_ends(over, cache->at);
 }
@@ -227,7 +228,7 @@ static void emit_direct_jump(struct block *block, const struct instruction *insn
 		emit_mark(block->cache, MARK_AT, insn->address, 0);
 		link_within_function(block, OP_JUMP, target);
 	} else {
-		emit_jump(block->cache, &jump, insn->address, 0);
+		emit_jump(block->cache, &jump, 0);
 	}
 }
 

@@ -1,0 +1,3 @@
+foreach(program ${programs})
+	add_dependencies(${program} pttrace)
+endforeach()
