@@ -15,6 +15,11 @@ static inline bool starts_with(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0;
 }
 
+static inline bool ends_with(const char *text, const char *end)
+{
+	return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
 /* Cuts off a byte order mark at the start, and white space such as CR and LF at the end. */
 static inline char *trim_line(char *line)
 {

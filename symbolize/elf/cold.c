@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-static bool ends_with(const char *name, size_t length, const char *suffix)
+static bool has_suffix(const char *name, size_t length, const char *suffix)
 {
 	size_t size = strlen(suffix);
 
@@ -22,12 +22,12 @@ static size_t owner_length(const char *name)
 	size_t length = strlen(name);
 
 	for (size_t i = 0; i < COUNT_OF(plain); i++)
-		if (ends_with(name, length, plain[i]))
+		if (has_suffix(name, length, plain[i]))
 			return length - strlen(plain[i]);
 	while (length && isdigit((unsigned char)name[length - 1]))
 		length--;
 	for (size_t i = 0; i < COUNT_OF(numbered); i++)
-		if (ends_with(name, length, numbered[i]))
+		if (has_suffix(name, length, numbered[i]))
 			return length - strlen(numbered[i]);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #define VERSION_HIDDEN 0x8000
+#define DYNAMIC_SIZE_MAX (16 << 10)
 
 struct code_section {
 	uint64_t start, size; /* no size where it holds no code */
@@ -14,6 +15,7 @@ struct code_section {
 struct reader {
 	VEC(struct code_section) sections; /* by index */
 	Elf_Data *entries, *names, *versions;
+	const struct elf_file *sectionless; /* or NULL */
 	uint32_t sources, source;
 };
 
@@ -40,6 +42,8 @@ static uint64_t room_after(const struct reader *reader, const GElf_Sym *entry)
 	const struct code_section *section;
 	uint64_t into;
 
+	if (reader->sectionless && entry->st_shndx != SHN_UNDEF)
+		return elf_file_code(reader->sectionless, entry->st_value, UINT64_MAX).size;
 	if (entry->st_shndx >= reader->sections.count)
 		return 0;
 	section = &reader->sections.items[entry->st_shndx];
@@ -90,6 +94,9 @@ static bool add_all(symbol_list *symbols, struct reader *reader)
 	struct symbol symbol;
 	GElf_Sym entry;
 
+	if (!reader->names || !reader->names->d_buf || !reader->names->d_size ||
+	    ((const char *)reader->names->d_buf)[reader->names->d_size - 1])
+		return true;
 	for (int i = 0; gelf_getsym(reader->entries, i, &entry); i++)
 		if (read_symbol(reader, &entry, i, &symbol) && !vec_push(symbols, symbol))
 			return false;
@@ -103,19 +110,51 @@ bool elf_file_has_symbol_table(const struct elf_file *file)
 	return elf_file_section_of_type(file, SHT_SYMTAB, &section);
 }
 
+static Elf_Data *data_at(const struct elf_file *file, uint64_t address, uint64_t size,
+			 Elf_Type type)
+{
+	struct region region = elf_file_region_at(file, address);
+
+	if (!address || !region.size)
+		return NULL;
+	return elf_getdata_rawchunk(file->elf, region.bytes - file->bytes, MIN(size, region.size),
+				    type);
+}
+
+/* The loader's table, for a file without section headers. It ends where the next table begins. */
+static bool add_dynamic(symbol_list *symbols, const struct elf_file *file)
+{
+	Elf_Data *dynamic = data_at(file, elf_file_region_of(file, PT_DYNAMIC).address,
+				    DYNAMIC_SIZE_MAX, ELF_T_DYN);
+	uint64_t values[DT_NUM] = { 0 }, size = UINT64_MAX;
+	struct reader reader = { .sectionless = file };
+	GElf_Dyn entry;
+
+	for (int i = 0; gelf_getdyn(dynamic, i, &entry) && entry.d_tag != DT_NULL; i++)
+		if ((uint64_t)entry.d_tag < DT_NUM)
+			values[entry.d_tag] = entry.d_un.d_val;
+	for (int i = 0; gelf_getdyn(dynamic, i, &entry) && entry.d_tag != DT_NULL; i++)
+		if (entry.d_un.d_ptr > values[DT_SYMTAB] &&
+		    (entry.d_tag == DT_STRTAB || entry.d_tag == DT_HASH ||
+		     entry.d_tag == DT_GNU_HASH || entry.d_tag == DT_VERSYM))
+			size = MIN(size, entry.d_un.d_ptr - values[DT_SYMTAB]);
+	reader.entries = data_at(file, values[DT_SYMTAB], size, ELF_T_SYM);
+	reader.names = data_at(file, values[DT_STRTAB], values[DT_STRSZ], ELF_T_BYTE);
+	return add_all(symbols, &reader);
+}
+
 bool symbols_add_elf(symbol_list *symbols, const struct elf_file *file, uint32_t type)
 {
 	struct reader reader = { 0 };
 	struct section table, versions;
 	bool added;
 
+	if (type == SHT_DYNSYM && !elf_file_has_sections(file))
+		return add_dynamic(symbols, file);
 	if (!elf_file_section_of_type(file, type, &table))
 		return true;
 	reader.entries = elf_getdata(table.scn, NULL);
 	reader.names = elf_getdata(elf_getscn(file->elf, table.header.sh_link), NULL);
-	if (!reader.names || !reader.names->d_buf || !reader.names->d_size ||
-	    ((const char *)reader.names->d_buf)[reader.names->d_size - 1])
-		return true;
 	if (type == SHT_DYNSYM && elf_file_section_of_type(file, SHT_GNU_versym, &versions))
 		reader.versions = elf_getdata(versions.scn, NULL);
 	added = list_code_sections(&reader, file) && add_all(symbols, &reader);

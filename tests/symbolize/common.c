@@ -116,3 +116,26 @@ char *next_line(char **text)
 {
 	return *text && **text ? strsep(text, "\n") : NULL;
 }
+
+const char *engine_at(size_t index)
+{
+	static const char *const engines[] = { "translate", "emulate", "ftrace" };
+
+	need_program("qemu-x86_64");
+	if (index >= COUNT_OF(engines) - (geteuid() != 0))
+		return NULL;
+	print_message("%s\n", engines[index]);
+	return engines[index];
+}
+
+const char *call_paths(const char *options)
+{
+	return run_ok(
+		PTTRACE
+		" tree -f none %s | awk '"
+		"/^#/ || /^ *}/ || !/\\(\\)/ { next }"
+		"{ depth = (match($0, /[^ ]/) - 1) / 2; sub(/^ */, \"\"); sub(/\\(\\)[ ;].*/, \"\");"
+		"  path[depth] = (depth ? path[depth - 1] \";\" : \"\") $0; calls[path[depth]]++ }"
+		"END { for (p in calls) print p, calls[p] }' | LC_ALL=C sort",
+		options);
+}

@@ -37,3 +37,11 @@ address_list call_sites_of(struct module *module);
 
 /* Cuts the next line off @text; NULL at the end. */
 char *next_line(char **text);
+
+/* The engines that trace native calls and can run here; NULL after the last. */
+const char *engine_at(size_t index);
+
+#define for_each_engine(engine) for (size_t index = 0; ((engine) = engine_at(index)); index++)
+
+/* A line for each path of calls in pttrace.data, such as "main;parse 3". */
+const char *call_paths(const char *options);

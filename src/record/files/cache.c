@@ -1,10 +1,9 @@
 /* perf's layout: ~/.debug/PATH/BUILD-ID/elf, and a link to its folder at
- * ~/.debug/.build-id/BU/ILD-ID. */
+ * ~/.debug/.build-id/BU/ILD-ID. A file with a symbol table is also elf-CHECKSUM there. */
 #include "src/record/files/cache.h"
 
 #include "src/record/host/user.h"
 #include "support/files.h"
-#include "support/text.h"
 #include "support/vec.h"
 #include "symbolize/elf/build_id.h"
 
@@ -12,22 +11,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/fs.h>
-#include <linux/magic.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-
-struct entry {
-	int fd;
-	char *path;
-	struct build_id_text id;
-};
 
 struct cache {
 	struct record_user user;
@@ -36,10 +27,12 @@ struct cache {
 	bool has_thread;
 
 	pthread_mutex_t lock;
-	VEC(struct entry) queue;
+	saved_file_list queue;
 	bool working;
 
-	struct pttrace_error failure; /* the thread's, while there is one */
+	/* The thread's, while there is one. */
+	struct pttrace_error failure;
+	saved_file_list left;
 };
 
 /* `sudo -E` leaves HOME as it was, and root's files there would spoil that user's cache. */
@@ -81,24 +74,6 @@ static int make_parents(int at, char *path)
 	return 0;
 }
 
-/* Package managers replace files and never rewrite them, so a hard link keeps the contents.
- * Anything else may be overwritten in place, as by cp. */
-static bool may_link(const struct entry *entry, const struct stat *file)
-{
-	static const char *const packaged[] = { "/usr/lib", "/usr/bin/", "/usr/sbin/", "/lib" };
-	struct statfs system;
-
-	/* A link would make overlayfs copy the file up, which takes the uprobes off it. */
-	if (fstatfs(entry->fd, &system) || system.f_type == OVERLAYFS_SUPER_MAGIC)
-		return false;
-	if (file->st_uid || file->st_mode & (S_ISUID | S_ISGID))
-		return false;
-	for (size_t i = 0; i < COUNT_OF(packaged); i++)
-		if (starts_with(entry->path, packaged[i]))
-			return true;
-	return false;
-}
-
 static int copy_contents(int to, int from, off_t size)
 {
 	struct statvfs disk;
@@ -122,87 +97,128 @@ static int copy_contents(int to, int from, off_t size)
 	return 0;
 }
 
-/* The file gets its name only once it is whole. */
-static int place_file(int root, const char *name, const struct entry *entry,
-		      const struct stat *file)
+/* Copies @fd, or links the cache's own file @original if that is not NULL. Never a link to a file
+ * outside, which cp would change along with it. The file gets its name only once it is whole. */
+static int place_file(int folder, const char *name, int fd, off_t size, const char *original)
 {
-	char passing[PATH_MAX + 128], link[32];
+	char temporary[PATH_MAX];
 	int result = 0, cause;
 
-	snprintf(passing, sizeof(passing), "%s.%d", name, getpid());
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", entry->fd);
-	unlinkat(root, passing, 0);
-	if (!may_link(entry, file) || linkat(AT_FDCWD, link, root, passing, AT_SYMLINK_FOLLOW)) {
-		int fd = openat(root, passing, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	path_printf(temporary, "%s.%d.tmp", name, getpid());
+	unlinkat(folder, temporary, 0);
+	if (!original || linkat(folder, original, folder, temporary, 0)) {
+		int copy = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-		if (fd < 0)
+		if (copy < 0)
 			return -1;
-		result = copy_contents(fd, entry->fd, file->st_size);
-		close(fd);
+		result = copy_contents(copy, fd, size);
+		close(copy);
 	}
 	if (!result)
-		result = renameat(root, passing, root, name);
+		result = renameat(folder, temporary, folder, name);
 	cause = errno;
-	unlinkat(root, passing, 0);
+	unlinkat(folder, temporary, 0);
 	errno = cause;
 	return result;
 }
 
-static int store(int root, const struct entry *entry)
+/* perf and earlier releases put hard links here, which may since have been overwritten. A stripped
+ * file has the build-id of the whole one, which is the better to keep. */
+static bool has_good_copy(int folder, const char *name, const struct saved_file *file,
+			  const struct stat *status)
 {
-	const char *kind = *entry->path == '/' ? "elf" : "vdso";
-	const char *folder = entry->path + (*entry->path == '/');
-	char link[64], name[PATH_MAX + 64];
-	struct stat file, saved;
+	struct elf_file copy = { 0 };
+	struct build_id id = { 0 };
+	const char *problem;
+	struct stat saved;
+	int fd = open_regular_at(folder, name, 0, &problem);
 
-	if (fstat(entry->fd, &file))
-		return -1;
-	snprintf(link, sizeof(link), ".build-id/%.2s/%s", entry->id.hex, entry->id.hex + 2);
-	snprintf(name, sizeof(name), "%s/%s", link, kind);
-	/* A stripped file has the build-id of the whole one, which is the better to keep. */
-	if (!fstatat(root, name, &saved, 0))
-		return saved.st_size >= file.st_size ? 0 : place_file(root, name, entry, &file);
-
-	snprintf(name, sizeof(name), "%s/%s/%s", folder, entry->id.hex, kind);
-	if (make_parents(root, name) || place_file(root, name, entry, &file) ||
-	    make_parents(root, link))
-		return -1;
-	snprintf(name, sizeof(name), "../../%s/%s", folder, entry->id.hex);
-	unlinkat(root, link, 0);
-	return symlinkat(name, root, link) && errno != EEXIST ? -1 : 0;
+	if (fd < 0)
+		return false;
+	if (!fstat(fd, &saved) && !is_same_file(&saved, status) &&
+	    saved.st_size >= status->st_size && !elf_file_read(&copy, fd, NULL))
+		id = elf_file_identity(&copy);
+	elf_file_close(&copy);
+	close(fd);
+	return build_id_equal(&id, &file->build_id);
 }
 
-static void save(struct cache *cache, const struct entry *entry)
+static int store_in(int folder, const struct saved_file *file)
+{
+	struct version_text suffix = version_suffix(file->symbols);
+	const char *version = file->symbols.checksum ? suffix.text + 1 : NULL;
+	const char *name = *file->path == '/' ? "elf" : "vdso";
+	struct stat status, saved;
+
+	if (fstat(file->fd, &status))
+		return -1;
+	if (version && (fstatat(folder, version, &saved, 0) || saved.st_size < status.st_size) &&
+	    place_file(folder, version, file->fd, status.st_size, NULL))
+		return -1;
+	if (has_good_copy(folder, name, file, &status))
+		return 0;
+	return place_file(folder, name, file->fd, status.st_size, version);
+}
+
+/* Returns the folder for the file's build-id, or -1. */
+static int open_folder(int root, const struct saved_file *file)
+{
+	struct build_id_text id = build_id_text(&file->build_id);
+	char link[PATH_MAX], target[PATH_MAX];
+	int folder;
+
+	build_id_path(link, ".", &file->build_id, "");
+	folder = openat(root, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (folder >= 0)
+		return folder;
+	errno = ENAMETOOLONG;
+	if (!path_printf(target, "../../%s/%s/", file->path + (*file->path == '/'), id.hex) ||
+	    make_parents(root, target + strlen("../../")) || make_parents(root, link))
+		return -1;
+	target[strlen(target) - 1] = '\0';
+	unlinkat(root, link, 0);
+	if (symlinkat(target, root, link) && errno != EEXIST)
+		return -1;
+	return openat(root, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool save(struct cache *cache, const struct saved_file *file)
 {
 	const char *path = cache->root;
-	struct stat folder;
-	int root;
+	struct stat status;
+	int root, folder;
+	bool saved;
 
 	mkdir(path, 0700);
 	/* A user without a home, such as nobody, has no cache and expects none. */
-	if (lstat(path, &folder))
-		return;
+	if (lstat(path, &status) || strstr(file->path, "/../"))
+		return false;
 	/* Root follows nothing that someone else has put there, as in /tmp. */
-	if (!cache->user.uid && folder.st_uid) {
+	if (!cache->user.uid && status.st_uid) {
 		error_set(&cache->failure, PTTRACE_EIO,
 			  "%s is another user's, so nothing is saved in it", path);
-		return;
+		return false;
 	}
 	root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if ((root < 0 || store(root, entry)) && !cache->failure.code)
-		error_os(&cache->failure, errno, "cannot save %s in %s", entry->path, path);
+	folder = root < 0 ? -1 : open_folder(root, file);
+	saved = folder >= 0 && !store_in(folder, file);
+	if (!saved && !cache->failure.code)
+		error_os(&cache->failure, errno, "cannot save %s in %s", file->path, path);
+	if (folder >= 0)
+		close(folder);
 	if (root >= 0)
 		close(root);
+	return saved;
 }
 
-static bool take_entry(struct cache *cache, struct entry *entry)
+static bool take_next(struct cache *cache, struct saved_file *file)
 {
 	bool taken;
 
 	pthread_mutex_lock(&cache->lock);
 	taken = cache->working = cache->queue.count;
 	if (taken)
-		*entry = cache->queue.items[--cache->queue.count];
+		*file = cache->queue.items[--cache->queue.count];
 	pthread_mutex_unlock(&cache->lock);
 	return taken;
 }
@@ -210,14 +226,12 @@ static bool take_entry(struct cache *cache, struct entry *entry)
 static void *work(void *context)
 {
 	struct cache *cache = context;
-	struct entry entry;
+	struct saved_file file;
 
 	user_borrow_rights(&cache->user);
-	while (take_entry(cache, &entry)) {
-		save(cache, &entry);
-		close(entry.fd);
-		free(entry.path);
-	}
+	while (take_next(cache, &file))
+		if (save(cache, &file) || !vec_push(&cache->left, file))
+			close(file.fd);
 	user_return_rights(&cache->user);
 	return NULL;
 }
@@ -229,26 +243,19 @@ static void join(struct cache *cache)
 	cache->has_thread = false;
 }
 
-void cache_add(struct cache *cache, int fd, const char *path, const struct build_id *build_id)
+void cache_add(struct cache *cache, struct saved_file file)
 {
-	struct entry entry;
 	bool queued, was_working;
 
-	if (!*cache->root || strstr(path, "/../"))
-		return;
-	entry = (struct entry){ fcntl(fd, F_DUPFD_CLOEXEC, 0), strdup(path),
-				build_id_text(build_id) };
-
+	file.fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
 	pthread_mutex_lock(&cache->lock);
-	queued = entry.fd >= 0 && entry.path && vec_push(&cache->queue, entry);
+	queued = file.fd >= 0 && vec_push(&cache->queue, file);
 	was_working = cache->working;
 	cache->working = true;
 	pthread_mutex_unlock(&cache->lock);
 
-	if (!queued && entry.fd >= 0)
-		close(entry.fd);
-	if (!queued)
-		free(entry.path);
+	if (!queued && file.fd >= 0)
+		close(file.fd);
 	if (was_working)
 		return;
 	join(cache);
@@ -257,10 +264,11 @@ void cache_add(struct cache *cache, int fd, const char *path, const struct build
 		work(cache);
 }
 
-const char *cache_finish(struct cache *cache)
+const saved_file_list *cache_finish(struct cache *cache, const char **problem)
 {
 	join(cache);
-	return cache->failure.code ? cache->failure.message : NULL;
+	*problem = cache->failure.code ? cache->failure.message : NULL;
+	return &cache->left;
 }
 
 void cache_free(struct cache *cache)
@@ -268,6 +276,9 @@ void cache_free(struct cache *cache)
 	if (!cache)
 		return;
 	join(cache);
+	for (size_t i = 0; i < cache->left.count; i++)
+		close(cache->left.items[i].fd);
+	vec_free(&cache->left);
 	vec_free(&cache->queue);
 	free(cache);
 }

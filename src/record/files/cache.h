@@ -3,7 +3,16 @@
 #pragma once
 
 #include "src/record/host/user.h"
-#include "symbolize/elf/build_id.h"
+#include "symbolize/locate/version.h"
+
+struct saved_file {
+	int fd;
+	const char *path; /* absolute, or "[vdso]" */
+	struct build_id build_id;
+	struct symbols_version symbols;
+};
+
+typedef VEC(struct saved_file) saved_file_list;
 
 struct cache;
 
@@ -11,8 +20,9 @@ struct cache;
 struct cache *cache_new(const struct record_user *user);
 void cache_free(struct cache *cache);
 
-/* @fd stays the caller's. @path is absolute, or "[vdso]". */
-void cache_add(struct cache *cache, int fd, const char *path, const struct build_id *build_id);
+/* The descriptor stays the caller's, and the path must last as long as the cache. */
+void cache_add(struct cache *cache, struct saved_file file);
 
-/* Waits for the files. Returns NULL, or why one could not be saved. */
-const char *cache_finish(struct cache *cache);
+/* Waits for the files, and returns those that could not be saved, which stay the cache's.
+ * *@problem says why; it is NULL if they were all saved, or if the user has no home. */
+const saved_file_list *cache_finish(struct cache *cache, const char **problem);
