@@ -226,16 +226,10 @@ static char *demangle_plain(const char *symbol, enum pttrace_demangle style)
 /* GCC names the code that constructs a file's static objects after the file's first symbol. */
 char *demangle(const char *symbol, enum pttrace_demangle style)
 {
-	static const char *const prefixes[] = { "_GLOBAL__sub_I_", "_GLOBAL__sub_D_" };
-	const char *rest = symbol;
+	const char *mangled = starts_with(symbol, "_GLOBAL__sub_") ? strstr(symbol, "__Z") : NULL;
+	const char *rest = mangled ? mangled + 1 : symbol;
 	char *name, *whole;
 
-	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-		if (starts_with(symbol, prefixes[i]))
-			rest = symbol + strlen(prefixes[i]);
-	if (rest > symbol) /* a priority, as in 00101_0_ */
-		rest += *rest == '0' ? strspn(rest, "0123456789_") : 0;
-	rest -= rest > symbol && *rest == 'Z' && rest[-1] == '_' && rest[-2] == '_';
 	name = demangle_plain(rest, style);
 	if (!name || rest == symbol)
 		return name;

@@ -395,6 +395,22 @@ static void stripped_go_programs_have_names(void **state)
 			    "main.cold");
 	assert_int_equal(flags_at(module, "prog", "main.cold"), 0);
 	assert_int_equal(flags_at(module, "prog", "gogo"), FUNCTION_SWITCHES_STACK);
+
+	/* As from Go 1.26 on: the table has no start of the text, but a section has the moduledata.
+	 */
+	if (!run("readelf -S prog | grep -F .go.module").status)
+		return;
+	run_ok("python3 -c \"import sys; file = bytearray(open('bare', 'rb').read());"
+	       "table, data = (int(word, 16) - 0x400000 for word in sys.argv[1:]);"
+	       "file[table + 24:table + 32] = bytes(8); open('new', 'wb').write(file);"
+	       "open('data', 'wb').write(file[data:data + 256])\" %" PRIx64 " %" PRIx64,
+	       address_of("prog", "runtime.pclntab"),
+	       address_of("prog", "runtime.firstmoduledata"));
+	run_ok("llvm-objcopy --add-section .go.module=data new && objcopy --change-section-vma "
+	       ".go.module=%#" PRIx64 " new",
+	       address_of("prog", "runtime.firstmoduledata"));
+	assert_string_equal(name_of(function_at(load("new"), address_of("prog", "main.cold"))),
+			    "main.cold");
 }
 
 int main(void)
