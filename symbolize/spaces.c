@@ -516,8 +516,6 @@ bool space_locate(const struct space_view *view, uint64_t address, struct module
 		jit ? jit_code_at(jit, view->space->memory->pid, view->jit_period, address) : NULL;
 
 	*module = logged ? logged : mapping ? mapping->module : NULL;
-	*own = address;
-	return logged ||
-	       (mapping &&
-		module_address(mapping->module, address - mapping->start + mapping->offset, own));
+	*own = mapping ? address - mapping->start + mapping->offset : address;
+	return logged || (mapping && module_address(mapping->module, *own, own));
 }

@@ -56,6 +56,6 @@ const struct mapping *space_mapping(const struct space_view *view, size_t index)
 const struct module *space_executable(const struct space_view *view);
 
 /* The module that has the code at @address, and the @own address there. False if there is none.
- * *@module is then that of the mapping, or NULL; for generated code, @own is set too. */
+ * *@module is then that of the mapping, or NULL; @own is the offset in it. */
 bool space_locate(const struct space_view *view, uint64_t address, struct module **module,
 		  uint64_t *own);

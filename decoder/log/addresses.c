@@ -4,15 +4,13 @@ const place_t *address_cache_fill(struct address_cache *cache, struct cached_add
 				  const struct space_view *view, uint64_t address,
 				  uint8_t branch_size)
 {
-	uint64_t start = address - branch_size, own_address;
-	const struct mapping *mapping = space_find(view, start);
 	const place_t *place = NULL;
+	struct module *module;
+	uint64_t own;
 
-	if (mapping && module_address(mapping->module, start - mapping->start + mapping->offset,
-				      &own_address)) {
-		place = branch_size ? place_after(cache->places, mapping->module, own_address,
-						  branch_size)
-				    : place_at(cache->places, mapping->module, own_address);
+	if (space_locate(view, address - branch_size, &module, &own) ||
+	    (module && module_jit(module) && jit_name(module_jit(module), own))) {
+		place = place_after(cache->places, module, own, branch_size);
 		cache->out_of_memory |= !place;
 	}
 	*slot = (struct cached_address){ address, place, view->id, branch_size };

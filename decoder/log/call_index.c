@@ -189,15 +189,14 @@ const place_t *call_place(const struct call_index *index, int32_t pid, uint64_t 
 			  uint64_t address, uint8_t size, bool *out_of_memory)
 {
 	struct space_view view = spaces_view(index->recording->spaces, pid, time);
-	const struct mapping *mapping = space_find(&view, address - size);
-	uint64_t own_address = mapping ? address - size - mapping->start + mapping->offset : 0;
+	struct module *module;
 	const place_t *place;
+	uint64_t own;
 
-	if (!mapping)
+	space_locate(&view, address - size, &module, &own);
+	if (!module)
 		return NULL;
-	module_address(mapping->module, own_address, &own_address);
-	place = size ? place_after(index->places, mapping->module, own_address, size)
-		     : place_at(index->places, mapping->module, own_address);
+	place = place_after(index->places, module, own, size);
 	*out_of_memory |= !place;
 	return place;
 }

@@ -30,6 +30,7 @@ enum note_kind {
 	NOTE_TOGGLE = 3,
 	NOTE_CRASH = 4,    /* a struct crash_note */
 	NOTE_SNAPSHOT = 5, /* no payload; @id is an enum snapshot_edge */
+	NOTE_FILE = 6,     /* a name as in an archive, a NUL, and the next bytes of that file */
 	/* These four are in decoder/log/call_format.h. */
 	NOTE_CALLS = 16,
 	NOTE_EDGES = 17,

@@ -2,8 +2,10 @@
 #include "decoder/model/limits.h"
 #include "decoder/perfdata/note.h"
 #include "decoder/perfdata/scan.h"
+#include "symbolize/needed.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <zstd.h>
 
 #define HEADER_SIZE sizeof(struct perf_event_header)
@@ -127,6 +129,21 @@ static int scan_compressed(struct scan *scan, uint32_t type, struct cursor body,
 	return 0;
 }
 
+static int scan_file(struct scan *scan, struct window *window, uint64_t offset, size_t size)
+{
+	struct recording *recording = scan->recording;
+	size_t name_max = MIN(size, PATH_MAX), taken;
+	const char *name = peek(scan, window, offset, name_max);
+
+	if (!name)
+		return -1;
+	taken = strnlen(name, name_max) + 1;
+	return scan_allocated(scan, taken > name_max ||
+					    symbolizer_add_piece(recording->symbolizer, name,
+								 recording->fd, offset + taken,
+								 size - taken));
+}
+
 static int scan_note(struct scan *scan, struct window *window, uint64_t offset, size_t size)
 {
 	struct recording *recording = scan->recording;
@@ -160,6 +177,8 @@ static int scan_note(struct scan *scan, struct window *window, uint64_t offset, 
 		return scan_allocated(scan,
 				      vec_push(&recording->log_chunks,
 					       (struct log_chunk){ note.id, note.size, offset }));
+	if (note.kind == NOTE_FILE)
+		return scan_file(scan, window, offset, note.size);
 	if (note.kind == NOTE_SNAPSHOT) {
 		scan->after_snapshot = note.id == SNAPSHOT_ENDS;
 		scan->snapshot_sideband = scan->sideband.count;

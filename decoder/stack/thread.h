@@ -184,8 +184,11 @@ static inline bool is_stub(const place_t *place)
 
 static inline bool is_local_call(const struct branch *call)
 {
-	return call->to && call->from && call->to->function == call->from->function &&
-	       !may_be_entry(call->to) && !(call->to->flags & FUNCTION_PLT);
+	if (!call->to || !call->from || call->to->function != call->from->function)
+		return false;
+	/* A call within a PLT is a retpoline. A JVM enters its methods past their start. */
+	return call->to->flags & FUNCTION_PLT ||
+	       (!may_be_entry(call->to) && !(call->to->function->module->flags & MODULE_ANONYMOUS));
 }
 
 /* frames.c */

@@ -163,10 +163,14 @@ int recorder_retire_ring(struct recorder *recorder, struct ring *ring, struct pt
 int recorder_follow(struct recorder *recorder, struct pttrace_error *error);
 
 /* Writes a mapping with its file's build-id, and saves the file in the build-id cache. The MMAP2
- * records of rings take this way by themselves. A nonzero inode must match the file's.
- * Returns the build-id. */
-struct build_id recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
-				     const struct perf_trailer *who);
+ * records of rings take this way by themselves. A nonzero inode must match the file's. */
+void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
+			  const struct perf_trailer *who);
+
+/* The same, and changes @mapping to what was written. Returns its file, wherever that was found,
+ * or NULL for generated code. The file can be read until the engine is closed. */
+struct module *recorder_add_code(struct recorder *recorder, struct perf_mapping *mapping,
+				 const struct perf_trailer *who);
 
 /* Writes that a signal killed a process. For the program itself, the recorder writes what its exit
  * status tells if the engine has not called this by the end of finish. */

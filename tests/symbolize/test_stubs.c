@@ -50,10 +50,13 @@ static void stubs_of_each_linker(void **state)
 		for_each_engine(engine)
 		{
 			run_ok(RECORD, engine);
-			assert_string_equal(call_paths("-F main -H '*.resolver' -H choose"),
-					    "main 1\nmain;work 2\nmain;work;dispatched 4\n"
-					    "main;work;memmove 4\nmain;work;qsort 2\n"
-					    "main;work;qsort;order 2\n");
+			/* lld gives the ifunc's name to its stub. */
+			assert_string_equal(
+				call_paths(
+					"-F main -H '*.resolver' -H choose | sed s/fast/dispatched/"),
+				"main 1\nmain;work 2\nmain;work;dispatched 4\n"
+				"main;work;memmove 4\nmain;work;qsort 2\n"
+				"main;work;qsort;order 2\n");
 			assert_int_equal(count_of(run_ok(PTTRACE " report"), " memmove"), 1);
 		}
 	}

@@ -137,12 +137,11 @@ static void write_exit(struct session *session)
 static void finish_file(struct session *session)
 {
 	struct recorder *recorder = &session->recorder;
-	const char *uncached = binaries_finish(session->binaries);
+	const char *note = binaries_finish(session->binaries);
 	int problem;
 
-	if (uncached)
-		recorder_say(recorder, MESSAGE_NOTE, "%s; a rebuild would spoil this recording",
-			     uncached);
+	if (note)
+		recorder_say(recorder, MESSAGE_NOTE, "%s", note);
 	problem = perf_writer_finish(recorder->writer);
 	if (problem)
 		recorder_say(recorder, MESSAGE_NOTE, "%s is cut short: %s", session->options.output,

@@ -47,22 +47,22 @@ int recorder_retire_ring(struct recorder *recorder, struct ring *ring, struct pt
 	return drain_retire(session_of(recorder)->drain, ring, error);
 }
 
-struct build_id recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
-				     const struct perf_trailer *who)
+struct module *recorder_add_code(struct recorder *recorder, struct perf_mapping *mapping,
+				 const struct perf_trailer *who)
 {
-	static const char suffix[] = " (deleted)";
-	const char *deleted = strstr(mapping->path, suffix);
-	struct perf_mapping identified = *mapping;
-	char path[PATH_MAX];
+	struct module *module =
+		binaries_identify(session_of(recorder)->binaries, mapping, who->pid);
 
-	binaries_identify(session_of(recorder)->binaries, &identified, who->pid);
-	/* With a build-id, readers will not mistake a new file at the path for it. */
-	if (deleted && !strcmp(deleted, suffix) && identified.build_id.size) {
-		snprintf(path, sizeof(path), "%.*s", (int)(deleted - mapping->path), mapping->path);
-		identified.path = path;
-	}
-	perf_writer_mmap(recorder->writer, &identified, who);
-	return identified.build_id;
+	perf_writer_mmap(recorder->writer, mapping, who);
+	return module;
+}
+
+void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,
+			  const struct perf_trailer *who)
+{
+	struct perf_mapping copy = *mapping;
+
+	recorder_add_code(recorder, &copy, who);
 }
 
 static void on_mapping(void *recorder, const struct perf_mapping *mapping,

@@ -3,7 +3,7 @@
 #include "src/record/engines/translate/translator.h"
 #include "src/record/session/targets.h"
 #include "support/maps.h"
-#include "symbolize/elf/elf_file.h"
+#include "symbolize/inventory.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,9 +25,6 @@ int code_open(struct translator *translator, struct pttrace_error *error)
 	target_list targets = { 0 };
 	int result;
 
-	translator->symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
-	if (!translator->symbolizer)
-		return error_nomem(error);
 	if (targets_selection(recorder, &translator->selection, error))
 		return -1;
 	/* A name that matches nothing is refused before the program runs. */
@@ -45,39 +42,12 @@ void code_close(struct translator *translator)
 		vec_free(&file->ranges);
 	map_free(&translator->files);
 	selection_free(&translator->selection);
-	symbolizer_free(translator->symbolizer);
-}
-
-/* NULL for generated code. The file may be in another root, or deleted. */
-static struct module *module_of(struct translator *translator, pid_t tid,
-				const struct perf_mapping *mapping)
-{
-	char paths[4][PATH_MAX + 64];
-
-	snprintf(paths[0], sizeof(*paths), "%s", mapping->path);
-	snprintf(paths[1], sizeof(*paths), "/proc/%d/root%s", tid, mapping->path);
-	snprintf(paths[2], sizeof(*paths), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
-		 mapping->start, mapping->start + mapping->size);
-	snprintf(paths[3], sizeof(*paths), "/proc/%d/exe", tid);
-	for (size_t i = 0; i < COUNT_OF(paths) && mapping->build_id.size; i++) {
-		struct module *module =
-			symbolizer_module(translator->symbolizer, paths[i], &mapping->build_id);
-
-		if (module && !module_problem(module))
-			return module;
-	}
-	return NULL;
 }
 
 /* Programs list their restartable sequences in this section, for debuggers. */
-static bool declares_rseq(const struct module *module)
+static bool declares_rseq(struct module *module)
 {
-	struct elf_file elf = { 0 };
-	bool declares = !elf_file_open(&elf, module->path) && elf.is_elf &&
-			elf_file_region_named(&elf, "__rseq_cs").size;
-
-	elf_file_close(&elf);
-	return declares;
+	return elf_file_region_named(module_file(module), "__rseq_cs").size;
 }
 
 static const struct code_file *file_of(struct translator *translator, struct module *module,
@@ -162,9 +132,8 @@ static struct reply describe_mapping(struct traced_process *process, pid_t tid,
 
 	if (!line->is_executable)
 		return reply;
-	mapping.build_id = recorder_add_mapping(translator->recorder, &mapping,
-						&(struct perf_trailer){ process->pid, tid, time });
-	module = module_of(translator, tid, &mapping);
+	module = recorder_add_code(translator->recorder, &mapping,
+				   &(struct perf_trailer){ process->pid, tid, time });
 	if (module)
 		file = file_of(translator, module, is_executable_of(tid, &mapping));
 	reply.obstacle = file && file->uses_rseq ? OBSTACLE_RSEQ : OBSTACLE_NONE;

@@ -81,7 +81,6 @@ struct translator {
 	VEC(struct thread_chunks *) ended; /* whose chunks wait for a snapshot */
 	uint64_t ended_size;
 
-	struct symbolizer *symbolizer;
 	struct selection selection;
 	struct map files; /* by module id */
 	uint32_t untraced[OBSTACLE_COUNT];

@@ -5,9 +5,11 @@
 #include "src/record/engines/emulate/program.h"
 #include "support/cursor.h"
 #include "support/maps.h"
+#include "support/text.h"
 #include "support/vec.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -28,6 +30,9 @@ struct code_region {
 static VEC(struct code_region) regions;
 static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* A reader then has the generated code too. */
+static atomic_bool has_jitdump;
+
 static void lock_regions(void)
 {
 	pthread_mutex_lock(&regions_lock);
@@ -43,25 +48,26 @@ bool mappings_install(void)
 	return !pthread_atfork(lock_regions, unlock_regions, unlock_regions);
 }
 
-/* A JIT makes many regions, which need a place here only to hide a file's. */
-static void remember(struct code_region region)
+/* Generated code is not listed. Where it takes the place of a file's, it may be a copy of that for
+ * huge pages, so the file stays listed. Returns whether the region overlaps a file's. */
+static bool remember(struct code_region region)
 {
-	bool matters = region.inode;
+	bool overlaps = false;
 	size_t kept = 0;
 
 	lock_regions();
 	for (size_t i = 0; i < regions.count; i++) {
 		struct code_region old = regions.items[i];
 
-		if (old.start >= region.start && old.end <= region.end)
-			continue;
-		matters |= old.start < region.end && old.end > region.start;
-		regions.items[kept++] = old;
+		overlaps |= old.start < region.end && old.end > region.start;
+		if (!region.inode || old.start < region.start || old.end > region.end)
+			regions.items[kept++] = old;
 	}
 	regions.count = kept;
-	if (matters && !vec_push(&regions, region))
+	if (region.inode && !vec_push(&regions, region))
 		abort(); /* as QEMU itself does without memory */
 	unlock_regions();
+	return overlaps;
 }
 
 static struct code_region region_at(uint64_t address)
@@ -80,7 +86,7 @@ unsigned code_flags(uint64_t address)
 {
 	struct code_region region = region_at(address);
 	uint64_t offset = address - region.start + region.offset;
-	unsigned flags = region.inode ? CODE_IN_FILE : 0;
+	unsigned flags = region.inode || has_jitdump ? CODE_IN_FILE : 0;
 	bool filtered = false;
 
 	for (uint32_t i = 0; i < process.settings.place_count; i++) {
@@ -139,13 +145,17 @@ static uint16_t describe_file(int fd, struct mmap_record *record, struct code_re
 	char link[40];
 
 	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
-	if (fstat(fd, &status) || !S_ISREG(status.st_mode) ||
-	    readlink(link, record->path, sizeof(record->path) - 1) <= 0) {
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode)) {
 		strcpy(record->path, "//anon");
 		record->fixed.offset = record->fixed.start;
 		return 0;
 	}
-	if (status.st_nlink) {
+	/* After chroot() there may be no /proc. The recorder then finds the file by its address. */
+	if (readlink(link, record->path, sizeof(record->path) - 1) <= 0)
+		strcpy(record->path, "/unknown");
+	if (!fnmatch("*/jit-*.dump", record->path, 0))
+		has_jitdump = true;
+	if (status.st_nlink || elf_headers_read(fd, &(struct elf_headers){ 0 })) {
 		region->device = status.st_dev;
 		region->inode = status.st_ino;
 	}
@@ -155,6 +165,17 @@ static uint16_t describe_file(int fd, struct mmap_record *record, struct code_re
 	record->fixed.file.minor = minor(status.st_dev);
 	record->fixed.file.inode = status.st_ino;
 	return 0;
+}
+
+static void wait_until_read(const struct guest_thread *thread)
+{
+	const struct perf_event_mmap_page *control = &thread->slot->control;
+	uint32_t seen = 0;
+
+	while (thread->slot_index >= 0 &&
+	       __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE) != control->data_head &&
+	       wait_for_recorder(&seen))
+		continue;
 }
 
 /* @fd is -1 for anonymous memory. */
@@ -172,11 +193,19 @@ static void report(struct guest_thread *thread, uint64_t start, uint64_t size, u
 				      } };
 	struct code_region region = { start, start + record.fixed.size, offset };
 	struct perf_event_header header = { PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER };
+	static _Atomic pid_t last_generator;
+	bool is_fleeting;
 
 	header.misc |= describe_file(fd, &record, &region);
-	remember(region);
+	/* The recorder must see these while the file, the memory or the process's /tmp is there. */
+	is_fleeting = remember(region) ||
+		      (region.inode ? !starts_with(record.path, "/usr/")
+				    : atomic_exchange(&last_generator, record.fixed.pid) !=
+					      record.fixed.pid);
 	header.size = sizeof(record.fixed) + strlen(record.path) + 1;
 	slot_record(thread, trace_reserve_time(&thread->trace), header, &record);
+	if (is_fleeting)
+		wait_until_read(thread);
 }
 
 void mappings_report_mmap(struct guest_thread *thread, uint64_t start)
