@@ -1,5 +1,5 @@
 # The recorder. Each engine's folder adds its own sources, libraries and plugins.
-pkg_check_modules(TRACEFS REQUIRED IMPORTED_TARGET GLOBAL libtracefs>=1.3 libtraceevent)
+pkg_check_modules(TRACEFS REQUIRED IMPORTED_TARGET GLOBAL libtracefs>=1.2 libtraceevent)
 file(GLOB sources CONFIGURE_DEPENDS *.c host/*.c files/*.c buffers/*.c session/*.c engines/*.c)
 add_library(pttrace_record STATIC ${sources})
 target_link_libraries(pttrace_record PUBLIC pttrace_core PkgConfig::TRACEFS)

@@ -229,6 +229,8 @@ static void refuses_a_tracer_in_use(void **state)
 		{ "echo sched:sched_process_wait >set_event", "set_event", ">set_event; >trace" },
 		{ "echo schedule >set_ftrace_filter", "set_ftrace_filter", ">set_ftrace_filter" },
 		{ "echo mine >trace_marker", "holds events", "grep mine trace && >trace" },
+		{ "echo 0 >tracing_cpumask", "tracing_cpumask",
+		  "echo $(((1 << $(nproc)) - 1)) >tracing_cpumask" },
 		{ "exec 3<trace_pipe", "trace_pipe", ":" },
 	};
 

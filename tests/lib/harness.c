@@ -59,6 +59,16 @@ void skip_because(const char *reason)
 	abort();
 }
 
+void need_emulator(void)
+{
+	static int missing = -1;
+
+	if (missing < 0)
+		missing = system(PTTRACE " doctor | grep -q '^emulate *works'") != 0;
+	if (missing)
+		skip_because("there is no QEMU that loads the plugin");
+}
+
 int enter_scratch(void **state)
 {
 	(void)state;
@@ -102,15 +112,19 @@ void write_file(const char *path, const void *bytes, size_t size)
 struct outcome run(const char *format, ...)
 {
 	const char *command, *out = text("%s/.out", scratch), *err = text("%s/.err", scratch);
+	struct outcome outcome;
 	int status;
 
 	FORMAT_INTO(command, format);
 	status = system(text("(%s\n) </dev/null >%s 2>%s", command, out, err));
-	return (struct outcome){
+	outcome = (struct outcome){
 		.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
 		.out = read_file(out, NULL),
 		.err = read_file(err, NULL),
 	};
+	if (outcome.status && strstr(outcome.err, "cannot use the emulate engine"))
+		need_emulator();
+	return outcome;
 }
 
 const char *run_ok(const char *format, ...)

@@ -50,6 +50,10 @@ uint64_t random_below(uint64_t *state, uint64_t bound);
 _Noreturn void give_up(const char *format, ...) PRINTF_LIKE;
 _Noreturn void skip_because(const char *reason);
 
+/* Skips the test where the emulate engine does not work. run() does so by itself when a command
+ * fails for that reason. */
+void need_emulator(void);
+
 #define require(condition)                                                                         \
 	((condition) ? (void)0 : give_up("%s:%d: %s", __FILE__, __LINE__, #condition))
 

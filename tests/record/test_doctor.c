@@ -16,7 +16,7 @@ static void a_qemu_that_cannot_load_the_plugin_is_found_out(void **state)
 	const char *pttrace = "PATH=$PWD/bin:$PATH " PTTRACE;
 
 	(void)state;
-	assert_string_equal(verdict(PTTRACE, "emulate"), "emulate  works\n");
+	need_emulator();
 	for (int i = 0; i < 2; i++) {
 		struct outcome outcome;
 

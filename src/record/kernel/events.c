@@ -118,8 +118,10 @@ static int load_layout(struct kernel_formats *formats, struct tracefs_instance *
 	const struct kernel_event_type *type = &types[kind];
 	struct layout layout = { kind };
 	int size;
-	char *text = tracefs_event_file_read(tracefs, type->system, type->name, "format", &size);
+	char path[128], *text;
 
+	snprintf(path, sizeof(path), "events/%s/%s/format", type->system, type->name);
+	text = tracefs_instance_file_read(tracefs, path, &size);
 	if (!text && !type->option)
 		return 0;
 	if (!text)

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -69,16 +70,23 @@ static bool has_reader(struct tracefs_instance *top)
 	return fd < 0 && errno == EBUSY;
 }
 
+/* The mask is in hexadecimal, with commas, and CPU 0 is its last bit. */
 static bool covers_all_cpus(struct tracefs_instance *top)
 {
-	cpu_set_t traced, usable;
+	char mask[4096];
+	size_t length = strlen(setting_read(top, "tracing_cpumask", mask, sizeof(mask)));
+	cpu_set_t usable;
 
-	CPU_ZERO(&traced);
-	if (tracefs_instance_get_affinity_set(top, &traced, sizeof(traced)) < 0 ||
-	    sched_getaffinity(0, sizeof(usable), &usable))
+	if (sched_getaffinity(0, sizeof(usable), &usable))
 		return true;
-	CPU_AND(&traced, &traced, &usable);
-	return CPU_EQUAL(&traced, &usable);
+	for (int cpu = 0; length--;) {
+		long digit = strtol((char[]){ mask[length], 0 }, NULL, 16);
+
+		for (int bit = 0; mask[length] != ',' && bit < 4; bit++, cpu++)
+			if (CPU_ISSET(cpu, &usable) && !(digit >> bit & 1))
+				return false;
+	}
+	return true;
 }
 
 static int check_unused(struct tracefs_instance *top, struct pttrace_error *error)
