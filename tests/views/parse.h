@@ -11,7 +11,7 @@
 
 #define EVERY_VIEW                                                                                 \
 	"tree", "events", "graph", "report", "slowest", "export --format folded",                  \
-		"export --format chrome", "export --format html"
+		"export --format chrome", "export --format html", "tree --fold", "tree --last 9"
 
 /* The result lasts until the next call. */
 json_t *parse_json(const char *document);

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <libiberty/hashtab.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -146,6 +147,25 @@ void script_off_cpu(struct script *script, uint64_t duration)
 	add(script, (struct log_branch){ .kind = BRANCH_OFF_CPU, .value = duration });
 }
 
+void script_preempted(struct script *script, uint64_t duration)
+{
+	struct perf_trailer who = { script->log.pid, script->log.tid, script->time + 1 };
+
+	perf_writer_event(script->file, PERF_RECORD_SWITCH,
+			  PERF_RECORD_MISC_SWITCH_OUT | PERF_RECORD_MISC_SWITCH_OUT_PREEMPT, "", 0,
+			  &who);
+	who.time += duration;
+	perf_writer_event(script->file, PERF_RECORD_SWITCH, 0, "", 0, &who);
+	script_wait(script, duration + 2);
+}
+
+void script_crash(struct script *script, int signal, int code, uint64_t address)
+{
+	script_wait(script, 1);
+	perf_writer_crash(script->file, &(struct crash){ script->time, 0, address, script->log.pid,
+							 script->log.tid, signal, code });
+}
+
 void script_section(struct script *script, const char *name, const char *stack, uint64_t duration)
 {
 	add(script, (struct log_branch){ .kind = BRANCH_MARKER,
@@ -170,6 +190,34 @@ void script_play(struct script *script, const char *words)
 		}
 	}
 	free(copy);
+}
+
+const char *random_words(uint64_t seed, size_t calls, bool timed)
+{
+	char *words = NULL;
+	size_t size = 0, depth = 0;
+	FILE *out = open_memstream(&words, &size);
+	const char *kept;
+
+	require(out);
+	fputs("main{ ", out);
+	while (calls || depth) {
+		bool enters = calls && (!depth || random_below(&seed, depth + 2) == 0);
+
+		if (enters)
+			fprintf(out, "%c{ ", (char)('a' + random_below(&seed, 3)));
+		else
+			fputs("} ", out);
+		depth += enters ? 1 : -1;
+		calls -= enters;
+		if (timed || !random_below(&seed, 50))
+			fprintf(out, "%d ", 1 + (int)random_below(&seed, 9));
+	}
+	fputs("}", out);
+	fclose(out);
+	kept = text("%s", words);
+	free(words);
+	return kept;
 }
 
 void record_words(const char *path, const char *words)

@@ -30,11 +30,20 @@ void script_call(struct script *script, const char *name, uint64_t duration);
 void script_gap(struct script *script, const char *reason, uint64_t duration);
 void script_off_cpu(struct script *script, uint64_t duration);
 
-/* The end of a stretch that the kernel reported. */
+void script_preempted(struct script *script, uint64_t duration);
+
+/* The current thread's process is killed, at an instruction that is not known. */
+void script_crash(struct script *script, int signal, int code, uint64_t address);
+
+/* The end of an interval that the kernel reported. */
 void script_section(struct script *script, const char *name, const char *stack, uint64_t duration);
 
 /* Plays words: "name{" enters, "}" leaves, and a number is nanoseconds that pass. */
 void script_play(struct script *script, const char *words);
+
+/* Seeded words for about @calls calls of a few functions, with many repeats. With @timed, times
+ * pass between events; otherwise nearly all events share theirs. */
+const char *random_words(uint64_t seed, size_t calls, bool timed);
 
 /* A whole recording from such words. */
 void record_words(const char *path, const char *words);

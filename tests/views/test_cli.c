@@ -25,8 +25,8 @@ static void record_many(void)
 
 static void every_command_has_help_with_examples(void **state)
 {
-	static const char *const commands[] = { "tree",   "events",  "info",  "graph",
-						"report", "slowest", "export" };
+	static const char *const commands[] = { "tree",    "events", "info",    "graph", "report",
+						"slowest", "export", "summary", "tui" };
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -58,6 +58,12 @@ static void mistakes_are_named(void **state)
 		{ "tree -j two", 2, "takes a number" },
 		{ "tree --tid x", 2, "x" },
 		{ "tree --demangle yes", 2, "simple, full or no" },
+		{ "tree --fold --last 3", 2, "choose one of" },
+		{ "tree --last 0", 2, "from 1 to" },
+		{ "tree -n 3", 2, "--last" },
+		{ "graph --percent-limit 101", 2, "from 0 to 100" },
+		{ "graph --percent-limit nan", 2, "from 0 to 100" },
+		{ "tui", 1, "needs a terminal" },
 		{ "tree a b", 2, "name one recording" },
 		{ "report --histogram f --by thread", 2, "does not go with" },
 		{ "tree absent.data", 1, "absent.data" },

@@ -104,6 +104,50 @@ static void perfetto_times_take_every_length(void **state)
 		assert_contains(trace, text("timestamp: %llu ", (1ULL << bit) - 1));
 }
 
+/* Perfetto drops slices past 255 levels, and would take their ends for those of their callers. */
+static void timelines_leave_out_both_ends_of_deep_frames(void **state)
+{
+	struct script *script = script_new("pttrace.data");
+	struct outcome chrome;
+	const char *trace;
+
+	(void)state;
+	for (int i = 0; i < 600; i++)
+		script_play(script, "down{ 10");
+	for (int i = 0; i < 600; i++)
+		script_play(script, "} 10");
+	script_end(script);
+	trace = perfetto_text("");
+	assert_int_equal(count_of(trace, "TYPE_SLICE_BEGIN"), 254);
+	assert_int_equal(count_of(trace, "TYPE_SLICE_END"), 254);
+	assert_contains(trace, "timestamp: 11990 ");
+	assert_int_equal(count_of(trace, "deeper frames are left out"), 1);
+	chrome = try_view("export --format chrome");
+	assert_int_equal(count_of(chrome.out, "\"ph\":\"B\""), 254);
+	assert_int_equal(count_of(chrome.out, "\"ph\":\"E\""), 254);
+	find_object(json_object_get(parse_json(chrome.out), "traceEvents"), "name",
+		    "deeper frames are left out");
+	assert_contains(chrome.err, "left out 346 frames deeper than 254 levels");
+	assert_string_equal(try_view("export --format chrome -D 254").err, "");
+}
+
+static void timelines_give_each_cpu_a_positive_id(void **state)
+{
+	static const char trace[] =
+		" 0)   1.000 us    |  first();\n 1)   2.000 us    |  second();\n";
+	json_t *events;
+	int64_t first;
+
+	(void)state;
+	write_file("pttrace.data", trace, strlen(trace));
+	events = json_object_get(parse_json(view("export --format chrome")), "traceEvents");
+	first = integer_in(find_object(events, "name", "first"), "tid");
+	assert_in_range(first, 1 << 22, INT32_MAX);
+	assert_in_range(integer_in(find_object(events, "name", "second"), "tid"), first + 1,
+			INT32_MAX);
+	assert_lacks(perfetto_text(""), "id: -");
+}
+
 static void folded_stacks_weigh_their_self_time(void **state)
 {
 	(void)state;
@@ -151,6 +195,36 @@ static void the_page_zooms_searches_and_sorts(void **state)
 		"true\n");
 }
 
+static void the_page_has_the_summary_and_details(void **state)
+{
+	struct script *script = script_new("pttrace.data");
+
+	(void)state;
+	script_play(script, "main{ serve{");
+	for (int i = 0; i < 50; i++)
+		script_play(script, i == 30 ? "handle{ reload{ 9000000 } }" : "handle{ 1000 }");
+	script_play(script, "} warm{ handle{ 2000 } } }");
+	script_end(script);
+	assert_string_equal(
+		in_browser(
+			"",
+			"const all = (selector) => [...document.querySelectorAll(selector)];"
+			"const texts = (selector) => all(selector).map((e) => e.textContent.replace('\\u00b5', 'u').replace(/[^ -~]|>/g, ''));"
+			"say(texts('#summary')[0].includes('in reload (1 call)'), all('#details')[0].hidden);"
+			"all('#rows tr').find((e) => e.firstChild.textContent == 'handle').click();"
+			"all('#callers summary')[1].click();"
+			"say(texts('#subject'), texts('#callers summary').join('|'));"
+			"say(texts('.bin').filter(Boolean));"
+			"say(texts('#slowest td').slice(0, 8));"
+			"all('.frame').find((e) => e.textContent == 'reload').click();"
+			"say(texts('#subject'));"),
+		"true true\n"
+		"handle serve9.05 ms  50 calls|warm2.00 us  1 call|main2.00 us  1 call\n"
+		"49,1,1\n"
+		"9.00 ms,4242,0.000030000s~0.009030000s,main  serve,2.00 us,4242,0.009049000s~0.009051000s,main  warm\n"
+		"reload\n");
+}
+
 static void the_page_stays_small_by_merging_thin_frames(void **state)
 {
 	struct script *script = script_new("pttrace.data");
@@ -195,6 +269,9 @@ int main(void)
 		cmocka_unit_test(chrome_has_calls_markers_and_names),
 		cmocka_unit_test(perfetto_has_a_track_and_interned_names_for_each_thread),
 		cmocka_unit_test(perfetto_times_take_every_length),
+		cmocka_unit_test(timelines_leave_out_both_ends_of_deep_frames),
+		cmocka_unit_test(timelines_give_each_cpu_a_positive_id),
+		cmocka_unit_test(the_page_has_the_summary_and_details),
 		cmocka_unit_test(folded_stacks_weigh_their_self_time),
 		cmocka_unit_test(the_page_zooms_searches_and_sorts),
 		cmocka_unit_test(the_page_stays_small_by_merging_thin_frames),

@@ -146,11 +146,38 @@ static void kernel_sections_come_before_calls(void **state)
 	assert_contains(view("slowest -F main"), "1. main: ");
 }
 
+/* The winners lie far apart, among events that share their times, so each takes a seek. */
+static void distant_calls_keep_their_callers(void **state)
+{
+	struct script *script = script_new("pttrace.data");
+	const char *slowest;
+
+	(void)state;
+	script_gap(script, "lost", 10);
+	for (int i = 0; i < 4; i++) {
+		script_thread(script, 4242, 4242 + i % 2, "prog");
+		script_play(script, text("outer%d{", i));
+		for (int j = 0; j < 300000; j++)
+			script_call(script, "filler", j % 100 == 0);
+		script_play(script, text("slow{ } slow{ inner%d{ %d } } slow{ }", i, 5000 + i));
+		for (int j = 0; j < 200000; j++)
+			script_call(script, "filler", 1);
+	}
+	script_end(script);
+	slowest = view("slowest -n 4 -F slow -f none");
+	assert_contains(slowest, "callers: outer0\nslow() {\n  inner0();\n} /* slow */\n");
+	assert_contains(slowest, "callers: outer1\nslow() {\n  inner1();\n} /* slow */\n");
+	assert_contains(slowest, "callers: outer0 > outer2\nslow() {\n  inner2();\n} /* slow */\n");
+	assert_contains(slowest, "callers: outer1 > outer3\nslow() {\n  inner3();\n} /* slow */\n");
+	assert_contains(try_view("slowest -n 1 -F inner1 -N absent").err, "absent");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_small_call_is_shown_whole),
 		cmocka_unit_test(short_calls_are_added_up),
+		cmocka_unit_test(distant_calls_keep_their_callers),
 		cmocka_unit_test(the_length_of_the_list_does_not_change_its_start),
 		cmocka_unit_test(the_ranking_is_that_of_a_full_sort),
 		cmocka_unit_test(marker_spans_are_ranked_and_counted),
