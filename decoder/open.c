@@ -3,6 +3,7 @@
 
 #include "decoder/input/raw.h"
 #include "decoder/input/spool.h"
+#include "decoder/input/trace_dat.h"
 #include "decoder/input/unpack.h"
 #include "decoder/model/psb.h"
 #include "decoder/perfdata/reader.h"
@@ -42,6 +43,9 @@ static int read_any(struct recording *recording, const struct pttrace_options *o
 		return -1;
 	if (!perfdata_recognize(start.bytes, start.size) && is_packed(start.bytes, start.size) &&
 	    (unpack(recording, error) < 0 || read_start(recording, &start, error) < 0))
+		return -1;
+	if (is_trace_dat(start.bytes, start.size) &&
+	    (trace_dat_to_text(recording, error) < 0 || read_start(recording, &start, error) < 0))
 		return -1;
 	if (perfdata_recognize(start.bytes, start.size)) {
 		if (raw_has_code_options(options))

@@ -104,8 +104,40 @@ static bool scan_function(struct scan *scan, struct line *line)
 	return scan_left(&line->text);
 }
 
+/* Cuts off a last " (ret=VALUE)" or " (DEPTH)", which trace-cmd adds. */
+static bool cut_suffix(struct scan *scan)
+{
+	const char *open = memrchr(scan->at, '(', scan_left(scan));
+	struct scan inside = { open, scan->end };
+	uint64_t depth;
+
+	if (!open || open == scan->at || open[-1] != ' ' || !scan_last_word(&inside, ")"))
+		return false;
+	inside.at++;
+	if (!scan_word(&inside, "ret=") &&
+	    (!scan_number(&inside, INT32_MAX, &depth) || scan_left(&inside)))
+		return false;
+	scan->end = open;
+	scan_trim_end(scan);
+	return true;
+}
+
+static bool cut_comment(struct scan *scan)
+{
+	struct scan rest = *scan;
+
+	if (!scan_last_word(&rest, "*/") ||
+	    !(rest.end = memmem(rest.at, scan_left(&rest), " /* ", 4)))
+		return false;
+	*scan = rest;
+	scan_trim_end(scan);
+	return true;
+}
+
 static enum line_kind read_close(struct scan rest, struct line *line)
 {
+	while (cut_suffix(&rest))
+		;
 	if (!scan_left(&rest))
 		return LINE_CLOSE;
 	if (!scan_after_blanks(&rest, "/* ") || !scan_last_word(&rest, "*/"))
@@ -119,8 +151,6 @@ static enum line_kind read_close(struct scan rest, struct line *line)
 /* What stands right of the columns. Newer kernels add arguments and comments. */
 static enum line_kind read_call(struct scan rest, struct line *line)
 {
-	const char *comment;
-
 	line->indent = scan_blanks(&rest);
 	if (scan_word(&rest, "}"))
 		return read_close(rest, line);
@@ -134,12 +164,59 @@ static enum line_kind read_call(struct scan rest, struct line *line)
 		return LINE_DECORATION;
 	if (!scan_function(&rest, line) || !scan_word(&rest, "("))
 		return LINE_UNKNOWN;
-	comment = rest.end[-1] == '/' ? memmem(rest.at, scan_left(&rest), " /* ", 4) : NULL;
-	if (comment)
-		rest.end = comment;
+	while (cut_suffix(&rest) || cut_comment(&rest))
+		;
 	if (scan_last_word(&rest, ");"))
 		return LINE_LEAF;
-	return scan_last_word(&rest, ") {") ? LINE_OPEN : LINE_UNKNOWN;
+	if (!scan_last_word(&rest, " {"))
+		return LINE_UNKNOWN;
+	cut_comment(&rest);
+	return scan_last_word(&rest, ")") ? LINE_OPEN : LINE_UNKNOWN;
+}
+
+/* The value of "NAME=" among the fields that `trace-cmd report -R` prints; empty if it is absent.
+ */
+static struct scan raw_field(struct scan rest, const char *name)
+{
+	while (scan_left(&rest)) {
+		struct scan field = scan_field(&rest, ' ');
+
+		if (scan_word(&field, name))
+			return field;
+	}
+	return rest;
+}
+
+static bool read_hex(struct scan field, uint64_t *number)
+{
+	scan_word(&field, "0x");
+	if (!scan_left(&field) || scan_left(&field) > 16)
+		return false;
+	for (*number = 0; scan_left(&field) && isxdigit((unsigned char)*field.at); field.at++)
+		*number = *number << 4 |
+			  (is_digit(*field.at) ? *field.at - '0' : (*field.at | ' ') - 'a' + 10);
+	return !scan_left(&field);
+}
+
+static enum line_kind read_raw_call(struct scan rest, bool is_exit, struct line *line)
+{
+	struct scan function = raw_field(rest, "func="), digits = raw_field(rest, "depth=");
+	uint64_t depth, called, returned;
+
+	line->text = scan_field(&function, '+');
+	if (!scan_left(&line->text) || !scan_number(&digits, INT32_MAX / 2, &depth) ||
+	    scan_left(&digits))
+		return LINE_GARBLED;
+	line->indent = 2 * depth + 2; /* as the other form has it */
+	if (!is_exit)
+		return LINE_OPEN;
+	if (!read_hex(raw_field(rest, "calltime="), &called) ||
+	    !read_hex(raw_field(rest, "rettime="), &returned) ||
+	    returned - called > NANOSECONDS_MAX)
+		return LINE_GARBLED;
+	line->duration = returned - called;
+	line->has_duration = true;
+	return LINE_CLOSE;
 }
 
 /* The columns that end in a bar: the task, the flags and the duration. */
@@ -195,13 +272,22 @@ static enum line_kind read_graph_line(struct scan text, struct line *line)
 {
 	struct scan rest = text;
 	enum line_kind kind;
+	bool has_cpu;
 
 	scan_times(&rest, line);
-	scan_cpu(&rest, ")", line);
+	has_cpu = scan_cpu(&rest, ")", line);
 	scan_columns(&rest, line);
 	line->bare = rest.at == text.at;
 	kind = read_call(rest, line);
-	return kind == LINE_UNKNOWN && !line->bare && read_switch(rest, line) ? LINE_SWITCH : kind;
+	if (kind != LINE_UNKNOWN || line->bare)
+		return kind;
+	if (read_switch(rest, line))
+		return LINE_SWITCH;
+	/* A numbered list begins like a CPU's column too. */
+	if (line->has_duration || line->has_time ||
+	    (has_cpu && (rest.at[-1] == '|' || memmem(rest.at, scan_left(&rest), "()", 2))))
+		return LINE_GARBLED;
+	return LINE_UNKNOWN;
 }
 
 /* NAME-TID, perhaps followed by (PID) or (-----). */
@@ -222,7 +308,7 @@ static bool read_event_task(struct scan field, struct line *line)
 	return read_task(field, &line->task);
 }
 
-/* After "[CPU]": perhaps flags, then the time. Clocks that count cycles print no point. */
+/* After the CPU: perhaps flags, then the time. Clocks that count cycles print no point. */
 static bool scan_event_time(struct scan *scan, struct line *line)
 {
 	for (int i = 0; i < 2; i++) {
@@ -240,15 +326,31 @@ static bool scan_event_time(struct scan *scan, struct line *line)
 
 static enum line_kind read_event(struct scan rest, struct line *line)
 {
-	if (scan_after_blanks(&rest, "funcgraph_entry:") ||
-	    scan_after_blanks(&rest, "funcgraph_exit:")) {
+	bool is_exit;
+
+	if (scan_after_blanks(&rest, "(+")) /* from --ts-diff */
+		scan_field(&rest, ')');
+	is_exit = scan_after_blanks(&rest, "funcgraph_exit:");
+	if (is_exit || scan_after_blanks(&rest, "funcgraph_entry:") ||
+	    scan_after_blanks(&rest, "fgraph_retaddr_entry:")) {
+		enum line_kind kind;
+
+		if (!memchr(rest.at, '|', scan_left(&rest)))
+			return read_raw_call(rest, is_exit, line);
 		scan_columns(&rest, line);
-		return read_call(rest, line);
+		kind = read_call(rest, line);
+		return kind == LINE_UNKNOWN ? LINE_GARBLED : kind;
 	}
-	scan_after_blanks(&rest, "print:");
-	if (!scan_after_blanks(&rest, "tracing_mark_write:") && !scan_after_blanks(&rest, "0:"))
+	if (scan_after_blanks(&rest, "print:") && scan_after_blanks(&rest, "ip=")) {
+		scan_field(&rest, ' ');
+		if (!scan_word(&rest, "buf="))
+			return LINE_OTHER_EVENT;
+	} else if (scan_after_blanks(&rest, "tracing_mark_write:") ||
+		   scan_after_blanks(&rest, "0:")) {
+		scan_word(&rest, " ");
+	} else {
 		return LINE_OTHER_EVENT;
-	scan_word(&rest, " ");
+	}
 	line->text = rest;
 	return LINE_MARKER;
 }
@@ -267,6 +369,29 @@ static enum line_kind read_event_line(struct scan text, struct line *line)
 			continue;
 		if (read_event_task((struct scan){ text.at, bracket }, line) &&
 		    scan_event_time(&ahead, line)) {
+			line->has_time = true;
+			return read_event(ahead, line);
+		}
+	}
+	return LINE_UNKNOWN;
+}
+
+/* From `trace-cmd report -l`: NAME-TID, then the CPU with the flags right behind it. */
+static enum line_kind read_latency_line(struct scan text, struct line *line)
+{
+	struct scan rest = text;
+
+	/* The task's name can hold a dash too. */
+	for (int i = 0; i < 8 && scan_left(&rest); i++) {
+		struct scan ahead;
+		uint64_t tid;
+
+		scan_field(&rest, '-');
+		ahead = rest;
+		if (scan_number(&ahead, INT32_MAX, &tid) && scan_word(&ahead, " ") &&
+		    !memchr(text.at, '|', ahead.at - text.at) &&
+		    read_task((struct scan){ text.at, ahead.at }, &line->task) &&
+		    scan_cpu(&ahead, "", line) && scan_event_time(&ahead, line)) {
 			line->has_time = true;
 			return read_event(ahead, line);
 		}
@@ -297,6 +422,7 @@ void line_parse(struct scan text, struct line *line)
 		read_event_line,
 		read_graph_line,
 		read_remark,
+		read_latency_line,
 	};
 	const struct scan none = { text.at, text.at };
 

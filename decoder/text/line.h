@@ -14,6 +14,7 @@ enum line_kind {
 	LINE_SWITCH, /* @cpu went from @previous to @task */
 	/* From here on, lines are events of @task. */
 	LINE_MARKER,
+	LINE_GARBLED, /* in the place of a call or a return, but not understood */
 	LINE_OPEN,
 	LINE_LEAF,
 	LINE_CLOSE, /* may have no name */

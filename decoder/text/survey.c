@@ -161,6 +161,10 @@ static int note_line(struct survey *survey, const struct line *line, struct pttr
 		if (note_task(survey, line->previous, 0, error))
 			return -1;
 		return note_task(survey, line->task, 0, error);
+	case LINE_GARBLED:
+		if (!survey->unknown_lines++)
+			survey->first_odd_line = survey->line_number;
+		break;
 	case LINE_MARKER:
 		survey->markers++;
 		break;

@@ -219,7 +219,7 @@ static bool add_marker(struct text_window *window, struct window_thread *thread,
 }
 
 /* Indentation tells which calls outlast a gap. Nothing tells that of spans. */
-static bool add_gap(struct text_window *window, struct window_thread *thread)
+static bool add_gap(struct text_window *window, struct window_thread *thread, const char *reason)
 {
 	struct text_step gap = { { .kind = BRANCH_GAP, .detail = GAP_EVENTS_LOST },
 				 .indent = top_of(thread) ? top_of(thread)->indent + 1 : 0 };
@@ -230,7 +230,7 @@ static bool add_gap(struct text_window *window, struct window_thread *thread)
 	    thread->steps.items[thread->steps.count - 1].branch.kind == BRANCH_GAP)
 		return true;
 	thread->after_gap = true;
-	gap.branch.to = place_printf(window->context.places, KERNEL_GAP_REASON);
+	gap.branch.to = place_printf(window->context.places, "%s", reason);
 	if (!gap.branch.to || !add_step(window, thread, gap))
 		return false;
 	for (; thread->spans.count; thread->spans.count--)
@@ -245,7 +245,8 @@ static bool add_loss(struct text_window *window, struct window_thread *thread, u
 	struct window_thread *before = map_get(&window->threads, (uint32_t)window->last_tid[cpu]);
 
 	window->lost[cpu] = false;
-	return (!before || add_gap(window, before)) && add_gap(window, thread);
+	return (!before || add_gap(window, before, KERNEL_GAP_REASON)) &&
+	       add_gap(window, thread, KERNEL_GAP_REASON);
 }
 
 bool window_add(struct text_window *window, const struct line *line)
@@ -261,6 +262,10 @@ bool window_add(struct text_window *window, const struct line *line)
 	window->last_tid[line->cpu] = thread->tid;
 	if (line->kind == LINE_MARKER)
 		return add_marker(window, thread, line);
+	if (line->kind == LINE_GARBLED) {
+		thread->clock = MAX(thread->clock, line->time);
+		return add_gap(window, thread, "a line that is not understood");
+	}
 	if (line->kind == LINE_CLOSE)
 		return add_return(window, thread, line);
 	return add_call(window, thread, line);
