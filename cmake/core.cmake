@@ -1,6 +1,6 @@
 # libpttrace. The program and the tests link pttrace_core, the same code with its insides visible.
 pkg_check_modules(CORE REQUIRED IMPORTED_TARGET libelf libdw capstone libzstd zlib libutf8proc
-	libarchive)
+	libarchive libtracecmd)
 find_library(IPT_LIBRARY ipt REQUIRED)
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
 

@@ -46,6 +46,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 # dpkg-shlibdeps does not see the libraries that are loaded at first use.
 string(REGEX MATCH "^[0-9]+" capstone_major ${CORE_capstone_VERSION})
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "qemu-user, libarchive13, libcapstone${capstone_major}, libjansson4, libncursesw6")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "qemu-user, libarchive13, libcapstone${capstone_major}, libjansson4, libncursesw6, libtracecmd1")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define TMUX "tmux -u -S socket -f /dev/null "
-#define PATIENCE 1500 /* looks at the screen */
+#define PATIENCE 1000 /* looks at the screen */
 
 static int stop_tmux(void **state)
 {
@@ -33,8 +33,8 @@ static const char *see(const char *wanted)
 
 static void start(const char *before, const char *arguments)
 {
-	const char *commands =
-		text("%s " PTTRACE " tui %s; echo status $?; read line", before, arguments);
+	const char *commands = text("trap : INT; %s " PTTRACE " tui %s; echo status $?; read line",
+				    before, arguments);
 
 	if (run("command -v tmux").status)
 		skip_because("tmux is not installed");
@@ -93,7 +93,7 @@ static void each_screen_leads_to_the_very_call(void **state)
 	start("", "");
 	assert_contains(press("l l T", call), " in main > serve\n");
 	assert_contains(press("l l", " in main > serve > handle > rotate\n"), "flush();");
-	assert_contains(press("BSpace R", "1 of 9: lookup"), "*SELF");
+	assert_contains(press("BSpace R", "1 of 10: lookup"), "*SELF");
 	press("s s s", "Report by max");
 	assert_contains(press("/ handle Enter Enter", "Details of handle"), "99999  ####");
 	press("Enter", call);
@@ -135,7 +135,7 @@ static void filters_and_threads_read_it_again(void **state)
 }
 
 /* The names on the screen, one on a line with its indentation. */
-#define NAMES "sed -n '/();/s/^.\\{27\\}\\( *\\)..\\([a-z]*\\)();.*/\\1\\2/p'"
+#define NAMES "sed -n '/();/s/^.\\{27\\}\\( *\\)[-+ ] \\([a-z]*\\)();.*/\\1\\2/p'"
 
 /* Most events share their time, and the rows lie in many segments. */
 static void the_calls_are_those_of_the_tree(void **state)
@@ -158,7 +158,7 @@ static void the_calls_are_those_of_the_tree(void **state)
 	for (int i = 3; i >= 0; i--) {
 		const char *mark = text("mark%c", 'w' + i);
 
-		press(text("/ %s Enter", mark), text("%s();", mark));
+		press(text("/ %s Enter", mark), text(" %s();", mark));
 		assert_string_equal(
 			run_ok(TMUX "capture-pane -p | " NAMES " | grep -B 10 %s", mark),
 			run_ok("grep -B 10 %s tree", mark));

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define HEADER "# engine: ftrace\n#  FUNCTION\n"
+#define HEADER "# engine: ftrace\n# FUNCTION\n"
 
 static void repeats_are_printed_once(void **state)
 {

@@ -4,6 +4,7 @@
 #include "support/vec.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *on_terminal(int rows, int columns, const char *arguments)
@@ -170,7 +171,7 @@ static void check_planted(const char *build, const char *quadratic, const char *
 	if (run("command -v %.*s", (int)strcspn(build, " "), build).status)
 		skip_because("a compiler is not installed");
 	run_ok("%s", build);
-	view("record -- ./planted");
+	view("record --engine translate -- ./planted");
 	summary = view("summary");
 	assert_contains(section(summary, "Hot paths"), quadratic);
 	assert_contains(section(summary, "Outliers"), rare);
@@ -210,5 +211,7 @@ int main(void)
 		cmocka_unit_test(it_names_the_faults_planted_in_go),
 	};
 
+	/* rustup's compiler is found through the real home, which the tests replace. */
+	setenv("RUSTUP_HOME", text("%s/.rustup", getenv("HOME")), false);
 	return run_in_scratch(tests);
 }
