@@ -73,6 +73,31 @@ static bool make_decoders(struct pttrace *trace)
 	return true;
 }
 
+/* False if memory ran out. */
+static bool list_crashes(struct pttrace *trace)
+{
+	const struct recording *recording = trace->recording;
+
+	for (size_t i = 0; i < recording->crashes.count; i++) {
+		const struct crash *crash = &recording->crashes.items[i];
+		const place_t *text = crash_description(trace->places, crash);
+		struct pttrace_crash shown = {
+			crash->pid,     crash->tid,
+			crash->signal,  crash_has_address(crash),
+			crash->address, .site = crash_site(recording, trace->places, crash)
+		};
+
+		if (!text)
+			return false;
+		shown.description = pttrace_function(trace, text->function_id).name;
+		if (!vec_push(&trace->crashes, shown))
+			return false;
+	}
+	trace->info.crashes = trace->crashes.items;
+	trace->info.crash_count = trace->crashes.count;
+	return true;
+}
+
 static int set_up(struct pttrace *trace, const char *path, const struct pttrace_options *options,
 		  struct pttrace_error *error)
 {
@@ -82,7 +107,8 @@ static int set_up(struct pttrace *trace, const char *path, const struct pttrace_
 	if (!trace->recording)
 		return -1;
 	describe(&trace->info, trace->recording);
-	return make_decoders(trace) ? pass_start(trace, error) : error_nomem(error);
+	return make_decoders(trace) && list_crashes(trace) ? pass_start(trace, error)
+							   : error_nomem(error);
 }
 
 struct pttrace *pttrace_open(const char *path, const struct pttrace_options *options,
@@ -114,6 +140,7 @@ void pttrace_close(struct pttrace *trace)
 	vec_free(&trace->missing);
 	vec_free(&trace->missing_ids);
 	vec_free(&trace->warnings);
+	vec_free(&trace->crashes);
 	free(trace);
 }
 

@@ -55,6 +55,7 @@ struct pttrace {
 	VEC(struct pttrace_missing) missing;
 	VEC(struct build_id_text) missing_ids;
 	VEC(const char *) warnings;
+	VEC(struct pttrace_crash) crashes;
 };
 
 /* pass.c. Those that can fail return 0 or -1, unless they say otherwise. */

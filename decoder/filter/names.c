@@ -80,6 +80,8 @@ static bool names_apply(struct stage *stage, void *state, const struct pttrace_b
 		if (event->kind == PTTRACE_LEAVE) {
 			shown = is_shown(*top--);
 			own_depth = depth -= shown;
+		} else if (event->kind == PTTRACE_MARKER && event->marker == PTTRACE_MARKER_CRASH) {
+			shown = true;
 		} else if (event->kind == PTTRACE_ENTER || event->kind == PTTRACE_MARKER) {
 			uint8_t verdict = verdict_of(names, event);
 

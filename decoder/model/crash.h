@@ -22,6 +22,9 @@ enum {
 	CRASH_LEFT_CODE = 0x100,
 };
 
+/* The reason for the gap where a trace leads to an address at which nothing is mapped. */
+#define UNMAPPED_GAP "no code is known at this address"
+
 /* Whether the CPU reported the address that it could not use. */
 bool crash_has_address(const struct crash *crash);
 

@@ -68,7 +68,7 @@ static bool explain(struct decoding *decoding, uint64_t address, struct module *
 	struct places *places = decoding->places;
 
 	if (!module) {
-		target->reason = place_printf(places, "no code is known at this address");
+		target->reason = place_printf(places, UNMAPPED_GAP);
 	} else if (module->flags & MODULE_ANONYMOUS) {
 		const char *name =
 			module_jit(module) ? jit_name(module_jit(module), address) : NULL;

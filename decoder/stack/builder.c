@@ -268,6 +268,24 @@ static void show_point(struct thread *thread, struct pttrace_event event)
 	emit_event(thread, event);
 }
 
+/* Where a branch into unmapped memory was the crash, nothing ran there, so it is no gap. If it was
+ * a call, it has left a frame with no function, whose site is the one to blame. */
+static void on_crash(struct thread *thread, const struct branch *branch)
+{
+	const place_t *site = branch->from;
+
+	if (branch->notes & CRASH_LEFT_CODE && thread->gap_reason &&
+	    thread->gap_reason == place_printf(thread->builder->places, UNMAPPED_GAP)) {
+		thread->gap_reason = NULL;
+		site = top_of(thread)->function ? NULL : top_of(thread)->site;
+	}
+	show_point(thread, (struct pttrace_event){ .value = branch->notes & CRASH_SIGNAL,
+						   .site = site,
+						   .function = branch->to->function_id,
+						   .kind = PTTRACE_MARKER,
+						   .marker = PTTRACE_MARKER_CRASH });
+}
+
 static void apply(struct thread *thread, const struct branch *branch)
 {
 	switch (branch->kind) {
@@ -287,6 +305,10 @@ static void apply(struct thread *thread, const struct branch *branch)
 		on_close(thread, branch);
 		break;
 	case BRANCH_MARKER:
+		if (branch->detail == PTTRACE_MARKER_CRASH) {
+			on_crash(thread, branch);
+			break;
+		}
 		show_point(thread, (struct pttrace_event){ .value = branch->value,
 							   .function = branch->to->function_id,
 							   .kind = PTTRACE_MARKER,
@@ -295,6 +317,8 @@ static void apply(struct thread *thread, const struct branch *branch)
 	case BRANCH_OFF_CPU:
 		if ((thread->shown || thread->builder->events.count) && !thread->in_gap)
 			show_point(thread, (struct pttrace_event){ .value = branch->value,
+								   .notes = branch->notes &
+									    PTTRACE_PREEMPTED,
 								   .kind = PTTRACE_OFF_CPU });
 		break;
 	case BRANCH_PAUSE:

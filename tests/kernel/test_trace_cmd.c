@@ -67,10 +67,12 @@ static void a_call_that_is_not_understood_is_a_gap(void **state)
 	assert_lacks(tree_of("1) Notes on my trace\n 1) 1.000 us |  read();\n2) the end\n"), "gap");
 }
 
-/* Each call and marker with its duration and thread. */
+/* Each call and marker with its duration and thread. Only some forms put 0x before an address. */
 static const char *timed_tree(const char *path)
 {
-	return run_ok(PTTRACE " tree -f duration,tid,task %s | sed 's|end: load.*||'", path);
+	return run_ok(PTTRACE
+		      " tree -f duration,tid,task %s | sed 's|end: load.*||; s/0xffff/ffff/'",
+		      path);
 }
 
 static void a_trace_dat_reads_as_trace_cmd_prints_it(void **state)
