@@ -1,7 +1,7 @@
 /* Replays the guest's raw buffers through the recorder's own code, and compares the result with the
  * text that the kernel printed for the same events. guest/capture makes both. */
 #include "src/record/kernel/buffers.h"
-#include "src/record/kernel/translator.h"
+#include "src/record/kernel/converter.h"
 #include "tests/kernel/common.h"
 
 #include <fcntl.h>
@@ -26,21 +26,21 @@ static void translate(const char *capture, const struct kernel_plan *plan,
 {
 	struct tracefs_instance *files = tracefs_instance_alloc(capture, NULL);
 	struct kallsyms kallsyms = { text("%s/kallsyms", capture) };
-	struct translator *translator = translator_new(plan, &kallsyms, writer);
+	struct converter *converter = converter_new(plan, &kallsyms, writer);
 	struct pttrace_error error = { 0 };
 	struct kernel_formats *formats;
 	struct kernel_buffers buffers = { 0 };
 
-	require(files && translator && kallsyms_load(&kallsyms));
-	require(!plan->sections || translator_follow(translator, KTHREADD, KTHREADD, false));
+	require(files && converter && kallsyms_load(&kallsyms));
+	require(!plan->sections || converter_follow(converter, KTHREADD, KTHREADD, false));
 	buffers.formats = formats = kernel_formats_load(files, plan, &kallsyms, &error);
 	if (!formats || kernel_buffers_add(&buffers, files, &error) ||
-	    kernel_buffers_read(&buffers, UINT64_MAX, translator_take, translator, &error))
+	    kernel_buffers_read(&buffers, UINT64_MAX, converter_take, converter, &error))
 		give_up("%s", error.message);
-	require(log_flush(&translator->log));
+	require(log_flush(&converter->log));
 	kernel_buffers_close(&buffers);
 	kernel_formats_free(formats);
-	translator_free(translator);
+	converter_free(converter);
 	kallsyms_free(&kallsyms);
 	tracefs_instance_free(files);
 }

@@ -3,9 +3,9 @@
 
 #include "src/record/host/proc.h"
 #include "src/record/kernel/buffers.h"
+#include "src/record/kernel/converter.h"
 #include "src/record/kernel/mounts.h"
 #include "src/record/kernel/tracer.h"
-#include "src/record/kernel/translator.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -29,7 +29,7 @@ struct addon {
 	struct kernel_tracer tracer;
 	struct kernel_formats *formats;
 	struct kernel_buffers buffers;
-	struct translator *translator;
+	struct converter *converter;
 	bool stopped;
 };
 
@@ -107,8 +107,8 @@ static int prepare(struct addon *self, struct pttrace_error *error)
 	if (!self->formats || kernel_tracer_set_up(&self->tracer, plan, &setup, error))
 		return -1;
 	self->buffers = kernel_buffers_make(self->formats);
-	self->translator = translator_new(plan, &self->kallsyms, recorder->writer);
-	if (!self->translator)
+	self->converter = converter_new(plan, &self->kallsyms, recorder->writer);
+	if (!self->converter)
 		return error_nomem(error);
 	if (recorder->tick_ms > TICK_MS)
 		recorder->tick_ms = TICK_MS;
@@ -125,7 +125,7 @@ static void close_addon(void *context)
 		recorder_say(self->recorder, MESSAGE_NOTE,
 			     "the kernel's tracer is not as it was (%s); the next run tries again",
 			     error.message);
-	translator_free(self->translator);
+	converter_free(self->converter);
 	kernel_formats_free(self->formats);
 	kallsyms_free(&self->kallsyms);
 	kernel_plan_free(&self->plan);
@@ -163,8 +163,7 @@ static int follow_threads(struct addon *self, pid_t pid, struct pttrace_error *e
 	int result = proc_threads(pid, &tids, error);
 
 	for (size_t i = 0; !result && i < tids.count; i++) {
-		if (!translator_follow(self->translator, pid, tids.items[i],
-				       recorder->options->argv))
+		if (!converter_follow(self->converter, pid, tids.items[i], recorder->options->argv))
 			result = error_nomem(error);
 		else if (!self->plan.all_tasks)
 			result = kernel_tracer_follow(&self->tracer, tids.items[i], error);
@@ -229,10 +228,10 @@ static int drain(void *context, struct pttrace_error *error)
 {
 	struct addon *self = context;
 	uint64_t until = self->stopped ? UINT64_MAX : recorder_now(self->recorder) - SETTLING_NS;
-	int result = kernel_buffers_read(&self->buffers, until, translator_take, self->translator,
-					 error);
+	int result =
+		kernel_buffers_read(&self->buffers, until, converter_take, self->converter, error);
 
-	log_flush(&self->translator->log);
+	log_flush(&self->converter->log);
 	return result;
 }
 
@@ -256,12 +255,12 @@ static int finish(void *context, struct pttrace_error *error)
 			     " time(s), which shows "
 			     "as gaps; trace less, or raise -m above %" PRIu64 "K",
 			     self->buffers.losses, buffer_size(self) / 1024);
-	if (plan->markers && !self->translator->marker_count)
+	if (plan->markers && !self->converter->marker_count)
 		recorder_say(self->recorder, MESSAGE_NOTE, "the program wrote no markers");
-	if ((plan->graph || plan->syscalls) && !self->translator->frame_count)
+	if ((plan->graph || plan->syscalls) && !self->converter->frame_count)
 		recorder_say(self->recorder, MESSAGE_NOTE,
 			     "nothing that --kernel selects was called");
-	if (plan->sections && !self->translator->section_count)
+	if (plan->sections && !self->converter->section_count)
 		recorder_say(self->recorder, MESSAGE_NOTE, "there were no such sections");
 	return 0;
 }

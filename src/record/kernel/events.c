@@ -41,7 +41,7 @@ static const struct kernel_event_type types[EVENT_KINDS] = {
 	[EVENT_MODULE] = { "module", "module_load" },
 };
 
-struct layout {
+struct event_layout {
 	enum kernel_event_kind kind;
 	struct tep_event *event;
 	struct tep_format_field *first, *second, *data;
@@ -59,7 +59,7 @@ struct kernel_formats {
 	struct tep_event_filter *filter;
 	enum kernel_event_kind filtered;
 	bool count_is_raised;
-	struct layout layouts[EVENT_KINDS];
+	struct event_layout layouts[EVENT_KINDS];
 	size_t count;
 };
 
@@ -116,7 +116,7 @@ static int load_layout(struct kernel_formats *formats, struct tracefs_instance *
 		       enum kernel_event_kind kind, struct pttrace_error *error)
 {
 	const struct kernel_event_type *type = &types[kind];
-	struct layout layout = { kind };
+	struct event_layout layout = { kind };
 	int size;
 	char path[128], *text;
 
@@ -288,7 +288,7 @@ static bool passes_filter(struct kernel_formats *formats, struct tep_record *rec
 int kernel_formats_decode(struct kernel_formats *formats, struct tep_record *record,
 			  struct kernel_event *event)
 {
-	const struct layout *layout = formats->layouts, *end = layout + formats->count;
+	const struct event_layout *layout = formats->layouts, *end = layout + formats->count;
 	struct common_fields common;
 
 	if (record->size < (int)sizeof(common))

@@ -1,7 +1,7 @@
 /* The function graph, and the system calls that stand in for it. */
 #include "decoder/model/kernel.h"
+#include "src/record/kernel/converter.h"
 #include "src/record/kernel/syscalls.h"
-#include "src/record/kernel/translator.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,7 +11,7 @@ struct kernel_function {
 	bool is_root;
 };
 
-static void describe(struct translator *translator, const struct kernel_event *event,
+static void describe(struct converter *converter, const struct kernel_event *event,
 		     struct kernel_function *function)
 {
 	const struct kernel_symbol *symbol = NULL;
@@ -19,7 +19,7 @@ static void describe(struct translator *translator, const struct kernel_event *e
 	char name[512];
 
 	if (event->kind == EVENT_ENTER)
-		symbol = kallsyms_at(translator->kallsyms, event->first);
+		symbol = kallsyms_at(converter->kallsyms, event->first);
 	if (symbol)
 		snprintf(name, sizeof(name), "%s", symbol->name);
 	else if (event->kind == EVENT_ENTER)
@@ -29,71 +29,71 @@ static void describe(struct translator *translator, const struct kernel_event *e
 	else
 		snprintf(name, sizeof(name), "sys_%" PRId64, (int64_t)event->first);
 	function->place =
-		log_name(&translator->log, name,
+		log_name(&converter->log, name,
 			 symbol && symbol->module ? symbol->module : KERNEL_MODULE, NULL, 0);
 	/* The kernel has chosen among system calls already. */
 	function->is_root =
-		event->kind == EVENT_SYSCALL || kernel_plan_has_root(translator->plan, name);
+		event->kind == EVENT_SYSCALL || kernel_plan_has_root(converter->plan, name);
 }
 
-static const struct kernel_function *function_of(struct translator *translator,
+static const struct kernel_function *function_of(struct converter *converter,
 						 const struct kernel_event *event)
 {
-	struct kernel_function *function = map_get(&translator->functions, event->first);
+	struct kernel_function *function = map_get(&converter->functions, event->first);
 
 	if (function)
 		return function;
-	function = arena_alloc(&translator->arena, sizeof(*function));
-	if (!function || !map_put(&translator->functions, event->first, function))
+	function = arena_alloc(&converter->arena, sizeof(*function));
+	if (!function || !map_put(&converter->functions, event->first, function))
 		return NULL;
-	describe(translator, event, function);
+	describe(converter, event, function);
 	return function;
 }
 
-void frames_close(struct translator *translator, struct kernel_thread *thread, size_t kept,
+void frames_close(struct converter *converter, struct kernel_thread *thread, size_t kept,
 		  uint64_t time, uint16_t notes)
 {
 	while (thread->frames.count > kept)
 		if (thread->frames.items[--thread->frames.count].shown)
-			translator_emit(
-				translator, thread,
+			converter_emit(
+				converter, thread,
 				(struct log_branch){ time, .notes = notes, .kind = BRANCH_CLOSE });
 }
 
 /* Only after a loss can depths be relied on: an interrupt that comes just before a return is
  * given the depth of the function that is still open. */
-static void close_lost(struct translator *translator, struct kernel_thread *thread,
+static void close_lost(struct converter *converter, struct kernel_thread *thread,
 		       const struct kernel_event *event)
 {
 	size_t kept = thread->frames.count;
 
 	while (kept && thread->frames.items[kept - 1].depth >= event->second)
 		kept--;
-	frames_close(translator, thread, kept, event->time,
+	frames_close(converter, thread, kept, event->time,
 		     thread->after_loss ? PTTRACE_LOST_IN_GAP : PTTRACE_UNCERTAIN);
 	thread->after_loss = false;
 }
 
-static bool take_entry(struct translator *translator, struct kernel_thread *thread,
+static bool take_entry(struct converter *converter, struct kernel_thread *thread,
 		       const struct kernel_event *event)
 {
-	const struct kernel_function *function = function_of(translator, event);
+	const struct kernel_function *function = function_of(converter, event);
 	struct kernel_frame frame = { event->first, event->second };
-	uint32_t most = translator->plan->depth;
+	uint32_t depth_max = converter->plan->depth;
 
 	if (!function)
 		return false;
 	if (thread->after_loss || event->kind == EVENT_SYSCALL)
-		close_lost(translator, thread, event);
+		close_lost(converter, thread, event);
 	if (thread->frames.count)
 		frame.level = thread->frames.items[thread->frames.count - 1].level;
 	frame.level += frame.level || function->is_root;
-	frame.shown = frame.level && (!most || frame.level <= most) && !event->rejected;
+	frame.shown = frame.level && (!depth_max || frame.level <= depth_max) && !event->rejected;
 	if (frame.shown) {
-		translator->frame_count++;
-		translator_emit(translator, thread,
-				(struct log_branch){ event->time, .to = function->place,
-						     .kind = BRANCH_OPEN, .detail = OPEN_KERNEL });
+		converter->frame_count++;
+		converter_emit(converter, thread,
+			       (struct log_branch){ event->time, .to = function->place,
+						    .kind = BRANCH_OPEN, .detail = OPEN_KERNEL });
 	}
 	return vec_push(&thread->frames, frame);
 }
@@ -107,7 +107,7 @@ static bool ends(const struct kernel_frame *frame, const struct kernel_event *ev
 }
 
 /* A return whose entry was not seen is dropped. */
-static void take_return(struct translator *translator, struct kernel_thread *thread,
+static void take_return(struct converter *converter, struct kernel_thread *thread,
 			const struct kernel_event *event)
 {
 	size_t count = thread->frames.count;
@@ -116,15 +116,15 @@ static void take_return(struct translator *translator, struct kernel_thread *thr
 		count--;
 	if (!count)
 		return;
-	frames_close(translator, thread, count, event->time, PTTRACE_LOST_IN_GAP);
-	frames_close(translator, thread, count - 1, event->time, 0);
+	frames_close(converter, thread, count, event->time, PTTRACE_LOST_IN_GAP);
+	frames_close(converter, thread, count - 1, event->time, 0);
 }
 
-bool frames_take(struct translator *translator, struct kernel_thread *thread,
+bool frames_take(struct converter *converter, struct kernel_thread *thread,
 		 const struct kernel_event *event)
 {
 	if (event->kind == EVENT_ENTER || event->kind == EVENT_SYSCALL)
-		return take_entry(translator, thread, event);
-	take_return(translator, thread, event);
+		return take_entry(converter, thread, event);
+	take_return(converter, thread, event);
 	return true;
 }

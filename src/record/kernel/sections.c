@@ -1,7 +1,7 @@
 /* Stretches with preemption or interrupts off, and waits for locks. They overlap each other and
  * do not nest with calls, so each is one marker, at its end, with its duration. */
 #include "decoder/model/kernel.h"
-#include "src/record/kernel/translator.h"
+#include "src/record/kernel/converter.h"
 #include "support/text.h"
 
 #include <inttypes.h>
@@ -21,7 +21,7 @@ enum {
 };
 
 /* All that a section's name is made from. Only @depth addresses of the stack count. */
-struct section {
+struct kernel_section {
 	uint64_t kind, lock_kind, began, ended, depth;
 	uint64_t stack[STACK_MAX];
 };
@@ -31,9 +31,9 @@ struct section_name {
 	uint64_t key[];
 };
 
-static size_t key_size(const struct section *section)
+static size_t key_size(const struct kernel_section *section)
 {
-	return offsetof(struct section, stack) + section->depth * sizeof(*section->stack);
+	return offsetof(struct kernel_section, stack) + section->depth * sizeof(*section->stack);
 }
 
 /* An address to return to belongs to the call before it. */
@@ -94,9 +94,9 @@ static const char *lock_text(uint64_t flags)
 	return flags & SPIN ? "spinlock" : "semaphore";
 }
 
-static uint64_t define_name(struct translator *translator, const struct section *section)
+static uint64_t define_name(struct converter *converter, const struct kernel_section *section)
 {
-	const struct kallsyms *kallsyms = translator->kallsyms;
+	const struct kallsyms *kallsyms = converter->kallsyms;
 	char name[3 * PLACE_MAX], stack[STACK_MAX * PLACE_MAX] = "", one[PLACE_MAX],
 						    other[PLACE_MAX];
 	uint64_t waiter = 0;
@@ -118,30 +118,30 @@ static uint64_t define_name(struct translator *translator, const struct section 
 			 section->kind == IRQSOFF ? "irqsoff" : "preemptoff",
 			 place_text(kallsyms, section->began, one),
 			 place_text(kallsyms, section->ended, other));
-	return log_name(&translator->log, name, SECTION_MODULE, size ? stack : NULL, 0);
+	return log_name(&converter->log, name, SECTION_MODULE, size ? stack : NULL, 0);
 }
 
-static const struct section_name *name_of(struct translator *translator,
-					  const struct section *section)
+static const struct section_name *name_of(struct converter *converter,
+					  const struct kernel_section *section)
 {
 	size_t size = key_size(section);
 	uint64_t hash = iterative_hash(section, size, 0);
-	struct section_name *name = map_get(&translator->section_names, hash);
+	struct section_name *name = map_get(&converter->section_names, hash);
 
 	/* The depth comes before the stack, so the keys differ before the shorter one ends. */
-	if (name && !memcmp(name->key, section, offsetof(struct section, stack)) &&
+	if (name && !memcmp(name->key, section, offsetof(struct kernel_section, stack)) &&
 	    !memcmp(name->key, section, size))
 		return name;
-	name = arena_alloc(&translator->arena, sizeof(*name) + size);
-	if (!name || !map_put(&translator->section_names, hash, name))
+	name = arena_alloc(&converter->arena, sizeof(*name) + size);
+	if (!name || !map_put(&converter->section_names, hash, name))
 		return NULL;
-	name->place = define_name(translator, section);
+	name->place = define_name(converter, section);
 	memcpy(name->key, section, size);
 	return name;
 }
 
-static bool emit(struct translator *translator, struct kernel_thread *thread,
-		 struct section *section, uint64_t began, const struct kernel_event *event)
+static bool emit(struct converter *converter, struct kernel_thread *thread,
+		 struct kernel_section *section, uint64_t began, const struct kernel_event *event)
 {
 	const struct section_name *name;
 
@@ -150,14 +150,14 @@ static bool emit(struct translator *translator, struct kernel_thread *thread,
 		section->depth = STACK_MAX;
 	if (section->depth)
 		memcpy(section->stack, event->data, section->depth * sizeof(*section->stack));
-	name = name_of(translator, section);
+	name = name_of(converter, section);
 	if (!name)
 		return false;
-	translator->section_count++;
-	translator_emit(translator, thread,
-			(struct log_branch){ event->time, .to = name->place,
-					     .value = (int64_t)(event->time - began),
-					     .kind = BRANCH_MARKER, .detail = PTTRACE_MARKER_END });
+	converter->section_count++;
+	converter_emit(converter, thread,
+		       (struct log_branch){ event->time, .to = name->place,
+					    .value = (int64_t)(event->time - began),
+					    .kind = BRANCH_MARKER, .detail = PTTRACE_MARKER_END });
 	return true;
 }
 
@@ -170,7 +170,7 @@ static struct kernel_span *find_wait(struct kernel_thread *thread, uint64_t lock
 }
 
 /* A mutex announces its wait again when it goes from spinning to sleeping. */
-static bool take_lock_event(struct translator *translator, struct kernel_thread *thread,
+static bool take_lock_event(struct converter *converter, struct kernel_thread *thread,
 			    const struct kernel_event *event)
 {
 	const struct kernel_span *wait = find_wait(thread, event->first);
@@ -182,8 +182,8 @@ static bool take_lock_event(struct translator *translator, struct kernel_thread 
 	if (!wait)
 		return true;
 	thread->waits.count = wait - thread->waits.items;
-	return emit(translator, thread, &(struct section){ LOCK_WAIT, wait->kind }, wait->time,
-		    event);
+	return emit(converter, thread, &(struct kernel_section){ LOCK_WAIT, wait->kind },
+		    wait->time, event);
 }
 
 /* Lock functions and the scheduler's say little; their caller is the one to blame. */
@@ -195,19 +195,19 @@ static uint64_t culprit(const struct kallsyms *kallsyms, const struct kernel_eve
 										    : caller;
 }
 
-static bool end_section(struct translator *translator, struct kernel_thread *thread, int kind,
+static bool end_section(struct converter *converter, struct kernel_thread *thread, int kind,
 			uint64_t place, const struct kernel_event *event)
 {
-	struct kernel_span *open = &translator->cpus.items[event->cpu].off[kind];
+	struct kernel_span *open = &converter->cpus.items[event->cpu].off[kind];
 	uint64_t began = open->time;
 
 	open->time = 0;
-	return !began ||
-	       emit(translator, thread,
-		    &(struct section){ kind, .began = open->key, .ended = place }, began, event);
+	return !began || emit(converter, thread,
+			      &(struct kernel_section){ kind, .began = open->key, .ended = place },
+			      began, event);
 }
 
-bool sections_take(struct translator *translator, struct kernel_thread *thread,
+bool sections_take(struct converter *converter, struct kernel_thread *thread,
 		   const struct kernel_event *event)
 {
 	int kind = event->kind == EVENT_IRQS_OFF || event->kind == EVENT_IRQS_ON ? IRQSOFF
@@ -215,39 +215,39 @@ bool sections_take(struct translator *translator, struct kernel_thread *thread,
 	uint64_t place;
 
 	if (event->kind == EVENT_LOCK_WAIT || event->kind == EVENT_LOCK_TAKEN)
-		return take_lock_event(translator, thread, event);
+		return take_lock_event(converter, thread, event);
 	/* The idle task is never preemptible. */
 	if (thread->tid < 0 && kind == PREEMPTOFF)
 		return true;
-	if (!vec_extend(&translator->cpus, event->cpu + 1))
+	if (!vec_extend(&converter->cpus, event->cpu + 1))
 		return false;
-	place = culprit(translator->kallsyms, event);
+	place = culprit(converter->kallsyms, event);
 	if (event->kind == EVENT_PREEMPT_ON || event->kind == EVENT_IRQS_ON)
-		return end_section(translator, thread, kind, place, event);
-	translator->cpus.items[event->cpu].off[kind] = (struct kernel_span){ event->time, place };
+		return end_section(converter, thread, kind, place, event);
+	converter->cpus.items[event->cpu].off[kind] = (struct kernel_span){ event->time, place };
 	return true;
 }
 
 /* Threads are switched with both off. A section goes on in the next thread if that is traced. */
-bool sections_switch(struct translator *translator, struct kernel_thread *from,
+bool sections_switch(struct converter *converter, struct kernel_thread *from,
 		     const struct kernel_thread *to, const struct kernel_event *event)
 {
 	static const uint32_t wanted[] = { SECTION_PREEMPTOFF, SECTION_IRQSOFF };
 
-	if (!vec_extend(&translator->cpus, event->cpu + 1))
+	if (!vec_extend(&converter->cpus, event->cpu + 1))
 		return false;
 	for (int kind = PREEMPTOFF; kind <= IRQSOFF && !(from && to); kind++) {
-		if (from && !end_section(translator, from, kind, AT_SWITCH, event))
+		if (from && !end_section(converter, from, kind, AT_SWITCH, event))
 			return false;
-		translator->cpus.items[event->cpu].off[kind] = (struct kernel_span){
-			to && translator->plan->sections & wanted[kind] ? event->time : 0, AT_SWITCH
+		converter->cpus.items[event->cpu].off[kind] = (struct kernel_span){
+			to && converter->plan->sections & wanted[kind] ? event->time : 0, AT_SWITCH
 		};
 	}
 	return true;
 }
 
-void sections_forget(struct translator *translator, uint32_t cpu)
+void sections_forget(struct converter *converter, uint32_t cpu)
 {
-	if (cpu < translator->cpus.count)
-		translator->cpus.items[cpu] = (struct cpu_sections){ 0 };
+	if (cpu < converter->cpus.count)
+		converter->cpus.items[cpu] = (struct cpu_sections){ 0 };
 }

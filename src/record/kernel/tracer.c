@@ -108,7 +108,7 @@ static int add_target(struct kernel_tracer *tracer, const char *file,
 				 target->text);
 }
 
-/* Roots and depth can be set only at the top level. They spare the kernel work; the translator
+/* Roots and depth can be set only at the top level. They spare the kernel work; the converter
  * applies them in any case. */
 static int set_up_graph(struct kernel_tracer *tracer, const struct kernel_plan *plan,
 			struct pttrace_error *error)

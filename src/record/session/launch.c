@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* The child's word through the gate; all zeros says that it is ready. */
-struct report {
+struct child_report {
 	int exec_errno;
 	struct pttrace_error error;
 };
@@ -127,7 +127,8 @@ static int prepare_child(struct session *session, struct pttrace_error *error)
 }
 
 /* Returns only on failure. */
-static void execute(const struct part *engine, const struct command *command, struct report *report)
+static void execute(const struct part *engine, const struct command *command,
+		    struct child_report *report)
 {
 	if (engine->engine->exec && engine->engine->exec(engine->self, command, &report->error))
 		return;
@@ -136,7 +137,7 @@ static void execute(const struct part *engine, const struct command *command, st
 }
 
 /* A file with no #! line is a shell script, as for execvp(). */
-static void execute_with_shell(struct session *session, struct report *report)
+static void execute_with_shell(struct session *session, struct child_report *report)
 {
 	struct command command = session->recorder.command;
 	size_t count = 0;
@@ -157,7 +158,7 @@ static void execute_with_shell(struct session *session, struct report *report)
 
 static _Noreturn void run_child(struct session *session, int gate)
 {
-	struct report report = { 0 };
+	struct child_report report = { 0 };
 	int failed = prepare_child(session, &report.error);
 	char go;
 
@@ -175,7 +176,7 @@ static _Noreturn void run_child(struct session *session, int gate)
 
 int launch_hold(struct session *session, struct pttrace_error *error)
 {
-	struct report report;
+	struct child_report report;
 	int gate[2], cause;
 	pid_t child;
 
@@ -208,7 +209,7 @@ int launch_release(struct session *session, struct pttrace_error *error)
 
 int launch_outcome(struct session *session, struct pttrace_error *error)
 {
-	struct report report;
+	struct child_report report;
 	ssize_t size = TEMP_FAILURE_RETRY(read(session->gate, &report, sizeof(report)));
 
 	close(session->gate);

@@ -9,7 +9,7 @@
 
 #define NOT_CODE "it does not decode cleanly"
 
-struct walk {
+struct flow_walk {
 	struct flow *flow;
 	VEC(uint64_t) roots;
 	VEC(uint64_t) references; /* from a function's instructions into the function itself */
@@ -183,7 +183,7 @@ static bool is_thunk(const struct flow *flow, uint64_t address, struct transfer 
 	       is_retpoline(flow, &first, transfer);
 }
 
-static void add_root(struct walk *walk, uint64_t address, uint8_t marks)
+static void add_root(struct flow_walk *walk, uint64_t address, uint8_t marks)
 {
 	uint8_t *mark = &walk->flow->marks[address - walk->flow->start];
 
@@ -198,7 +198,8 @@ static bool is_fragment(const struct routine *routine)
 }
 
 /* A direct branch to what is neither a stub nor a thunk. */
-static void follow_direct(struct walk *walk, struct routine *routine, struct transfer *transfer)
+static void follow_direct(struct flow_walk *walk, struct routine *routine,
+			  struct transfer *transfer)
 {
 	uint64_t address = transfer->target.address;
 	struct routine *other = flow_routine_at(walk->flow, address);
@@ -218,7 +219,8 @@ static void follow_direct(struct walk *walk, struct routine *routine, struct tra
 		 other != routine || transfer->kind == TRANSFER_CALL ? MARK_OPEN : 0);
 }
 
-static struct transfer classify(struct walk *walk, struct routine *routine, const struct insn *insn)
+static struct transfer classify(struct flow_walk *walk, struct routine *routine,
+				const struct insn *insn)
 {
 	bool is_call = insn->flow == X86_CALL || insn->flow == X86_CALL_INDIRECT;
 	struct transfer transfer = { is_call ? TRANSFER_CALL : TRANSFER_JUMP, *insn };
@@ -243,7 +245,7 @@ static struct transfer classify(struct walk *walk, struct routine *routine, cons
 }
 
 /* Returns whether the next instruction can follow. */
-static bool add_transfer(struct walk *walk, struct routine *routine, const struct insn *insn)
+static bool add_transfer(struct flow_walk *walk, struct routine *routine, const struct insn *insn)
 {
 	struct transfer transfer = classify(walk, routine, insn);
 
@@ -271,7 +273,7 @@ static bool mark_instruction(struct flow *flow, const struct insn *insn)
 }
 
 /* Returns whether the next instruction can follow. */
-static bool visit(struct walk *walk, struct routine *routine, struct extent extent,
+static bool visit(struct flow_walk *walk, struct routine *routine, struct extent extent,
 		  struct insn *insn)
 {
 	uint64_t reference;
@@ -291,7 +293,7 @@ static bool visit(struct walk *walk, struct routine *routine, struct extent exte
 	return runs_on(insn);
 }
 
-static void walk_from(struct walk *walk, uint64_t address)
+static void walk_from(struct flow_walk *walk, uint64_t address)
 {
 	struct flow *flow = walk->flow;
 	struct extent extent = module_function_at(flow->binary->module, address);
@@ -318,14 +320,14 @@ static void walk_from(struct walk *walk, uint64_t address)
 	routine->falls_through |= !ended;
 }
 
-static void walk_roots(struct walk *walk)
+static void walk_roots(struct flow_walk *walk)
 {
 	while (walk->roots.count)
 		walk_from(walk, walk->roots.items[--walk->roots.count]);
 }
 
 /* The targets of a jump table are not known, so all that no branch leads to must decode as code. */
-static void walk_holes(struct walk *walk, struct routine *routine)
+static void walk_holes(struct flow_walk *walk, struct routine *routine)
 {
 	for (size_t i = 0; i < routine->extents.count; i++) {
 		struct extent extent = routine->extents.items[i];
@@ -340,7 +342,7 @@ static void walk_holes(struct walk *walk, struct routine *routine)
 }
 
 /* What a function points at may be data that happens to decode, unless it branches there too. */
-static void check_references(const struct walk *walk)
+static void check_references(const struct flow_walk *walk)
 {
 	for (size_t i = 0; i < walk->references.count; i++) {
 		uint64_t address = walk->references.items[i];
@@ -373,7 +375,7 @@ static bool is_padding(const struct flow *flow, const struct routine *routine)
 	       insn_is_nop(&insn) && insn.end == extent->end;
 }
 
-static void add_entry(struct walk *walk, struct routine *routine)
+static void add_entry(struct flow_walk *walk, struct routine *routine)
 {
 	uint64_t entry = routine->function->entry;
 	struct transfer ignored;
@@ -388,7 +390,7 @@ static void add_entry(struct walk *walk, struct routine *routine)
 		add_root(walk, entry, MARK_OPEN);
 }
 
-static void add_pads(struct walk *walk)
+static void add_pads(struct flow_walk *walk)
 {
 	address_list pads = { 0 };
 
@@ -401,7 +403,7 @@ static void add_pads(struct walk *walk)
 
 bool flow_follow(struct flow *flow)
 {
-	struct walk walk = { flow };
+	struct flow_walk walk = { flow };
 
 	for (size_t i = 0; i < flow->routines.count; i++)
 		add_entry(&walk, flow->routines.items[i]);

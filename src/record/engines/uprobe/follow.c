@@ -56,7 +56,7 @@ static void retire_overwritten(struct tracees *tracees)
 }
 
 /* A library may be overwritten and loaded again with no stop in between. */
-static void disarm_unloaded(const struct traced_process *process)
+static void disarm_unloaded(const struct probed_process *process)
 {
 	for (size_t i = 0; i < process->threads.count; i++) {
 		struct tracee *tracee = process->threads.items[i];
@@ -86,7 +86,7 @@ static bool is_program_refused(const mapping_list *mappings)
 	return false;
 }
 
-static int give_up(struct follower *follower, struct traced_process *process, const char *reason,
+static int give_up(struct follower *follower, struct probed_process *process, const char *reason,
 		   struct pttrace_error *error)
 {
 	int result = 0;
@@ -103,7 +103,7 @@ static int give_up(struct follower *follower, struct traced_process *process, co
 static int probe_loaded(struct follower *follower, struct tracee *tracee,
 			struct pttrace_error *error)
 {
-	struct traced_process *process = tracee->process;
+	struct probed_process *process = tracee->process;
 	bool is_first = !process->loaded, strict = process->pid == follower->starting;
 
 	if (strict)
@@ -119,7 +119,7 @@ static int probe_loaded(struct follower *follower, struct tracee *tracee,
 	if (!is_first)
 		disarm_unloaded(process);
 	process->loaded = true;
-	if (traced_process_arm(process, error))
+	if (probed_process_arm(process, error))
 		return -1;
 	return is_first && is_program_refused(&process->mappings)
 		       ? tracee_gap(tracee, "program not probed", error)
@@ -201,7 +201,7 @@ static void note_signal(struct follower *follower, struct tracee *tracee, int nu
 	last->time = recorder_now(recorder_of(follower));
 }
 
-static void note_crash(struct follower *follower, const struct traced_process *process, int number)
+static void note_crash(struct follower *follower, const struct probed_process *process, int number)
 {
 	struct recorder *recorder = recorder_of(follower);
 	struct crash unseen = { .time = recorder_now(recorder),
@@ -308,7 +308,7 @@ static bool has_lost_events(const struct tracee *tracee)
 /* The old program's events stay open: closing them on a live process is slow. */
 static int on_exec(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
 {
-	struct traced_process *process;
+	struct probed_process *process;
 
 	if (replace_leader(&tracee, error) || tracee_drain(tracee, error))
 		return -1;
@@ -428,7 +428,7 @@ int follow_launched(struct follower *follower, pid_t pid, struct pttrace_error *
 
 /* Returns 1 if the thread is new to us, 0 if not, or -1. */
 static int seize_thread(struct tracees *tracees, pid_t pid, pid_t tid,
-			struct traced_process **process, struct pttrace_error *error)
+			struct probed_process **process, struct pttrace_error *error)
 {
 	struct tracee *tracee;
 
@@ -452,10 +452,10 @@ static int seize_thread(struct tracees *tracees, pid_t pid, pid_t tid,
 	return 1;
 }
 
-static struct traced_process *seize_process(struct tracees *tracees, pid_t pid,
+static struct probed_process *seize_process(struct tracees *tracees, pid_t pid,
 					    struct pttrace_error *error)
 {
-	struct traced_process *process = NULL;
+	struct probed_process *process = NULL;
 	id_list tids = { 0 };
 	int found = 1;
 
@@ -498,14 +498,14 @@ static int define_for_running(struct tracees *tracees, pid_t pid, struct pttrace
 
 static int arm_running(struct tracees *tracees, pid_t pid, struct pttrace_error *error)
 {
-	struct traced_process *process = seize_process(tracees, pid, error);
+	struct probed_process *process = seize_process(tracees, pid, error);
 
 	if (!process)
 		return -1;
 	process->loaded = true;
 	return probe_running(tracees, process->threads.items[0]->tid, &process->mappings, error)
 		       ? -1
-		       : traced_process_arm(process, error);
+		       : probed_process_arm(process, error);
 }
 
 /* The slow part comes before the threads are seized, since each then waits for us at a signal. */

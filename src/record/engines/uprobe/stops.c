@@ -168,7 +168,7 @@ static void detach_all(tracee_list *leaving)
 	}
 }
 
-int stop_release(struct tracees *tracees, const struct traced_process *process,
+int stop_release(struct tracees *tracees, const struct probed_process *process,
 		 struct pttrace_error *error)
 {
 	tracee_list leaving = { 0 };

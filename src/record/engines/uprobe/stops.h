@@ -28,7 +28,7 @@ int stop_hook(const struct tracee *tracee);
 void stop_resume(struct tracee *tracee);
 
 /* Lets go of @process, or of all if that is NULL, and ends their tracees. Returns 0 or -1. */
-int stop_release(struct tracees *tracees, const struct traced_process *process,
+int stop_release(struct tracees *tracees, const struct probed_process *process,
 		 struct pttrace_error *error);
 
 /* The same for one held thread that belongs to no traced process. */

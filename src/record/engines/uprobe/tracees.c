@@ -133,9 +133,9 @@ static int open_ring(struct tracee *tracee, struct pttrace_error *error)
 	return 0;
 }
 
-int tracee_begin(struct tracee *tracee, struct traced_process *process, struct pttrace_error *error)
+int tracee_begin(struct tracee *tracee, struct probed_process *process, struct pttrace_error *error)
 {
-	struct traced_process *fresh = process ? NULL : calloc(1, sizeof(*fresh));
+	struct probed_process *fresh = process ? NULL : calloc(1, sizeof(*fresh));
 	struct tracees *tracees = tracee->tracees;
 	const struct selection *selection = &tracees->files->selection;
 	struct log_writer log = { tracees->log_count++, 0, &tracees->page, log_save_in_file,
@@ -156,7 +156,7 @@ int tracee_begin(struct tracee *tracee, struct traced_process *process, struct p
 	return open_ring(tracee, error);
 }
 
-static int place(struct traced_process *process, const struct probed_files *files,
+static int place(struct probed_process *process, const struct probed_files *files,
 		 struct pttrace_error *error)
 {
 	process->placements.count = 0;
@@ -210,7 +210,7 @@ static int arm_event(struct tracee *tracee, const struct code_mapping *mapping, 
 
 int tracee_arm(struct tracee *tracee, bool inherited, struct pttrace_error *error)
 {
-	const struct traced_process *process = tracee->process;
+	const struct probed_process *process = tracee->process;
 
 	for (size_t i = 0; tracee->ring && !tracee->exiting && i < process->mappings.count; i++) {
 		const struct code_mapping *mapping = &process->mappings.items[i];
@@ -227,7 +227,7 @@ int tracee_arm(struct tracee *tracee, bool inherited, struct pttrace_error *erro
 	return 0;
 }
 
-int traced_process_arm(struct traced_process *process, struct pttrace_error *error)
+int probed_process_arm(struct probed_process *process, struct pttrace_error *error)
 {
 	/* Earlier hits belong to the files that were there before. */
 	for (size_t i = 0; i < process->threads.count; i++)
@@ -268,7 +268,7 @@ void tracee_disarm(struct tracee *tracee, const struct probed_file *file)
 
 static void leave_process(struct tracee *tracee)
 {
-	struct traced_process *process = tracee->process;
+	struct probed_process *process = tracee->process;
 	size_t i = 0;
 
 	while (process->threads.items[i] != tracee)

@@ -7,7 +7,7 @@
 
 #include <signal.h>
 
-struct traced_process {
+struct probed_process {
 	pid_t pid;
 	VEC(struct tracee *) threads;
 	mapping_list mappings;
@@ -25,7 +25,7 @@ struct armed {
 struct tracee {
 	pid_t tid;
 	struct tracees *tracees;
-	struct traced_process *process; /* NULL until the thread that made it has told of it */
+	struct probed_process *process; /* NULL until the thread that made it has told of it */
 	bool held;                      /* in a ptrace stop, with this status */
 	int status;
 	bool drops_signal; /* the one that it is held at came from a probe */
@@ -58,7 +58,7 @@ static inline struct tracees tracees_make(struct probed_files *files)
 struct tracee *tracee_get(struct tracees *tracees, pid_t tid);
 
 /* Makes @tracee a thread of @process, or of a new process if that is NULL, and gives it a ring. */
-int tracee_begin(struct tracee *tracee, struct traced_process *process,
+int tracee_begin(struct tracee *tracee, struct probed_process *process,
 		 struct pttrace_error *error);
 
 /* Makes @child a new process, with the files and the open calls of @parent. */
@@ -82,7 +82,7 @@ int tracee_gap(struct tracee *tracee, const char *reason, struct pttrace_error *
 int tracee_end(struct tracee *tracee, struct pttrace_error *error);
 
 /* Arms all threads for the process's files, as they are now. */
-int traced_process_arm(struct traced_process *process, struct pttrace_error *error);
+int probed_process_arm(struct probed_process *process, struct pttrace_error *error);
 
 /* For when the recorder has freed the rings. */
 void tracees_free(struct tracees *tracees);

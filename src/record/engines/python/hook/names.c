@@ -17,7 +17,7 @@ static void name_free(struct name *name)
 }
 
 /* Keeps only the names that have open frames. */
-static bool sweep(struct names *names)
+static bool sweep(struct python_names *names)
 {
 	struct map all = names->by_key;
 	struct name *name;
@@ -32,13 +32,13 @@ static bool sweep(struct names *names)
 			name_free(name);
 	}
 	map_free(&all);
-	names->most = 2 * names->by_key.count + NAMES_BETWEEN_SWEEPS;
+	names->sweep_at = 2 * names->by_key.count + NAMES_BETWEEN_SWEEPS;
 	return ok;
 }
 
-static struct name *add(struct names *names, struct name *name)
+static struct name *add(struct python_names *names, struct name *name)
 {
-	if (name->text && (names->by_key.count < names->most || sweep(names)) &&
+	if (name->text && (names->by_key.count < names->sweep_at || sweep(names)) &&
 	    map_put(&names->by_key, (uintptr_t)name->key, name))
 		return name;
 	name_free(name);
@@ -52,7 +52,7 @@ static void keep_bytecode(struct name *name)
 		name->opcodes = (const uint8_t *)PyBytes_AsString(name->bytecode);
 }
 
-struct name *names_add_code(struct names *names, PyObject *code)
+struct name *names_add_code(struct python_names *names, PyObject *code)
 {
 	struct name *name = calloc(1, sizeof(*name));
 
@@ -68,7 +68,8 @@ struct name *names_add_code(struct names *names, PyObject *code)
 	return add(names, name);
 }
 
-struct name *names_add_c(struct names *names, PyObject *callable, const PyMethodDef *definition)
+struct name *names_add_c(struct python_names *names, PyObject *callable,
+			 const PyMethodDef *definition)
 {
 	struct name *name = calloc(1, sizeof(*name));
 
@@ -79,7 +80,7 @@ struct name *names_add_c(struct names *names, PyObject *callable, const PyMethod
 	return add(names, name);
 }
 
-void names_forget_places(struct names *names)
+void names_forget_places(struct python_names *names)
 {
 	struct name *name;
 	size_t position = 0;

@@ -18,23 +18,24 @@ struct name {
 	const uint8_t *opcodes;
 };
 
-struct names {
+struct python_names {
 	struct map by_key;
-	size_t most;
+	size_t sweep_at;
 };
 
 /* Each returns NULL if memory ran out. A name lasts while it has open frames. */
-struct name *names_add_code(struct names *names, PyObject *code);
-struct name *names_add_c(struct names *names, PyObject *callable, const PyMethodDef *definition);
+struct name *names_add_code(struct python_names *names, PyObject *code);
+struct name *names_add_c(struct python_names *names, PyObject *callable,
+			 const PyMethodDef *definition);
 
-static inline struct name *name_of_code(struct names *names, PyObject *code)
+static inline struct name *name_of_code(struct python_names *names, PyObject *code)
 {
 	struct name *name = map_get(&names->by_key, (uintptr_t)code);
 
 	return name ? name : names_add_code(names, code);
 }
 
-static inline struct name *name_of_c(struct names *names, PyObject *callable,
+static inline struct name *name_of_c(struct python_names *names, PyObject *callable,
 				     const PyMethodDef *definition)
 {
 	struct name *name = map_get(&names->by_key, (uintptr_t)definition);
@@ -43,4 +44,4 @@ static inline struct name *name_of_c(struct names *names, PyObject *callable,
 }
 
 /* For a new log. */
-void names_forget_places(struct names *names);
+void names_forget_places(struct python_names *names);

@@ -57,7 +57,7 @@ void tracer_lose_track(const char *reason)
 
 void tracer_enter(struct tracer *tracer, struct name *name, uint16_t notes)
 {
-	if (!name || !vec_push(&tracer->frames, (struct frame){ name, tracer->running })) {
+	if (!name || !vec_push(&tracer->frames, (struct python_frame){ name, tracer->running })) {
 		tracer_lose_track("out of memory");
 		return;
 	}
@@ -113,7 +113,7 @@ bool tracer_is_in(const struct tracer *tracer, PyObject *frame)
 	if (!tracer->frames.count || !frame)
 		return !tracer->frames.count && !frame;
 
-	const struct frame *top = &tracer->frames.items[tracer->frames.count - 1];
+	const struct python_frame *top = &tracer->frames.items[tracer->frames.count - 1];
 
 	if (top->object)
 		return top->object == frame;

@@ -5,16 +5,16 @@
 #include "src/record/engines/python/hook/sender.h"
 #include "support/vec.h"
 
-struct frame {
+struct python_frame {
 	struct name *name;
 	/* CPython's frame, or for a C function its caller's. NULL unless stacks are checked. */
 	const PyObject *object;
 };
 
 struct tracer {
-	VEC(struct frame) frames;
+	VEC(struct python_frame) frames;
 	const PyObject *running; /* the .object for a frame that begins now */
-	struct names names;
+	struct python_names names;
 	struct sender sender;
 	struct tracer *next;
 	bool taken;  /* by a thread; when that ends, the next new one gets it */

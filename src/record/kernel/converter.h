@@ -37,7 +37,7 @@ struct cpu_sections {
 	struct kernel_span off[2];
 };
 
-struct translator {
+struct converter {
 	const struct kernel_plan *plan;
 	struct kallsyms *kallsyms;
 	struct perf_writer *writer;
@@ -55,41 +55,41 @@ struct translator {
 };
 
 /* The arguments must outlast the result. NULL if memory ran out. */
-struct translator *translator_new(const struct kernel_plan *plan, struct kallsyms *kallsyms,
-				  struct perf_writer *writer);
-void translator_free(struct translator *translator);
+struct converter *converter_new(const struct kernel_plan *plan, struct kallsyms *kallsyms,
+				struct perf_writer *writer);
+void converter_free(struct converter *converter);
 
 /* From here on, false or NULL says that memory ran out. */
 
 /* Names a thread of the program. With @from_exec, what it does before exec is left out. */
-bool translator_follow(struct translator *translator, int32_t pid, int32_t tid, bool from_exec);
+bool converter_follow(struct converter *converter, int32_t pid, int32_t tid, bool from_exec);
 
 /* A kernel_event_callback. */
-bool translator_take(void *translator, const struct kernel_event *event);
+bool converter_take(void *converter, const struct kernel_event *event);
 
-/* What the parts of the translator share. */
+/* What the parts of the converter share. */
 
-void translator_emit(struct translator *translator, const struct kernel_thread *thread,
-		     struct log_branch branch);
+void converter_emit(struct converter *converter, const struct kernel_thread *thread,
+		    struct log_branch branch);
 
 /* Like log_name(), but defines each name once. @text need not be terminated. */
-uint64_t translator_name(struct translator *translator, const char *text, size_t size,
-			 const char *module);
+uint64_t converter_name(struct converter *converter, const char *text, size_t size,
+			const char *module);
 
-bool frames_take(struct translator *translator, struct kernel_thread *thread,
+bool frames_take(struct converter *converter, struct kernel_thread *thread,
 		 const struct kernel_event *event);
 /* Closes the frames that lie above the first @kept. */
-void frames_close(struct translator *translator, struct kernel_thread *thread, size_t kept,
+void frames_close(struct converter *converter, struct kernel_thread *thread, size_t kept,
 		  uint64_t time, uint16_t notes);
 
-bool markers_take(struct translator *translator, struct kernel_thread *thread,
+bool markers_take(struct converter *converter, struct kernel_thread *thread,
 		  const struct kernel_event *event);
-void markers_lose(struct translator *translator, struct kernel_thread *thread, uint64_t time);
+void markers_lose(struct converter *converter, struct kernel_thread *thread, uint64_t time);
 
-bool sections_take(struct translator *translator, struct kernel_thread *thread,
+bool sections_take(struct converter *converter, struct kernel_thread *thread,
 		   const struct kernel_event *event);
 /* @from and @to are NULL for a thread that is idle or not traced. */
-bool sections_switch(struct translator *translator, struct kernel_thread *from,
+bool sections_switch(struct converter *converter, struct kernel_thread *from,
 		     const struct kernel_thread *to, const struct kernel_event *event);
 /* Drops the sections that are open on a CPU. */
-void sections_forget(struct translator *translator, uint32_t cpu);
+void sections_forget(struct converter *converter, uint32_t cpu);
