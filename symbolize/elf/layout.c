@@ -10,6 +10,8 @@
 /* Functions inside others, as assembly source has them. Deeper ones end those around them. */
 #define NESTING_MAX 8
 
+#define PLT_ALIGNMENT 16
+
 /* Takes the starts of functions in rising order. */
 struct builder {
 	struct layout *layout;
@@ -56,7 +58,11 @@ static bool find_plts(struct layout *layout, const struct elf_file *file)
 		struct region code = elf_file_region_named(file, names[i]);
 		struct plt_section plt = { code.address, code.address + code.size, names[i] };
 
-		if (plt.end > plt.start && !vec_push(&layout->plts, plt))
+		/* With -z retpolineplt, lld's .iplt calls a thunk in the .plt before it. */
+		if (layout->plts.count && !strcmp(plt.name, ".iplt") &&
+		    plt.start - layout->plts.items[0].end < PLT_ALIGNMENT)
+			layout->plts.items[0].end = plt.end;
+		else if (plt.end > plt.start && !vec_push(&layout->plts, plt))
 			return false;
 	}
 	return vec_sort_by_key(&layout->plts);

@@ -263,6 +263,24 @@ static bool take_open_file(struct search *search)
 	return taken;
 }
 
+/* The file was moved, or was reported by a process that could not name it. */
+static bool take_present_path(struct search *search)
+{
+	const char *reported = search->mapping->path, *kept = NULL;
+	char path[PATH_MAX];
+
+	if (memory_path_at(search->pid, search->mapping->start, path) &&
+	    strcmp(path, reported) != 0)
+		kept = arena_strndup(&search->binaries->arena, path, SIZE_MAX);
+	if (!kept)
+		return false;
+	search->mapping->path = kept;
+	if (take_path(search, kept))
+		return true;
+	search->mapping->path = reported;
+	return false;
+}
+
 static bool take_from_memory(struct search *search)
 {
 	struct binaries *binaries = search->binaries;
@@ -313,7 +331,7 @@ static void find_file(struct search *search)
 	/* The process may be in a container, or its file may have been replaced. */
 	if ((path_printf(path, "/proc/%d/root%s", search->pid, mapping->path) &&
 	     take_path(search, path)) ||
-	    (!mapping->inode && !mapping->build_id.size))
+	    (!mapping->inode && !mapping->build_id.size) || take_present_path(search))
 		return;
 	path_printf(path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, search->pid, mapping->start,
 		    mapping->start + mapping->size);

@@ -52,6 +52,19 @@ static bool next_line(struct process_memory *memory, uint64_t limit)
 	       maps_parse_line(memory->text, &memory->line) && memory->line.start <= limit;
 }
 
+bool memory_path_at(pid_t pid, uint64_t address, char path[PATH_MAX])
+{
+	struct process_memory memory;
+	bool found = false;
+
+	memory_open(&memory, pid);
+	while (memory.maps && !found && next_line(&memory, address))
+		found = address < memory.line.end && *memory.line.path == '/' &&
+			path_printf(path, "%s", memory.line.path);
+	memory_close(&memory);
+	return found;
+}
+
 static bool read_at(int fd, uint64_t position, void *bytes, size_t size)
 {
 	return pread(fd, bytes, size, (off_t)position) == (ssize_t)size;

@@ -6,6 +6,9 @@
 #include <limits.h>
 #include <sys/types.h>
 
+/* Where the file that is mapped at @address lies now, as the recorder sees paths. */
+bool memory_path_at(pid_t pid, uint64_t address, char path[PATH_MAX]);
+
 /* Puts the ELF file behind @mapping together from its loaded segments, for when the file itself is
  * out of reach. It has no sections. Returns a descriptor, or -1. */
 int memory_rebuild_file(pid_t pid, const struct perf_mapping *mapping);
