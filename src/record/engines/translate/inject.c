@@ -114,7 +114,7 @@ static enum obstacle add_channel(struct translator *translator, struct tracee *w
 		(int32_t)remote_syscall(worker, landmarks, SYS_memfd_create,
 					(uint64_t[4]){ name, MFD_CLOEXEC | MFD_ALLOW_SEALING });
 	if (settings->fd < 0)
-		return OBSTACLE_MEMORY;
+		return OBSTACLE_CHANNEL;
 	fd = open_channel_of(worker->tid, settings->fd);
 	if (fd >= 0) {
 		process = process_new(translator, settings->pid, fd, &ignored);
@@ -122,7 +122,7 @@ static enum obstacle add_channel(struct translator *translator, struct tracee *w
 	}
 	if (!process) {
 		remote_syscall(worker, landmarks, SYS_close, (uint64_t[4]){ settings->fd });
-		return fd < 0 ? OBSTACLE_UNREADABLE : OBSTACLE_MEMORY;
+		return OBSTACLE_CHANNEL;
 	}
 	process->runtime_base = settings->base;
 	process->runtime_size = settings->size;

@@ -7,6 +7,7 @@
 static const char *const reasons[OBSTACLE_COUNT] = {
 	[OBSTACLE_NONE] = "it is ending",
 	[OBSTACLE_MEMORY] = "it cannot map the memory for translated code",
+	[OBSTACLE_CHANNEL] = "it cannot share memory with the recorder",
 	[OBSTACLE_INSTRUCTION] = "it ran an instruction that cannot be translated",
 	[OBSTACLE_GS] = "it uses the %gs segment",
 	[OBSTACLE_SECCOMP] = "it has a seccomp filter of its own",

@@ -52,6 +52,7 @@ struct traced_process *process_new(struct translator *translator, pid_t pid, int
 		return NULL;
 	}
 	process->shared = channel_reader_header(process->channel);
+	process->shared->pid = pid;
 	memcpy(process->shared->token, process->token, sizeof(process->token));
 	translator->processes.items[translator->processes.count++] = process;
 	return process;

@@ -39,6 +39,7 @@ struct regs {
 enum obstacle {
 	OBSTACLE_NONE,
 	OBSTACLE_MEMORY,
+	OBSTACLE_CHANNEL,
 	OBSTACLE_INSTRUCTION,
 	OBSTACLE_GS,
 	OBSTACLE_SECCOMP,
@@ -156,7 +157,6 @@ struct packet_crash {
 enum request_kind {
 	REQUEST_REGION,   /* describe the mapping at @address */
 	REQUEST_IDENTIFY, /* find the recorder's ids for the thread that calls itself @own_id */
-	REQUEST_ADOPT,    /* take the channel in @fd from a child that calls itself @own_id */
 	REQUEST_SEIZE,    /* @ids is about to call exec */
 	REQUEST_RELEASE,  /* that failed */
 	REQUEST_TRIGGER,
@@ -188,11 +188,27 @@ struct boundary {
 struct request {
 	uint32_t kind;
 	struct task_ids ids; /* of the thread that asks, or of its parent */
-	int32_t own_id, fd;
+	int32_t own_id;
 	uint32_t obstacle;
 	uint64_t address;
-	uint64_t ticks; /* of the fork; or since when the mapping can have been there */
+	uint64_t ticks; /* since when the mapping can have been there */
+};
+
+enum adoption_state {
+	ADOPTION_FREE,
+	ADOPTION_CLAIMED,
+	ADOPTION_ASKED,
+};
+
+/* A forked child asks the recorder to take its new channel, through its parent's. It holds no lock
+ * for that, since it may be killed at any moment. The answer is in its file. */
+struct adoption {
+	_Atomic uint32_t state;
+	_Atomic uint32_t answers; /* counts them */
+	struct task_ids parent;
+	int32_t own_pid, fd;
 	uint32_t edge_count;
+	uint64_t ticks; /* of the fork */
 };
 
 struct reply {
@@ -209,6 +225,7 @@ struct stopped_thread {
 };
 
 enum {
+	ADOPTIONS = 32,
 	EDGE_RING = 8192,
 	BOUNDARIES_MAX = 1 << 20,
 };
@@ -219,9 +236,9 @@ struct shared {
 	_Atomic uint64_t exit_ticks;
 	/* Children that have yet to ask for adoption: the channel must outlast their parent. */
 	_Atomic int32_t forks;
+	struct adoption adoptions[ADOPTIONS];
+	int32_t pid; /* as the recorder sees it */
 
-	/* One thread asks at a time: the one that holds this futex. */
-	_Atomic uint32_t asking;
 	_Atomic uint32_t asked, answered;
 	struct request request;
 	struct reply reply;

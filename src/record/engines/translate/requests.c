@@ -68,44 +68,42 @@ static int open_childs_channel(const struct traced_process *parent, pid_t pid, i
 }
 
 /* In another pid namespace, the child does not know the id that the recorder needs. */
-static int find_childs_channel(const struct traced_process *parent, const struct request *request,
+static int find_childs_channel(const struct traced_process *parent, const struct adoption *request,
 			       pid_t *pid)
 {
-	int fd = innermost_id(*pid = request->own_id) == request->own_id
+	int fd = innermost_id(*pid = request->own_pid) == request->own_pid
 			 ? open_childs_channel(parent, *pid, request->fd)
 			 : -1;
 	DIR *proc = fd < 0 ? opendir("/proc") : NULL;
 
 	for (const struct dirent *entry; proc && fd < 0 && (entry = readdir(proc));)
 		if ((*pid = (pid_t)strtol(entry->d_name, NULL, 10)) > 0 &&
-		    innermost_id(*pid) == request->own_id)
+		    innermost_id(*pid) == request->own_pid)
 			fd = open_childs_channel(parent, *pid, request->fd);
 	if (proc)
 		closedir(proc);
 	return fd;
 }
 
-static struct reply adopt(struct traced_process *parent, const struct request *request)
+static void adopt(struct traced_process *parent, const struct adoption *request)
 {
 	struct translator *translator = parent->translator;
 	struct traced_process *child = NULL;
 	struct pttrace_error ignored;
 	struct perf_trailer who;
-	pid_t pid;
+	pid_t pid = 0;
 	int fd = request->fd < 0 ? -1 : find_childs_channel(parent, request, &pid);
 
 	if (fd >= 0) {
 		child = process_new(translator, pid, fd, &ignored);
 		close(fd);
 	}
-	if (!child) {
-		enum obstacle obstacle =
-			fd < 0 && request->fd >= 0 ? OBSTACLE_PTRACE : OBSTACLE_MEMORY;
-
-		report_untraced(translator, (struct task_ids){ request->own_id, request->own_id },
-				NULL, obstacle);
-		return (struct reply){ obstacle };
-	}
+	/* A child that lives to see a failure asks again, with no file. */
+	if (request->fd < 0)
+		report_untraced(translator, (struct task_ids){ request->own_pid, request->own_pid },
+				NULL, OBSTACLE_CHANNEL);
+	if (!child)
+		return;
 	child->parent_image = parent->image;
 	child->runtime_base = parent->runtime_base;
 	child->runtime_size = parent->runtime_size;
@@ -113,9 +111,25 @@ static struct reply adopt(struct traced_process *parent, const struct request *r
 	child->shared->edges_made = child->shared->edges_saved = request->edge_count;
 	child->start_time = clock_time(translator, request->ticks);
 	who = (struct perf_trailer){ pid, pid, child->start_time };
-	perf_writer_task(translator->recorder->writer, PERF_RECORD_FORK, request->ids.pid,
-			 request->ids.tid, &who);
-	return (struct reply){ .ids = { pid, pid } };
+	perf_writer_task(translator->recorder->writer, PERF_RECORD_FORK, request->parent.pid,
+			 request->parent.tid, &who);
+}
+
+static void serve_adoptions(struct traced_process *parent)
+{
+	struct shared *shared = parent->shared;
+
+	for (size_t i = 0; i < ADOPTIONS && shared->forks > 0; i++) {
+		struct adoption *adoption = &shared->adoptions[i], copy;
+
+		if (adoption->state != ADOPTION_ASKED)
+			continue;
+		copy = *adoption;
+		adopt(parent, &copy);
+		adoption->answers++;
+		adoption->state = ADOPTION_FREE;
+		shared->forks--;
+	}
 }
 
 static struct reply seize(struct traced_process *process, pid_t tid)
@@ -149,6 +163,7 @@ int requests_serve(struct traced_process *process, struct pttrace_error *error)
 	struct thread_chunks *chunks;
 	int result;
 
+	serve_adoptions(process);
 	/* What the thread did before it asked comes first. */
 	result = process_drain(process, error);
 	if (result || asked == process->answered)
@@ -160,9 +175,6 @@ int requests_serve(struct traced_process *process, struct pttrace_error *error)
 		break;
 	case REQUEST_IDENTIFY:
 		reply = identify(&request);
-		break;
-	case REQUEST_ADOPT:
-		reply = adopt(process, &request);
 		break;
 	case REQUEST_SEIZE:
 		reply = seize(process, request.ids.tid);

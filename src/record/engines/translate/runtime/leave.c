@@ -39,8 +39,7 @@ static void leave_together(struct thread *thread, enum obstacle obstacle)
 	for (int i = 0; i < WAIT_STEPS_MAX && !runtime.has_restored && !all_are_out(); i++)
 		raw_syscall(SYS_nanosleep, &((struct timespec){ 0, WAIT_STEP_NS }));
 	if (is_first)
-		ask_recorder(runtime.shared,
-			     &(struct request){ REQUEST_LEAVE, thread->ids, .obstacle = obstacle },
+		ask_recorder(&(struct request){ REQUEST_LEAVE, thread->ids, .obstacle = obstacle },
 			     false);
 	lock(&runtime.lock);
 	if (!runtime.has_restored)

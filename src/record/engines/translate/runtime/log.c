@@ -236,12 +236,13 @@ uint32_t log_new_edge(struct call_edge edge, unsigned *size)
 	return (CALL_EDGE_4 + (number >> 24)) | number << 8;
 }
 
-struct reply ask_recorder(struct shared *shared, const struct request *request, bool keep)
+struct reply ask_recorder(const struct request *request, bool keep)
 {
+	struct shared *shared = runtime.shared;
 	struct reply reply = { OBSTACLE_PTRACE };
 	uint32_t seen, number;
 
-	lock(&shared->asking);
+	lock(&runtime.asking);
 	shared->request = *request;
 	number = ++shared->asked;
 	do
@@ -250,6 +251,6 @@ struct reply ask_recorder(struct shared *shared, const struct request *request, 
 	if (shared->answered == number)
 		reply = shared->reply;
 	if (!keep)
-		unlock(&shared->asking);
+		unlock(&runtime.asking);
 	return reply;
 }

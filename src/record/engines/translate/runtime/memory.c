@@ -9,20 +9,27 @@ enum {
 	CONTENDED
 };
 
-void lock(_Atomic uint32_t *futex)
+void lock(struct lock *lock)
 {
 	uint32_t expected = UNLOCKED;
 
-	if (atomic_compare_exchange_strong(futex, &expected, LOCKED))
-		return;
-	while (atomic_exchange(futex, CONTENDED) != UNLOCKED)
-		raw_syscall(SYS_futex, futex, FUTEX_WAIT, CONTENDED);
+	if (!atomic_compare_exchange_strong(&lock->futex, &expected, LOCKED))
+		while (atomic_exchange(&lock->futex, CONTENDED) != UNLOCKED)
+			raw_syscall(SYS_futex, &lock->futex, FUTEX_WAIT_PRIVATE, CONTENDED);
+	lock->stack = (uint64_t)__builtin_frame_address(0);
 }
 
-void unlock(_Atomic uint32_t *futex)
+void unlock(struct lock *lock)
 {
-	if (atomic_exchange(futex, UNLOCKED) == CONTENDED)
-		raw_syscall(SYS_futex, futex, FUTEX_WAKE, 1);
+	lock->stack = 0;
+	if (atomic_exchange(&lock->futex, UNLOCKED) == CONTENDED)
+		raw_syscall(SYS_futex, &lock->futex, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void unlock_if_held_by(struct lock *lock, const struct thread *thread)
+{
+	if (lock->stack - (uint64_t)thread < THREAD_MEMORY)
+		unlock(lock);
 }
 
 void *map_pages(uint64_t hint, uint64_t size, int protection)

@@ -41,8 +41,7 @@ static void insert(struct cache *cache, uint32_t index, struct region region)
 static bool ask_for_region(struct cache *cache, uint64_t address, enum obstacle *obstacle)
 {
 	struct shared *shared = runtime.shared;
-	struct reply reply = ask_recorder(shared,
-					  &(struct request){ REQUEST_REGION, .address = address,
+	struct reply reply = ask_recorder(&(struct request){ REQUEST_REGION, .address = address,
 							     .ticks = runtime.mappings_changed },
 					  true);
 	size_t size = reply.boundary_count * sizeof(struct boundary);
@@ -58,7 +57,7 @@ static bool ask_for_region(struct cache *cache, uint64_t address, enum obstacle 
 		*obstacle = OBSTACLE_MEMORY;
 	if (boundaries)
 		region.boundaries = memcpy(boundaries, shared->boundaries, size);
-	unlock(&shared->asking);
+	unlock(&runtime.asking);
 	if (!boundaries)
 		return false;
 	if (index)

@@ -71,9 +71,15 @@ struct thread {
 	uint8_t last_code[128]; /* takes it back to native code */
 };
 
+struct lock {
+	_Atomic uint32_t futex;
+	uint64_t stack; /* of the thread that holds it */
+};
+
 struct runtime {
 	/* Guards the cache, the regions, the list of threads and the signal actions. */
-	_Atomic uint32_t lock;
+	struct lock lock;
+	struct lock asking; /* the request in the channel, and its reply */
 	struct shared *shared;
 	char *channel_end;
 	struct thread *threads;
@@ -138,8 +144,10 @@ _Noreturn void signal_main(struct thread *thread);
 void evict_main(size_t count);
 
 /* memory.c */
-void lock(_Atomic uint32_t *futex);
-void unlock(_Atomic uint32_t *futex);
+void lock(struct lock *lock);
+void unlock(struct lock *lock);
+/* For the child of a vfork, which can be killed while its memory lives on. */
+void unlock_if_held_by(struct lock *lock, const struct thread *thread);
 /* Zeroed pages that count only once they are touched; NULL on failure. */
 void *map_pages(uint64_t hint, uint64_t size, int protection);
 void unmap_pages(const void *pages, uint64_t size);
@@ -186,8 +194,8 @@ void log_packet(struct thread *thread, enum packet_kind kind, uint32_t value, co
 void forget_continuations(void);
 /* Returns the edge's number as the log has it, and its size. Needs the lock. */
 uint32_t log_new_edge(struct call_edge edge, unsigned *size);
-/* A recorder that is gone gives OBSTACLE_PTRACE. With @keep, the caller unlocks shared->asking. */
-struct reply ask_recorder(struct shared *shared, const struct request *request, bool keep);
+/* A recorder that is gone gives OBSTACLE_PTRACE. With @keep, the caller unlocks runtime.asking. */
+struct reply ask_recorder(const struct request *request, bool keep);
 
 /* syscalls.c */
 void syscalls_mark_intercepts(uint8_t intercepts[INTERCEPTS]);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 static uint64_t clone_flags(const uint64_t *r)
@@ -59,8 +60,11 @@ static _Noreturn void clone_sharing_memory(struct thread *parent, uint64_t flags
 	result = clone_thread(&parent->regs, child);
 	parent->slot->in_syscall = false;
 	log_time(parent, ticks_now());
-	if (!raw_failed(result) && flags & CLONE_VFORK)
+	if (!raw_failed(result) && flags & CLONE_VFORK) {
+		unlock_if_held_by(&runtime.asking, child);
+		unlock_if_held_by(&runtime.lock, child);
 		log_packet(child, PACKET_END, 0, NULL, 0);
+	}
 	if (raw_failed(result) || flags & CLONE_VFORK) {
 		release_thread(child);
 		child->is_free = true;
@@ -111,8 +115,7 @@ static void identify(struct thread *thread)
 	thread->own_pid = pid;
 	if (is_in_parents_namespace && !runtime.is_nested)
 		return;
-	reply = ask_recorder(runtime.shared,
-			     &(struct request){ REQUEST_IDENTIFY, thread->parent, tid }, false);
+	reply = ask_recorder(&(struct request){ REQUEST_IDENTIFY, thread->parent, tid }, false);
 	if (!reply.obstacle)
 		thread->ids = reply.ids;
 }
@@ -131,36 +134,74 @@ static void forget_other_threads(struct thread *self)
 	self->slot = NULL;
 }
 
+/* A write past this limit raises SIGXFSZ. */
+static bool may_write_files(void)
+{
+	struct rlimit limit = { 0 };
+
+	raw_syscall(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+	return limit.rlim_cur >= sizeof(runtime.shared->token);
+}
+
+/* False if the recorder is gone. */
+static bool ask_for_adoption(struct shared *parents, const struct thread *thread, int fd)
+{
+	struct adoption *adoption = NULL;
+	uint32_t answers, seen;
+
+	for (size_t i = 0; !adoption; i++) {
+		uint32_t state = ADOPTION_FREE;
+
+		seen = parents->channel.progress;
+		if (atomic_compare_exchange_strong(&parents->adoptions[i % ADOPTIONS].state, &state,
+						   ADOPTION_CLAIMED))
+			adoption = &parents->adoptions[i % ADOPTIONS];
+		else if (i % ADOPTIONS == ADOPTIONS - 1 && !channel_wait(&parents->channel, seen))
+			return false;
+	}
+	answers = adoption->answers;
+	adoption->parent = thread->ids;
+	adoption->own_pid = thread->own_pid;
+	adoption->fd = fd;
+	adoption->edge_count = runtime.edge_count;
+	adoption->ticks = thread->born;
+	adoption->state = ADOPTION_ASKED;
+	do
+		seen = parents->channel.progress;
+	while (adoption->answers == answers && channel_wait(&parents->channel, seen));
+	return adoption->answers != answers;
+}
+
 /* Gives a new process a channel of its own, and unmaps its parent's before the program runs. */
-static enum obstacle change_channel(struct thread *thread)
+static bool change_channel(struct thread *thread)
 {
 	struct shared *parents = runtime.shared;
-	struct request request = {
-		REQUEST_ADOPT,    thread->ids,           (int32_t)raw_syscall(SYS_getpid),
-		channel_create(), .ticks = thread->born, .edge_count = runtime.edge_count
-	};
-	struct reply reply;
+	int fd = channel_create();
+	int32_t pid = 0;
 
+	thread->own_pid = (int32_t)raw_syscall(SYS_getpid);
 	/* The recorder takes no file that a stranger could have named. */
-	raw_syscall(SYS_pwrite64, request.fd, parents->token, sizeof(parents->token), 0);
-	reply = ask_recorder(parents, &request, false);
-	parents->forks--;
-	channel_notify(&parents->channel);
+	if (may_write_files())
+		raw_syscall(SYS_pwrite64, fd, parents->token, sizeof(parents->token), 0);
+	if (fd >= 0 && ask_for_adoption(parents, thread, fd))
+		raw_syscall(SYS_pread64, fd, &pid, sizeof(pid), offsetof(struct shared, pid));
+	if (!pid) {
+		parents->forks += fd >= 0;
+		ask_for_adoption(parents, thread, -1);
+	}
 	if (thread->actions != &runtime.actions)
 		runtime.actions = *thread->actions;
 	thread->actions = &runtime.actions;
 	forget_other_threads(thread);
 	unmap_pages(parents, sizeof(*parents));
-	if (reply.obstacle) {
-		raw_syscall(SYS_close, request.fd);
-		return reply.obstacle;
+	if (!pid) {
+		raw_syscall(SYS_close, fd);
+		return false;
 	}
-	thread->ids = reply.ids;
+	thread->ids = (struct task_ids){ pid, pid };
 	thread->parent = (struct task_ids){ 0 };
-	thread->own_pid = request.own_id;
-	runtime.is_nested = reply.ids.pid != request.own_id;
-	return channel_attach(request.fd) && thread_add_slot(thread) ? OBSTACLE_NONE
-								     : OBSTACLE_MEMORY;
+	runtime.is_nested = thread->ids.pid != thread->own_pid;
+	return channel_attach(fd) && thread_add_slot(thread);
 }
 
 void child_main(struct thread *thread, uint64_t sp)
@@ -172,8 +213,8 @@ void child_main(struct thread *thread, uint64_t sp)
 	if (thread->clone_flags & CLONE_VM) {
 		identify(thread);
 	} else {
-		runtime.lock = 0;
-		if (change_channel(thread)) {
+		runtime.lock = runtime.asking = (struct lock){ 0 };
+		if (!change_channel(thread)) {
 			regs->r[RAX] = 0;
 			regs->r[RCX] = regs->rip = thread->syscall_end;
 			if (!(thread->clone_flags & CLONE_CLEAR_SIGHAND))
@@ -237,8 +278,7 @@ void on_exec(struct thread *thread)
 		if (thread->is_seized)
 			exec_failed(thread);
 	} else if (!thread->is_seized) {
-		obstacle = ask_recorder(runtime.shared,
-					&(struct request){ REQUEST_SEIZE, thread->ids }, false)
+		obstacle = ask_recorder(&(struct request){ REQUEST_SEIZE, thread->ids }, false)
 				   .obstacle;
 		thread->is_seized = !obstacle;
 	}
@@ -252,5 +292,5 @@ void on_exec(struct thread *thread)
 void exec_failed(struct thread *thread)
 {
 	thread->is_seized = false;
-	ask_recorder(runtime.shared, &(struct request){ REQUEST_RELEASE, thread->ids }, false);
+	ask_recorder(&(struct request){ REQUEST_RELEASE, thread->ids }, false);
 }

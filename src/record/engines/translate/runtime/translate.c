@@ -530,8 +530,7 @@ struct label *label_for(struct thread *thread, uint64_t address, enum arrival ar
 		return NULL;
 	if (function.marks & FUNCTION_IS_TRIGGER && address == function.start) {
 		log_pause(thread);
-		ask_recorder(runtime.shared, &(struct request){ REQUEST_TRIGGER, thread->ids },
-			     false);
+		ask_recorder(&(struct request){ REQUEST_TRIGGER, thread->ids }, false);
 	}
 	return translate(cache, &function, address, arrival);
 }
