@@ -5,3 +5,6 @@
 
 /* Gives a loop the registers to itself. */
 #define NEVER_INLINE static __attribute__((noinline))
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)

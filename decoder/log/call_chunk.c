@@ -17,7 +17,7 @@ enum {
 /* A call that a CALL_RETURN can end. */
 struct open_call {
 	const place_t *from;
-	uint32_t branch; /* its index */
+	const struct branch *branch;
 };
 
 /* What changes with every record, for the compiler to keep in registers. */
@@ -28,11 +28,13 @@ struct position {
 	uint64_t ticks; /* since the clock's base */
 	uint64_t now;   /* the time of the last branch */
 	uint64_t debt;  /* cost that no branch has taken yet */
+	uint64_t costs; /* that branches have taken */
 };
 
 struct decoding {
 	struct call_index *index;
 	struct process_edges *edges;
+	uint32_t edge_count;
 	const struct chunk_options *options;
 	struct branch *branches;
 	uint64_t *stack_pointers;
@@ -48,6 +50,7 @@ struct decoding {
 	const place_t *stopped_at;
 	uint64_t stop_time;
 	uint64_t calls, returns;
+	const struct open_call *floor;             /* the calls above it have no stack pointer */
 	struct open_call open[CALL_DEPTH_MAX + 1]; /* the first is none */
 };
 
@@ -65,21 +68,31 @@ HOT uint64_t clock_now(const struct decoding *decoding, const struct position *a
 }
 
 /* Appends a branch. One without a stamp came a few instructions after the last: a nanosecond. */
-HOT struct branch *add(const struct decoding *decoding, struct position *at, bool is_stamped,
-		       unsigned kind, const place_t *from, const place_t *to)
+HOT struct branch *add_at(const struct decoding *decoding, struct position *at, uint64_t clock,
+			  bool is_stamped, uint16_t kind_and_detail, const place_t *from,
+			  const place_t *to)
 {
 	struct branch *branch = at->branch++;
-	uint64_t earliest = at->now + !is_stamped, time = MAX(clock_now(decoding, at), earliest);
+	uint64_t earliest = at->now + !is_stamped, time = MAX(clock, earliest);
 	uint64_t debt = at->debt + decoding->event_cost + (is_stamped ? decoding->stamp_cost : 0);
 	uint64_t cost = MIN(debt >> COST_SHIFT, time - earliest);
 
 	debt -= cost << COST_SHIFT;
 	at->debt = is_stamped ? MIN(debt, DEBT_MAX) : debt;
 	at->now = time;
-	*branch = (struct branch){
-		.time = time, .from = from, .to = to, .kind = kind, .cost = (uint32_t)cost
-	};
+	at->costs += cost;
+	branch->time = time;
+	branch->from = from;
+	branch->to = to;
+	/* The kind, the detail, the notes and the cost in one store. */
+	memcpy(&branch->kind, &(uint64_t){ kind_and_detail | cost << 32 }, sizeof(uint64_t));
 	return branch;
+}
+
+static struct branch *add(const struct decoding *decoding, struct position *at, bool is_stamped,
+			  enum branch_kind kind, const place_t *from, const place_t *to)
+{
+	return add_at(decoding, at, clock_now(decoding, at), is_stamped, kind, from, to);
 }
 
 /* With coarse timing, the branches between two readings of the clock share the time evenly. */
@@ -97,6 +110,7 @@ static void spread(struct decoding *decoding, struct position *at)
 		uint64_t cost = MIN((i * cost_step >> COST_SHIFT) - costs, time - last);
 
 		first[i].time = at->now = last = time;
+		at->costs += cost - first[i].cost;
 		first[i].cost = (uint32_t)cost;
 		costs += cost;
 	}
@@ -233,7 +247,8 @@ static void read_stack_pointers(struct decoding *decoding, struct position *at)
 	size_t count = read_count(decoding, at);
 
 	for (size_t i = 0; i < count && at->at < decoding->end; i++, at->at += 8)
-		decoding->stack_pointers[at->top[-i].branch] = read_64(at->at);
+		set_stack_pointer(decoding, at->top[-i].branch, read_64(at->at));
+	decoding->floor = at->top;
 }
 
 static void read_gap(struct decoding *decoding, struct position *at)
@@ -245,7 +260,7 @@ static void read_gap(struct decoding *decoding, struct position *at)
 	at->at = (end ? end : decoding->end) + 1;
 }
 
-NEVER_INLINE void read_rare(struct decoding *decoding, struct position *at, uint8_t tag)
+static void read_rare(struct decoding *decoding, struct position *at, uint8_t tag)
 {
 	switch (tag) {
 	case CALL_RESUME:
@@ -274,20 +289,18 @@ NEVER_INLINE void read_rare(struct decoding *decoding, struct position *at, uint
 	}
 }
 
-HOT bool push_call(struct decoding *decoding, struct position *at, const struct branch *call)
+static void push_call(struct decoding *decoding, struct position *at, const struct branch *call)
 {
 	if (at->top == &decoding->open[CALL_DEPTH_MAX]) {
 		decoding->error = PTTRACE_EFORMAT;
-		return false;
+		return;
 	}
-	*++at->top = (struct open_call){ call->from, (uint32_t)(call - decoding->branches) };
+	*++at->top = (struct open_call){ call->from, call };
 	decoding->calls++;
-	return true;
 }
 
-/* Any edge but a plain call or jump. Its stamp is read. */
-NEVER_INLINE void take_rare_edge(struct decoding *decoding, struct position *at,
-				 const struct known_edge *edge)
+/* Its stamp has been read. */
+static void take_edge(struct decoding *decoding, struct position *at, const struct known_edge *edge)
 {
 	uint64_t sp = edge->flags & EDGE_HAS_STACK ? read_64(at->at) : 0;
 	const uint8_t *open_call = at->at += edge->flags & EDGE_HAS_STACK ? 8 : 0;
@@ -307,81 +320,138 @@ NEVER_INLINE void take_rare_edge(struct decoding *decoding, struct position *at,
 		branch = add(decoding, at, is_stamped, edge->kind, edge->from, edge->to);
 		branch->detail = edge->detail;
 		set_stack_pointer(decoding, branch, sp);
+		if (edge->form == FORM_CALL || edge->form == FORM_STAMPED_CALL)
+			push_call(decoding, at, branch);
 	}
 }
 
-/* NULL on failure. */
-HOT const struct known_edge *read_edge(struct decoding *decoding, struct position *at, uint8_t tag)
+/* Reads the number of the edge whose record begins at *@at. */
+HOT uint32_t read_edge_number(const uint8_t **at)
+{
+	uint32_t tag = **at, rest = (uint32_t)read_64(*at + 1);
+
+	if (likely(tag < CALL_EDGE_3)) {
+		*at += 2;
+		return (tag - CALL_EDGE_2) << 8 | (rest & 0xff);
+	}
+	if (tag < CALL_EDGE_4) {
+		*at += 3;
+		return (tag - CALL_EDGE_3) << 16 | (rest & 0xffff);
+	}
+	*at += 4;
+	return (tag - CALL_EDGE_4) << 24 | (rest & 0xffffff);
+}
+
+static void read_edge(struct decoding *decoding, struct position *at)
 {
 	struct process_edges *edges = decoding->edges;
-	uint32_t number = (uint32_t)read_64(at->at);
+	uint32_t number = read_edge_number(&at->at);
 
-	if (__builtin_expect(tag < CALL_EDGE_3, 1)) {
-		number = (tag - CALL_EDGE_2) << 8 | (number & 0xff);
-		at->at++;
-	} else if (tag < CALL_EDGE_4) {
-		number = (tag - CALL_EDGE_3) << 16 | (number & 0xffff);
-		at->at += 2;
-	} else {
-		number = (uint32_t)(tag - CALL_EDGE_4) << 24 | (number & 0xffffff);
-		at->at += 3;
-	}
-	if (number >= edges->count)
+	if (number >= edges->count) {
 		decoding->error = PTTRACE_EFORMAT;
-	else if (atomic_load_explicit(&edges->known[number].is_known, memory_order_acquire) ||
-		 edges_resolve(decoding->index, edges, number, clock_now(decoding, at)))
-		return &edges->known[number];
-	else
+	} else if (edges->known[number].form ||
+		   edges_resolve(decoding->index, edges, number, clock_now(decoding, at))) {
+		if (edges->known[number].flags & EDGE_STAMPED)
+			read_stamp(decoding, at);
+		take_edge(decoding, at, &edges->known[number]);
+	} else {
 		decoding->error = PTTRACE_ENOMEM;
-	return NULL;
+	}
 }
 
-/* Each of the last two works on a copy, so that the position itself never leaves the registers. */
-HOT bool read_record(struct decoding *decoding, struct position *at)
+static void read_record(struct decoding *decoding, struct position *at)
 {
-	uint8_t tag = *at->at++;
-	const struct known_edge *edge = NULL;
-	struct position copy;
-	struct branch *branch;
+	uint8_t tag = *at->at;
 
+	if (tag >= CALL_EDGE_2) {
+		read_edge(decoding, at);
+		return;
+	}
+	at->at++;
 	if (tag <= CALL_RETURN_STAMPED && at->top != decoding->open) {
+		const struct open_call *call = at->top--;
+
 		if (tag == CALL_RETURN_STAMPED)
 			read_stamp(decoding, at);
-		branch = add(decoding, at, tag, BRANCH_RETURN, NULL, at->top->from);
-		set_stack_pointer(decoding, branch, decoding->stack_pointers[at->top--->branch]);
+		set_stack_pointer(decoding, add(decoding, at, tag, BRANCH_RETURN, NULL, call->from),
+				  decoding->stack_pointers[call->branch - decoding->branches]);
 		decoding->returns++;
-		return true;
+	} else {
+		read_rare(decoding, at, tag);
 	}
-	if (tag >= CALL_EDGE_2) {
-		if (!(edge = read_edge(decoding, at, tag)))
-			return false;
-		if (edge->flags & EDGE_STAMPED)
-			read_stamp(decoding, at);
-		if (edge->kind <= BRANCH_JUMP_IMPORT &&
-		    !(edge->flags & (EDGE_HAS_STACK | EDGE_ENTERS))) {
-			branch = add(decoding, at, edge->flags & EDGE_STAMPED, edge->kind,
-				     edge->from, edge->to);
-			branch->detail = edge->detail;
-			return (edge->kind != BRANCH_CALL && edge->kind != BRANCH_CALL_IMPORT) ||
-			       push_call(decoding, at, branch);
-		}
-	}
-	copy = *at;
-	if (edge)
-		take_rare_edge(decoding, &copy, edge);
-	else
-		read_rare(decoding, &copy, tag);
-	*at = copy;
-	return !decoding->error;
+	decoding->floor = MIN(decoding->floor, at->top);
 }
 
-static void read_records(struct decoding *decoding, struct position *position, const uint8_t *until)
+/* In the fast path the clock is never ahead of the last branch, until a stamp moves it. */
+HOT struct branch *add_fast(struct decoding *decoding, struct position *at, bool is_stamped,
+			    uint16_t kind_and_detail, const place_t *from, const place_t *to)
 {
-	struct position at = *position;
+	if (!is_stamped)
+		return add_at(decoding, at, 0, false, kind_and_detail, from, to);
+	read_stamp(decoding, at);
+	return add_at(decoding, at, clock_now(decoding, at), true, kind_and_detail, from, to);
+}
 
-	while (at.at < until && read_record(decoding, &at))
-		continue;
+HOT bool take_fast_edge(struct decoding *decoding, struct position *at,
+			const struct known_edge *known)
+{
+	const uint8_t *next = at->at;
+	uint32_t number = read_edge_number(&next);
+	const struct known_edge *edge;
+	uint16_t kind_and_detail;
+	struct branch *branch;
+	unsigned form;
+
+	if (unlikely(number >= decoding->edge_count))
+		return false;
+	edge = &known[number];
+	form = atomic_load_explicit(&edge->form, memory_order_acquire);
+	if (unlikely(form < FORM_CALL || at->top == &decoding->open[CALL_DEPTH_MAX]))
+		return false;
+	at->at = next;
+	memcpy(&kind_and_detail, &edge->kind, sizeof(kind_and_detail));
+	branch = add_fast(decoding, at, form & 1, kind_and_detail, edge->from, edge->to);
+	if (form < FORM_JUMP) {
+		*++at->top = (struct open_call){ branch->from, branch };
+		decoding->calls++;
+	}
+	return true;
+}
+
+/* Does what read_record() would for ordinary calls, jumps and returns, and stops at any other
+ * record. It calls nothing, so that the position stays in registers. */
+NEVER_INLINE void read_fast(struct decoding *decoding, struct position *position,
+			    const uint8_t *until)
+{
+	const struct known_edge *known = decoding->edges->known;
+	struct position at = *position;
+	uint64_t calls = decoding->calls;
+
+	while (at.at < until) {
+		unsigned tag = *at.at;
+
+		if (tag >= CALL_EDGE_2) {
+			if (!take_fast_edge(decoding, &at, known))
+				break;
+		} else if (likely(tag <= CALL_RETURN_STAMPED && at.top > decoding->floor)) {
+			at.at++;
+			add_fast(decoding, &at, tag, BRANCH_RETURN, NULL, at.top--->from);
+		} else {
+			break;
+		}
+	}
+	decoding->returns += decoding->calls - calls - (at.top - position->top);
 	*position = at;
+}
+
+static void read_records(struct decoding *decoding, struct position *at, const uint8_t *until)
+{
+	while (at->at < until && !decoding->error) {
+		if (clock_now(decoding, at) <= at->now)
+			read_fast(decoding, at, until);
+		if (at->at < until)
+			read_record(decoding, at);
+	}
 }
 
 static void read_all(struct decoding *decoding, struct position *at, const uint8_t *samples)
@@ -412,7 +482,7 @@ static uint64_t scaled_cost(const struct chunk_options *options, uint32_t picose
 
 int chunk_decode(struct call_index *index, struct process_edges *edges,
 		 const struct chunk_options *options, const uint8_t *bytes, size_t size,
-		 struct chunk_branches *out)
+		 struct job_output *out, struct source_totals *totals)
 {
 	struct decoding decoding;
 	struct call_chunk header;
@@ -422,13 +492,14 @@ int chunk_decode(struct call_index *index, struct process_edges *edges,
 	if (header.sample_count > (size - sizeof(header)) / sizeof(struct call_sample))
 		return PTTRACE_EFORMAT;
 	/* No record gives more branches than it has bytes. */
-	out->branches.count = 0;
 	if (!vec_reserve(&out->branches, size) || !vec_reserve(&out->stack_pointers, size))
 		return PTTRACE_ENOMEM;
 	memset(out->stack_pointers.items, 0, size * sizeof(uint64_t));
 	memset(&decoding, 0, offsetof(struct decoding, open));
+	decoding.floor = decoding.open;
 	decoding.index = index;
 	decoding.edges = edges;
+	decoding.edge_count = edges->count;
 	decoding.options = options;
 	decoding.branches = decoding.unspread = at.branch = out->branches.items;
 	decoding.stack_pointers = out->stack_pointers.items;
@@ -442,13 +513,6 @@ int chunk_decode(struct call_index *index, struct process_edges *edges,
 	at.now = decoding.base.time;
 	read_all(&decoding, &at, bytes + sizeof(header));
 	out->branches.count = out->stack_pointers.count = at.branch - decoding.branches;
-	out->calls = decoding.calls;
-	out->returns = decoding.returns;
+	*totals = (struct source_totals){ size, decoding.calls, decoding.returns, at.costs };
 	return decoding.error ? decoding.error : at.at > decoding.end ? PTTRACE_EFORMAT : 0;
-}
-
-void chunk_branches_free(struct chunk_branches *out)
-{
-	vec_free(&out->branches);
-	vec_free(&out->stack_pointers);
 }

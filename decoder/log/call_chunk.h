@@ -2,13 +2,7 @@
 #pragma once
 
 #include "decoder/log/call_index.h"
-
-/* The branches of a chunk. All zeros is an empty one, which can be used again and again. */
-struct chunk_branches {
-	VEC(struct branch) branches;
-	VEC(uint64_t) stack_pointers; /* for each branch; 0 where not known */
-	uint64_t calls, returns;
-};
+#include "decoder/model/job.h"
 
 struct chunk_options {
 	bool counts_cost; /* fill in the branches' cost */
@@ -18,10 +12,9 @@ struct chunk_options {
 /* The most bytes past a chunk's end that decoding may read. Their values do not matter. */
 #define CHUNK_PADDING 32
 
-/* @bytes are the payload of a NOTE_CALLS, with at least its header. Returns 0, or the error's code:
- * PTTRACE_EFORMAT or PTTRACE_ENOMEM. */
+/* @bytes are the payload of a NOTE_CALLS, with at least its header. Fills in @out's branches and
+ * stack pointers, and @totals. Returns 0, or the error's code: PTTRACE_EFORMAT or PTTRACE_ENOMEM.
+ */
 int chunk_decode(struct call_index *index, struct process_edges *edges,
 		 const struct chunk_options *options, const uint8_t *bytes, size_t size,
-		 struct chunk_branches *out);
-
-void chunk_branches_free(struct chunk_branches *out);
+		 struct job_output *out, struct source_totals *totals);

@@ -234,6 +234,15 @@ static uint8_t kind_of(const struct call_edge *edge, const struct known_edge *kn
 	return imports ? BRANCH_JUMP_IMPORT : BRANCH_JUMP_INDIRECT;
 }
 
+static enum edge_form form_of(const struct known_edge *edge)
+{
+	bool is_call = edge->kind == BRANCH_CALL || edge->kind == BRANCH_CALL_IMPORT;
+
+	if (edge->kind > BRANCH_JUMP_IMPORT || edge->flags & (EDGE_HAS_STACK | EDGE_ENTERS))
+		return FORM_OTHER;
+	return (is_call ? FORM_CALL : FORM_JUMP) + !!(edge->flags & EDGE_STAMPED);
+}
+
 bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32_t number,
 		   uint64_t time)
 {
@@ -247,7 +256,7 @@ bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32
 	edge = owner->own[number - owner->first];
 	edge.size = MAX(MIN(edge.size, X86_LONGEST), 1);
 	pthread_mutex_lock(&index->lock);
-	if (!known->is_known) {
+	if (!known->form) {
 		known->from =
 			call_place(index, edges->pid, time, edge.from, edge.size, &out_of_memory);
 		if (edge.kind != EDGE_SYSCALL)
@@ -261,7 +270,7 @@ bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32
 				: edge.flags & EDGE_FILTERED ? STOP_FILTERED
 							     : 0;
 		known->flags = (uint8_t)edge.flags;
-		known->is_known = !out_of_memory;
+		known->form = out_of_memory ? FORM_UNKNOWN : form_of(known);
 	}
 	pthread_mutex_unlock(&index->lock);
 	return !out_of_memory;

@@ -14,7 +14,17 @@ struct known_edge {
 	const place_t *from, *to;
 	uint8_t kind, detail; /* of the branch; EDGE_DROPPED for one that is none */
 	uint8_t flags;        /* enum call_edge_flag */
-	_Atomic bool is_known;
+	_Atomic uint8_t form; /* enum edge_form; it is set last */
+};
+
+/* Tells the decoder's fast path all that it has to ask about an edge. */
+enum edge_form {
+	FORM_UNKNOWN, /* nothing is filled in yet */
+	FORM_OTHER,
+	FORM_CALL,
+	FORM_STAMPED_CALL, /* the stamped ones are odd */
+	FORM_JUMP,
+	FORM_STAMPED_JUMP,
 };
 
 /* A jump that stays in its function, which the recorder could not know. */

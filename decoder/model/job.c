@@ -195,8 +195,17 @@ void job_batch(struct job *job, size_t index, struct branch_batch *batch)
 
 void job_start_at(struct job *job, uint64_t time)
 {
-	struct branch *branches = job->out.branches.items;
+	/* No cost may be more than the time since the branch before. */
+	for (size_t i = 0; i < job->out.branches.count; i++) {
+		struct branch *branch = &job->out.branches.items[i];
+		uint64_t room = branch->time - MIN(branch->time, time);
 
-	for (size_t i = 0; i < job->out.branches.count && branches[i].time < time; i++)
-		branches[i].time = time;
+		if (branch->cost > room) {
+			job->totals.cost -= branch->cost - room;
+			branch->cost = (uint32_t)room;
+		}
+		if (branch->time >= time)
+			break;
+		branch->time = time;
+	}
 }

@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-
 enum {
 	OPCODE_PAD = 0x00,
 	OPCODE_TIP = 0x0d,

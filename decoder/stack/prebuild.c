@@ -14,20 +14,13 @@ enum {
 
 struct prebuild_worker {
 	struct builder *builder; /* for its cache of imports */
-	frame_list frames;
+	VEC(struct fast_frame) frames;
 };
 
 struct prebuilder {
 	const struct recording *recording;
 	struct places *places;
 	struct prebuild_worker workers[WORKERS_MAX];
-};
-
-/* A point between two branches. */
-struct edge {
-	const struct branch *branch;
-	struct pttrace_event *event;
-	uint64_t cost;
 };
 
 struct prebuilder *prebuilder_new(const struct recording *recording, struct places *places)
@@ -48,16 +41,6 @@ void prebuilder_free(struct prebuilder *prebuilder)
 	free(prebuilder);
 }
 
-NEVER_INLINE void take_traced(struct fast *fast, struct fast_limits *limits)
-{
-	take_branches(fast, limits, FAST_PREBUILD);
-}
-
-NEVER_INLINE void take_probed(struct fast *fast, struct fast_limits *limits)
-{
-	take_branches(fast, limits, FAST_PREBUILD | FAST_STACK_POINTERS);
-}
-
 /* True if the loop stopped at an import that it did not know, and now does. */
 static bool learn_import(struct builder *builder, const struct branch *branch,
 			 const struct branch *end)
@@ -71,18 +54,21 @@ static bool learn_import(struct builder *builder, const struct branch *branch,
 }
 
 /* The points just before and after the one or two branches that opened @frame. */
-static void find_edges(const struct frame *frame, struct edge *before, struct edge *after)
+static void find_edges(const struct fast_frame *frame, struct fast_point *before,
+		       struct fast_point *after)
 {
 	const struct branch *first = frame->branch;
 	bool is_pair = goes_to_plt(first);
-	uint64_t second = is_pair ? first[1].cost : 0;
+	uint64_t second = is_pair ? first[1].cost : 0, cost = frame->enter->time - frame->own_start;
 
-	*after = (struct edge){ first + 1 + is_pair, frame->enter + 1,
-				frame->cost + (frame->flags & FRAME_TAIL ? 0 : second) };
-	*before = (struct edge){ first, frame->enter, after->cost - second - first->cost };
+	/* A call through a stub begins at its first branch, and a tail call at its second. */
+	*after = (struct fast_point){ first + 1 + is_pair, frame->enter + 1,
+				      cost + (frame->enter->notes ? 0 : second) };
+	*before = (struct fast_point){ first, frame->enter, after->cost - second - first->cost };
 }
 
-static bool add_row(struct job_output *out, struct edge from, struct edge to, uint32_t depth)
+static bool add_row(struct job_output *out, struct fast_point from, struct fast_point to,
+		    uint32_t depth)
 {
 	return to.event - from.event < PREBUILT_EVENTS_MIN ||
 	       vec_push(&out->prebuilt,
@@ -91,44 +77,46 @@ static bool add_row(struct job_output *out, struct edge from, struct edge to, ui
 					   to.branch[-1].time, to.cost - from.cost });
 }
 
-/* Notes the whole calls from @from to where the loop stopped. */
-static bool add_rows(struct job_output *out, const struct frame *bottom, struct edge from,
-		     const struct fast *fast)
+/* Notes the whole calls from @from to where the run stopped. */
+static bool add_rows(struct job_output *out, struct fast_point from, const struct fast_run *run)
 {
-	for (uint32_t depth = 0; depth < fast->depth; depth++) {
-		struct edge before, after;
+	const struct fast_frame *frames = run->top + 1 - run->depth;
 
-		find_edges(&bottom[depth + 1], &before, &after);
+	for (uint32_t depth = 0; depth < run->depth; depth++) {
+		struct fast_point before, after;
+
+		find_edges(&frames[depth], &before, &after);
 		if (!add_row(out, from, before, depth))
 			return false;
 		from = after;
 	}
-	return add_row(out, from, (struct edge){ fast->branch, fast->event, fast->cost },
-		       fast->depth);
+	return add_row(out, from, run->at, run->depth);
 }
 
 static bool prebuild_run(struct prebuild_worker *worker, struct job_output *out,
-			 const struct branch_batch *run)
+			 const struct branch_batch *batch)
 {
-	struct fast_limits limits = { run->branches, run->branches + run->count,
-				      run->stack_pointers, worker->builder->import_cache,
-				      SIZE_MAX };
-	struct frame *bottom = worker->frames.items;
-	struct edge from = { run->branches, out->events.items + out->events.count };
+	const struct branch *end = batch->branches + batch->count;
+	struct fast_run run = { { batch->branches, out->events.items + out->events.count },
+				find_stack_pointer(batch, batch->branches, end),
+				.imports = worker->builder->import_cache };
 
-	*bottom = (struct frame){ .flags = FRAME_BOTTOM };
-	while (from.branch < limits.end) {
-		struct fast fast = { from.branch, bottom, from.event };
+	while (run.at.branch < end) {
+		struct fast_point from = run.at;
 
+		if (run.end < run.at.branch)
+			run.end = find_stack_pointer(batch, run.at.branch, end);
+		run.depth = 0;
+		fast_run_begin(&run, worker->frames.items);
 		do
-			(run->stack_pointers ? take_probed : take_traced)(&fast, &limits);
-		while (fast.branch < limits.end &&
-		       learn_import(worker->builder, fast.branch, limits.end));
-		if (!add_rows(out, bottom, from, &fast))
+			fast_run_calls(&run);
+		while (run.at.branch < run.end &&
+		       learn_import(worker->builder, run.at.branch, run.end));
+		if (!add_rows(out, from, &run))
 			return false;
-		from = (struct edge){ fast.branch + (fast.branch < limits.end), fast.event };
+		run.at.branch += run.at.branch < end;
 	}
-	out->events.count = from.event - out->events.items;
+	out->events.count = run.at.event - out->events.items;
 	return !worker->builder->failed;
 }
 
