@@ -82,6 +82,14 @@ static bool pass_leave(struct duration_thread *thread, const struct pttrace_even
 	return true;
 }
 
+/* The last part of a suspended call stands for all of it. */
+static inline uint64_t length_of(const struct pttrace_event *leave)
+{
+	return leave->notes & PTTRACE_SAME_CALL && pttrace_ends_whole_call(leave)
+		       ? pttrace_call_duration(leave)
+		       : leave->duration;
+}
+
 static bool duration_apply(struct stage *stage, void *state, const struct pttrace_batch *batch,
 			   event_list *out)
 {
@@ -100,9 +108,8 @@ static bool duration_apply(struct stage *stage, void *state, const struct pttrac
 				thread->others++;
 				ok = release_others(thread, out);
 			}
-		} else if (event->duration < least && held->count) {
-			if (event->duration > duration->longest)
-				duration->longest = event->duration;
+		} else if (length_of(event) < least && held->count) {
+			duration->longest = MAX(duration->longest, length_of(event));
 			ok = forget_innermost(thread, out);
 		} else {
 			ok = pass_leave(thread, event, out);

@@ -75,12 +75,15 @@ static bool take(const struct range *range, struct range_thread *thread, struct 
 		thread->skipped = (struct pttrace_event){ range->from, .function = event.function,
 							  .kind = PTTRACE_GAP,
 							  .gap_reason = event.gap_reason };
+	if (event.kind == PTTRACE_ENTER && event.notes & PTTRACE_SAME_CALL &&
+	    event.time - (uint64_t)event.call_age < range->from)
+		event.notes &= ~PTTRACE_SAME_CALL;
 	if (event.kind == PTTRACE_ENTER && !vec_push(&thread->frames, event))
 		return false;
 	if (event.kind == PTTRACE_LEAVE) {
 		const struct pttrace_event *enter = &thread->frames.items[--thread->frames.count];
 
-		event.notes |= enter->notes;
+		event.notes = (event.notes & ~PTTRACE_SAME_CALL) | enter->notes;
 		if (enter->time == range->from && enter->notes & PTTRACE_ENTERED_EARLIER)
 			event.duration = event.time - enter->time;
 	}

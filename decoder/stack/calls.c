@@ -1,6 +1,6 @@
 /* A PLT stub or thunk gets a silent frame, which is replaced when control reaches a real function.
  */
-#include "decoder/stack/thread.h"
+#include "decoder/stack/lookahead.h"
 #include "symbolize/x86/encoding.h"
 
 /* A call to a function that switches stacks stays this close to its caller's frame. */
@@ -115,8 +115,12 @@ static void enter(struct thread *thread, struct frame frame, const place_t *to,
 	frame.id = shown ? shown->id : 0;
 	if (!shown)
 		frame.flags |= FRAME_SILENT;
-	else if (shown->flags & FUNCTION_SWITCHES_STACK)
-		frame.flags |= FRAME_SWITCHER;
+	else
+		frame.flags |= frame_flags_of(shown);
+	if (frame.flags & FRAME_SCHEDULER)
+		park_stack(thread);
+	if (top_of(thread)->flags & FRAME_BOTTOM)
+		frame.flags &= ~FRAME_TAIL;
 	open_frame(thread, frame);
 	if (shown && shown->flags & FUNCTION_SETJMP)
 		note_setjmp(thread);
@@ -136,15 +140,65 @@ static void open_stub(struct thread *thread, struct frame frame, const place_t *
 	open_frame(thread, frame);
 }
 
-/* With a stack pointer, a call can show that frames were left, or that this is another stack. */
-static void check_stack(struct thread *thread)
+/* After a call that never returns, the place can lie in the next function. */
+static bool is_called_from(const struct frame *frame, const place_t *site)
+{
+	const struct function *function = site->function;
+
+	if (frame->function != function && may_be_entry(site) && site->address)
+		function = module_function_at(function->module, site->address - 1).function;
+	return frame->function == function;
+}
+
+/* Whether the innermost function makes this call itself, although on a stack of its choice. */
+static bool calls_on_other_stack(const struct thread *thread, const place_t *site)
+{
+	const struct frame *top = top_of(thread), *frame = top;
+
+	if (!site || !is_called_from(top, site))
+		return false;
+	/* Otherwise it has jumped back to an outer frame of the same function. */
+	while (frame->sp && frame->sp <= thread->sp)
+		frame--;
+	return frame == top || frame->function != top->function;
+}
+
+/* Between two probes, frames may have been left, or the stack switched. */
+static void check_stack(struct thread *thread, const place_t *site)
 {
 	const struct frame *top = top_of(thread);
+	bool is_switch =
+		top->flags & FRAME_SWITCHER && top->sp - thread->sp - 1 > SWITCHER_FRAME_MAX;
 
-	if (top->flags & FRAME_SWITCHER && top->sp && top->sp - thread->sp - 1 > SWITCHER_FRAME_MAX)
-		arrive_at(thread, NULL, false);
+	if (!top->sp || (top->sp > thread->sp && !is_switch) || calls_on_other_stack(thread, site))
+		return;
+	if (is_switch)
+		arrive_at(thread, site, ARRIVAL_SEEN_BY_CALL);
 	else
 		unwind_below(thread, thread->sp + 1);
+}
+
+/* With split stacks, __morestack calls the rest of the function that called it, which begins after
+ * a one-byte ret. */
+static bool calls_callers_body(const struct thread *thread, const place_t *to)
+{
+	const place_t *ret = top_of(thread)->ret;
+
+	return to && ret && to->function == ret->function && to->address == ret->address + 1 &&
+	       !may_be_entry(to) && !(top_of(thread)->flags & (FRAME_SILENT | FRAME_TAIL));
+}
+
+/* The function has a frame already, and what is called from now on goes under that. */
+static void enter_body(struct thread *thread, struct frame frame, const place_t *to)
+{
+	struct frame helper = *top_of(thread);
+
+	close_frames(thread, thread->frames.count - 1, 0);
+	helper.flags |= FRAME_SILENT;
+	open_frame(thread, helper);
+	frame.function = to->function;
+	frame.flags = FRAME_SILENT;
+	open_frame(thread, frame);
 }
 
 void on_call(struct thread *thread, const struct branch *branch)
@@ -153,9 +207,11 @@ void on_call(struct thread *thread, const struct branch *branch)
 	const place_t *import = branch->kind == BRANCH_CALL_IMPORT ? from : NULL;
 	struct frame frame = { .start = thread->now, .ret = from, .site = from, .sp = thread->sp };
 
-	if (thread->sp)
-		check_stack(thread);
-	if (is_local_call(branch)) {
+	if (thread->sp && !thread->sees_all)
+		check_stack(thread, from);
+	if (calls_callers_body(thread, to)) {
+		enter_body(thread, frame, to);
+	} else if (is_local_call(branch)) {
 		frame.function = to->function;
 		frame.local_target = to;
 		frame.flags = FRAME_LOCAL | FRAME_SILENT;
@@ -183,8 +239,7 @@ static struct frame successor(const struct thread *thread, const place_t *site)
 }
 
 /* A function that is in the chain already starts again at its level, which bounds the depth. */
-static void tail_call(struct thread *thread, const place_t *site, const place_t *to,
-		      const place_t *import)
+void tail_call(struct thread *thread, const place_t *site, const place_t *to, const place_t *import)
 {
 	struct frame frame = successor(thread, site);
 
@@ -202,6 +257,25 @@ static void tail_call(struct thread *thread, const place_t *site, const place_t 
 	enter(thread, frame, to, import);
 }
 
+/* A function that switches stacks jumps to an entry. That is a tail call, on this stack or on top
+ * of a suspended one, or else the start of a new stack. */
+static void leave_switcher(struct thread *thread, const place_t *site, const place_t *to,
+			   bool is_direct)
+{
+	const struct frame *top = top_of(thread);
+	bool has_sp = thread->sp && top->sp;
+	bool stays = has_sp ? thread->sp == top->sp : is_direct;
+	const place_t *returns_to = stays || has_sp ? NULL : lookahead_first_return(thread);
+	bool returns_here = returns_to && returns_to == top->ret;
+
+	if (stays || resume_below_entry(thread, returns_to) || returns_here) {
+		tail_call(thread, site, to, NULL);
+	} else {
+		suspend_stack(thread);
+		enter_unseen(thread, to);
+	}
+}
+
 static void jump(struct thread *thread, const place_t *site, const place_t *to,
 		 const place_t *import, bool is_direct)
 {
@@ -213,10 +287,13 @@ static void jump(struct thread *thread, const place_t *site, const place_t *to,
 		tail_call(thread, site, to, import);
 	} else if (!to || is_running_at(thread, to)) {
 		return;
-	} else if (to->flags & PLACE_ENTRY && (is_direct || !(top->flags & FRAME_SWITCHER))) {
+	} else if (to->flags & PLACE_ENTRY && top->flags & FRAME_SWITCHER) {
+		leave_switcher(thread, site, to, is_direct);
+	} else if (to->flags & PLACE_ENTRY &&
+		   (is_direct || !(top->flags & FRAME_UNWINDER) || to->flags & FUNCTION_UNWINDER)) {
 		tail_call(thread, site, to, NULL);
 	} else if (!is_direct) {
-		arrive_at(thread, to, false);
+		arrive_at(thread, to, ARRIVAL_JUMP);
 	}
 }
 
@@ -269,7 +346,8 @@ static void pass_on(struct thread *thread, const struct branch *branch)
 
 void on_jump(struct thread *thread, const struct branch *branch)
 {
-	if (thread->sp && branch->kind != BRANCH_JUMP_INDIRECT)
+	if (thread->sp && !thread->sees_all && branch->kind != BRANCH_JUMP_INDIRECT &&
+	    !(top_of(thread)->flags & FRAME_SWITCHER))
 		unwind_below(thread, thread->sp);
 	pass_on(thread, branch);
 	/* Called from untraced code and now back in it: no packet will show the return. */
@@ -286,7 +364,7 @@ static bool is_expected(const struct thread *thread, const place_t *to)
 		return false;
 	if (thread->sp && top->sp)
 		return thread->sp == top->sp && (!to || !top->ret || to == top->ret);
-	if (top->flags & FRAME_SWITCHER)
+	if (to && top->flags & FRAME_SWITCHER)
 		return false;
 	return !to || !top->ret || to == top->ret;
 }
@@ -332,12 +410,13 @@ void on_return(struct thread *thread, const struct branch *branch)
 		leave_handler(thread, base, to);
 	} else if (is_expected(thread, to)) {
 		bool knew_caller = top->ret;
+		bool was_first = is_first_frame(thread, base);
 
 		close_frames(thread, base, 0);
-		if (!knew_caller && to && !thread->sp && branch->detail != STOP_FILTERED &&
-		    !is_running_at(thread, to))
-			arrive_at(thread, to, true);
+		if (!knew_caller && to && (!thread->sp || thread->sees_all || was_first) &&
+		    branch->detail != STOP_FILTERED && !is_running_at(thread, to))
+			arrive_at(thread, to, was_first ? ARRIVAL_FIRST_RETURN : ARRIVAL_RETURN);
 	} else if (branch->detail != STOP_FILTERED && (to || thread->sp)) {
-		arrive_at(thread, to, true);
+		arrive_at(thread, to, ARRIVAL_RETURN);
 	}
 }

@@ -8,26 +8,92 @@ enum {
 	SHAPES_MAX = 1024
 };
 
+static void free_list(struct context *context)
+{
+	for (struct context *next; context; context = next) {
+		next = context->next;
+		free(context);
+	}
+}
+
 void contexts_free(struct contexts *contexts)
 {
-	struct context *context, *next;
+	struct context_lists *lists;
 
 	if (!contexts)
 		return;
-	for (size_t at = 0; (context = map_next(&contexts->by_key, &at));) {
-		for (; context; context = next) {
-			next = context->next;
-			free(context);
-		}
+	for (size_t at = 0; (lists = map_next(&contexts->by_key, &at));) {
+		free_list(lists->with_sp);
+		free_list(lists->without_sp);
+		free(lists);
 	}
 	map_free(&contexts->by_key);
-	map_free(&contexts->waiting);
+	map_free(&contexts->by_sp);
 	free(contexts);
 }
 
-struct context *contexts_find(const struct contexts *contexts, uint64_t key)
+const struct context_lists *contexts_find(const struct contexts *contexts, uint64_t key)
 {
 	return contexts ? map_get(&contexts->by_key, key) : NULL;
+}
+
+struct context *contexts_find_sp(const struct contexts *contexts, uint64_t sp)
+{
+	return contexts && sp ? map_get(&contexts->by_sp, sp) : NULL;
+}
+
+static struct context **list_of(const struct contexts *contexts, const struct context *context)
+{
+	struct context_lists *lists = map_get(&contexts->by_key, context->key);
+
+	return context->sp ? &lists->with_sp : &lists->without_sp;
+}
+
+static void link_context(struct contexts *contexts, struct context *context)
+{
+	struct context **first = list_of(contexts, context);
+
+	context->next = NULL;
+	if (*first) {
+		context->previous = (*first)->previous;
+		context->previous->next = context;
+	} else {
+		*first = context;
+	}
+	(*first)->previous = context;
+	contexts->frames += context->count;
+}
+
+static void unlink_context(struct contexts *contexts, struct context *context)
+{
+	struct context **first = list_of(contexts, context);
+
+	(context->next ? context->next : *first)->previous = context->previous;
+	*(context == *first ? first : &context->previous->next) = context->next;
+	if (context->sp)
+		map_remove(&contexts->by_sp, context->sp);
+	contexts->frames -= context->count;
+}
+
+static void remove_context(struct contexts *contexts, struct context *context)
+{
+	unlink_context(contexts, context);
+	free(context);
+}
+
+void contexts_take(struct contexts *contexts, struct context *context, bool is_sure)
+{
+	struct context_lists *lists = map_get(&contexts->by_key, context->key);
+
+	if (is_sure && !--context->copies)
+		remove_context(contexts, context);
+	if (lists->waiting > 1 && (lists->with_sp || lists->without_sp)) {
+		lists->waiting--;
+		return;
+	}
+	lists->waiting = 0;
+	while (lists->with_sp || lists->without_sp)
+		remove_context(contexts, lists->with_sp ? lists->with_sp : lists->without_sp);
 }
 
 static bool context_equals(const struct context *context, const struct frame *frames, size_t count)
@@ -39,153 +105,124 @@ static bool context_equals(const struct context *context, const struct frame *fr
 	return !count;
 }
 
-static void remove_context(struct contexts *contexts, struct context *context)
+/* Counts @frames with an equal context, if there is one. Otherwise makes room for another. */
+static bool count_with_equal(struct contexts *contexts, const struct context *like,
+			     const struct frame *frames)
 {
-	struct map_slot *slot = map_find(&contexts->by_key, context->key);
-	struct context *before = slot->value;
-
-	if (before != context) {
-		while (before->next != context)
-			before = before->next;
-		before->next = context->next;
-	} else if (context->next) {
-		slot->value = context->next;
-	} else {
-		map_remove(&contexts->by_key, context->key);
-	}
-	contexts->frames -= context->count;
-	free(context);
-}
-
-static uintptr_t count_waiting(const struct contexts *contexts, uint64_t key)
-{
-	return (uintptr_t)map_get(&contexts->waiting, key);
-}
-
-void contexts_take(struct contexts *contexts, struct context *context, bool is_sure)
-{
-	uint64_t key = context->key;
-	uintptr_t waiting = count_waiting(contexts, key);
-
-	if (is_sure && !--context->copies)
-		remove_context(contexts, context);
-	if (waiting > 1 && contexts_find(contexts, key)) {
-		map_find(&contexts->waiting, key)->value = (void *)(waiting - 1);
-		return;
-	}
-	map_remove(&contexts->waiting, key);
-	while ((context = contexts_find(contexts, key)))
-		remove_context(contexts, context);
-}
-
-static bool add_copies(struct contexts **store, const struct context *like,
-		       const struct frame *frames)
-{
-	uint64_t key = like->key;
-	size_t count = like->count;
-	struct context *last = NULL, *context;
-	struct contexts *contexts = *store;
+	struct context **first = list_of(contexts, like), *context = *first;
 	size_t shapes = 0;
 
-	if (!contexts && !(contexts = *store = calloc(1, sizeof(*contexts))))
+	for (; context; context = context->next, shapes++)
+		if (context->tid == like->tid && context_equals(context, frames, like->count))
+			break;
+	if (!context) {
+		if (shapes >= SHAPES_MAX)
+			remove_context(contexts, *first);
 		return false;
-	for (context = contexts_find(contexts, key); context; context = context->next, shapes++) {
-		if (context->tid == like->tid && context_equals(context, frames, count)) {
-			context->copies += like->copies;
-			return true;
-		}
-		last = context;
 	}
-	if (contexts->frames + count > FRAMES_MAX)
+	context->copies += like->copies;
+	for (size_t i = 0; i < like->count; i++)
+		if (context->frames[i].start != frames[i].start)
+			context->frames[i].start = 0;
+	return true;
+}
+
+/* Another stack has its address now, so it has ended, or it was copied elsewhere. */
+static void displace(struct contexts *contexts, struct context *context)
+{
+	unlink_context(contexts, context);
+	context->sp = 0;
+	if (count_with_equal(contexts, context, context->frames))
+		free(context);
+	else
+		link_context(contexts, context);
+}
+
+/* NULL if memory ran out. */
+static struct context_lists *lists_for(struct contexts **store, uint64_t key)
+{
+	struct context_lists *lists;
+
+	if (!*store && !(*store = calloc(1, sizeof(**store))))
+		return NULL;
+	lists = map_get(&(*store)->by_key, key);
+	if (lists)
+		return lists;
+	lists = calloc(1, sizeof(*lists));
+	if (lists && map_put(&(*store)->by_key, key, lists))
+		return lists;
+	free(lists);
+	return NULL;
+}
+
+static bool add_copies(struct contexts *contexts, const struct context *like,
+		       const struct frame *frames)
+{
+	struct context *context = contexts_find_sp(contexts, like->sp);
+
+	if (context)
+		displace(contexts, context);
+	if ((!like->sp && count_with_equal(contexts, like, frames)) ||
+	    contexts->frames + like->count > FRAMES_MAX)
 		return true;
-	context = malloc(sizeof(*context) + count * sizeof(*frames));
-	if (!context || (!last && !map_put(&contexts->by_key, key, context))) {
+	context = malloc(sizeof(*context) + like->count * sizeof(*frames));
+	if (!context || (like->sp && !map_put(&contexts->by_sp, like->sp, context))) {
 		free(context);
 		return false;
 	}
 	*context = *like;
-	context->next = NULL;
-	memcpy(context->frames, frames, count * sizeof(*frames));
-	if (last)
-		last->next = context;
-	contexts->frames += count;
-	if (shapes >= SHAPES_MAX)
-		remove_context(contexts, contexts_find(contexts, key));
+	memcpy(context->frames, frames, like->count * sizeof(*frames));
+	link_context(contexts, context);
 	return true;
 }
 
 bool contexts_add(struct contexts **contexts, const struct context *like,
 		  const struct frame *frames, bool is_further)
 {
+	struct context_lists *lists = lists_for(contexts, like->key);
 	struct context one = *like;
 
-	one.copies = 1;
-	if (!add_copies(contexts, &one, frames))
+	if (!lists)
 		return false;
-	return !is_further || !contexts_find(*contexts, one.key) ||
-	       map_put(&(*contexts)->waiting, one.key,
-		       (void *)(count_waiting(*contexts, one.key) + 1));
+	one.copies = 1;
+	lists->waiting += is_further;
+	return add_copies(*contexts, &one, frames);
+}
+
+static bool copy_list(struct contexts *copy, const struct context *context, int32_t parent_tid,
+		      int32_t tid)
+{
+	for (; context; context = context->next) {
+		struct context like = *context;
+
+		like.tid = like.tid == parent_tid ? tid : like.tid;
+		if (!add_copies(copy, &like, context->frames))
+			return false;
+	}
+	return true;
 }
 
 bool contexts_copy(struct contexts **copy, const struct contexts *contexts, int32_t parent_tid,
 		   int32_t tid)
 {
-	const struct context *first;
+	for (size_t i = 0; contexts && i < contexts->by_key.capacity; i++) {
+		const struct map_slot *slot = &contexts->by_key.slots[i];
+		const struct context_lists *lists = slot->value;
+		struct context_lists *own = lists ? lists_for(copy, slot->key) : NULL;
 
-	for (size_t at = 0; contexts && (first = map_next(&contexts->by_key, &at));) {
-		void *waiting = map_get(&contexts->waiting, first->key);
-
-		for (const struct context *context = first; context; context = context->next) {
-			struct context like = *context;
-
-			like.tid = like.tid == parent_tid ? tid : like.tid;
-			if (!add_copies(copy, &like, context->frames))
-				return false;
-		}
-		if (waiting && !map_put(&(*copy)->waiting, first->key, waiting))
+		if (!lists)
+			continue;
+		if (!own || !copy_list(*copy, lists->with_sp, parent_tid, tid) ||
+		    !copy_list(*copy, lists->without_sp, parent_tid, tid))
 			return false;
-		(*copy)->move = contexts->move;
-	}
-	return true;
-}
-
-static bool clone_list(struct contexts *copy, const struct context *first)
-{
-	struct context *last = NULL;
-
-	for (const struct context *context = first; context; context = context->next) {
-		size_t size = sizeof(*context) + context->count * sizeof(*context->frames);
-		struct context *clone = malloc(size);
-
-		if (!clone || (!last && !map_put(&copy->by_key, context->key, clone))) {
-			free(clone);
-			return false;
-		}
-		memcpy(clone, context, size);
-		clone->next = NULL;
-		if (last)
-			last->next = clone;
-		last = clone;
+		own->waiting = lists->waiting;
+		(*copy)->change_threads = contexts->change_threads;
+		(*copy)->share_stacks = contexts->share_stacks;
 	}
 	return true;
 }
 
 bool contexts_clone(struct contexts **copy, const struct contexts *contexts)
 {
-	const struct context *first;
-
-	if (!contexts || !(*copy = malloc(sizeof(**copy))))
-		return !contexts;
-	**copy = *contexts;
-	(*copy)->by_key = (*copy)->waiting = (struct map){ 0 };
-	for (size_t at = 0; (first = map_next(&contexts->by_key, &at));)
-		if (!clone_list(*copy, first))
-			return false;
-	for (size_t i = 0; i < contexts->waiting.capacity; i++) {
-		const struct map_slot *slot = &contexts->waiting.slots[i];
-
-		if (slot->value && !map_put(&(*copy)->waiting, slot->key, slot->value))
-			return false;
-	}
-	return true;
+	return contexts_copy(copy, contexts, 0, 0);
 }

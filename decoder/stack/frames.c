@@ -23,7 +23,7 @@ struct frame frame_at(struct thread *thread, const place_t *place)
 		.function = function,
 		.sp = thread->sp,
 		.id = function->id,
-		.flags = function->flags & FUNCTION_SWITCHES_STACK ? FRAME_SWITCHER : 0,
+		.flags = frame_flags_of(function),
 	};
 }
 
@@ -44,6 +44,11 @@ static void cut_off(struct thread *thread, struct frame *frame)
 	frame->flags &= ~FRAME_TAIL;
 }
 
+static float call_age(const struct frame *frame)
+{
+	return frame->notes & PTTRACE_SAME_CALL ? (float)(frame->start - frame->began) : 0;
+}
+
 void open_frame(struct thread *thread, struct frame frame)
 {
 	if (thread->frames.count > DEPTH_MAX)
@@ -61,7 +66,8 @@ void open_frame(struct thread *thread, struct frame frame)
 		return;
 	emit_event(thread,
 		   (struct pttrace_event){ frame.start, .site = frame.site, .function = frame.id,
-					   .notes = frame.notes, .kind = PTTRACE_ENTER });
+					   .notes = frame.notes, .kind = PTTRACE_ENTER,
+					   .call_age = call_age(&frame) });
 	thread->depth++;
 }
 
@@ -90,7 +96,8 @@ void close_frames(struct thread *thread, size_t count, unsigned notes)
 							   frame->site,
 							   frame->id,
 							   .notes = frame->notes | notes,
-							   .kind = PTTRACE_LEAVE });
+							   .kind = PTTRACE_LEAVE,
+							   .call_age = call_age(frame) });
 	}
 }
 

@@ -34,7 +34,7 @@ static void resume_from_untraced(struct thread *thread, const place_t *to)
 	else if (to->flags & PLACE_ENTRY || (may_be_entry(to) && !is_running_at(thread, to)))
 		enter_unseen(thread, to);
 	else if (!is_running_at(thread, to))
-		arrive_at(thread, to, false);
+		arrive_at(thread, to, ARRIVAL_JUMP);
 }
 
 /* Where a system call is restarted or an int instruction is over, the address differs a little. */
@@ -117,7 +117,7 @@ void on_resume(struct thread *thread, const place_t *to)
 	else if (may_be_entry(to))
 		on_signal(thread, to, stopped_at);
 	else if (!is_running_at(thread, to))
-		arrive_at(thread, to, false);
+		arrive_at(thread, to, ARRIVAL_JUMP);
 }
 
 void on_transaction(struct thread *thread)
@@ -143,7 +143,7 @@ void on_abort(struct thread *thread, const place_t *to)
 	thread->transaction.count = 0;
 	if (!count || thread->frames.count < base) {
 		if (to && !is_running_at(thread, to))
-			arrive_at(thread, to, false);
+			arrive_at(thread, to, ARRIVAL_JUMP);
 		return;
 	}
 	while (same < count && base + same < thread->frames.count &&

@@ -23,11 +23,30 @@ static struct inner_call *innermost(const struct builder *builder)
 	return builder->inner.count ? &builder->inner.items[builder->inner.count - 1] : NULL;
 }
 
+static bool switches(const place_t *to)
+{
+	return to && to->flags & FUNCTION_SWITCHES_STACK;
+}
+
 static enum step push(struct builder *builder, struct inner_call call)
 {
-	if (call.to && call.to->flags & FUNCTION_SWITCHES_STACK)
+	if (call.to && call.to->flags & FUNCTION_SCHEDULER)
 		return STEP_LOST;
+	call.is_switch = switches(call.to);
 	return vec_push(&builder->inner, call) ? STEP_ON : STEP_LOST;
+}
+
+/* A function that switches stacks leaves for @to. The lookahead can go on only if that is where an
+ * earlier such function returns, as after a stack has grown. */
+static enum step see_switch(struct builder *builder, const place_t *to)
+{
+	for (size_t i = builder->inner.count - 1; i--;) {
+		if (builder->inner.items[i].is_switch && builder->inner.items[i].ret == to) {
+			builder->inner.count = i;
+			return STEP_ON;
+		}
+	}
+	return STEP_LOST;
 }
 
 static enum step see_jump(struct builder *builder, const struct branch *branch)
@@ -35,8 +54,12 @@ static enum step see_jump(struct builder *builder, const struct branch *branch)
 	struct inner_call *call = innermost(builder);
 	const place_t *to = branch->to;
 
-	if (!to || to->flags & FUNCTION_SWITCHES_STACK)
+	if (call && call->is_switch)
+		return see_switch(builder, to);
+	if (!to || to->flags & FUNCTION_SCHEDULER || (!call && switches(to)))
 		return STEP_LOST;
+	if (switches(to))
+		call->is_switch = true;
 	if (branch->kind != BRANCH_JUMP_INDIRECT || may_be_entry(to) || is_stub(to) ||
 	    to->flags & FUNCTION_FRAGMENT)
 		return STEP_ON;
@@ -64,12 +87,16 @@ static enum step see_return(struct lookahead *lookahead, const struct branch *br
 			return STEP_ON;
 		call = innermost(builder);
 	}
+	if (call && call->is_switch && (!sp || sp != call->sp))
+		return see_switch(builder, branch->to);
 	if (!call)
 		return branch->detail == STOP_FILTERED ? STEP_LOST : STEP_FOUND;
 	builder->inner.count--;
 	if (call->is_signal)
 		lookahead->interrupted = call->ret;
-	else if (sp ? sp != call->sp : call->ret && branch->to != call->ret)
+	else if (call->ret && branch->to ? branch->to != call->ret
+		 : sp && call->sp        ? sp != call->sp
+					 : call->ret != NULL)
 		return STEP_LOST;
 	return STEP_ON;
 }
@@ -143,6 +170,14 @@ bool lookahead_next(struct lookahead *lookahead, struct outer_return *found)
 		batch_drop(rest, 1);
 	}
 	return step == STEP_FOUND;
+}
+
+const place_t *lookahead_first_return(struct thread *thread)
+{
+	struct lookahead lookahead = lookahead_start(thread);
+	struct outer_return found;
+
+	return lookahead_next(&lookahead, &found) ? found.to : NULL;
 }
 
 /* Moves a candidate past a return to @to. False if it does not fit. One whose callers are not

@@ -18,6 +18,9 @@ struct lookahead lookahead_start(struct thread *thread);
 /* False at the end of the window, or where control goes a way that the lookahead cannot follow. */
 bool lookahead_next(struct lookahead *lookahead, struct outer_return *found);
 
+/* Where the function that runs after the branch at hand returns to; NULL if that is not seen. */
+const place_t *lookahead_first_return(struct thread *thread);
+
 enum verdict {
 	VERDICT_SURE,
 	VERDICT_GUESS,     /* several candidates fit */

@@ -246,19 +246,41 @@ static size_t count_until(const struct branch_batch *batch, uint64_t limit)
 	return low;
 }
 
+/* How many branches come before the first switch of stacks that is later than @time. A coroutine
+ * can change threads, so the builder must take the switches of all threads in order. */
+static size_t count_to_switch(const struct branch_batch *batch, uint64_t time)
+{
+	struct branch_batch rest = *batch;
+
+	batch_drop(&rest, count_until(batch, time));
+	while (rest.count) {
+		const struct branch *branch = rest.branches;
+		bool is_prebuilt = rest.prebuilt && rest.prebuilt->branches == branch;
+
+		if (branch->kind <= BRANCH_JUMP_IMPORT && branch->to &&
+		    branch->to->flags & (FUNCTION_SWITCHES_STACK | FUNCTION_SCHEDULER))
+			break;
+		batch_drop(&rest,
+			   is_prebuilt ? MIN(MAX(rest.prebuilt->branch_count, 1), rest.count) : 1);
+	}
+	return batch->count - rest.count;
+}
+
 static void take(struct merge *merge, input_heap *heap, struct branch_batch *batch)
 {
 	struct input *input = heap->items[0];
 	bool is_sideband = heap == &merge->sideband;
 	/* At equal times, the main inputs go first. */
 	uint64_t limit = is_sideband ? time_at(&merge->main, 0) - 1 : time_at(&merge->sideband, 0);
-	uint64_t next = MIN(time_at(heap, 1), time_at(heap, 2));
+	uint64_t next = MIN(time_at(heap, 1), time_at(heap, 2)), furthest;
 
-	if (!__builtin_add_overflow(next, is_sideband ? 0 : merge->lead_max, &next))
-		limit = MIN(limit, next);
+	if (!__builtin_add_overflow(next, is_sideband ? 0 : merge->lead_max, &furthest))
+		limit = MIN(limit, furthest);
 	merge->read++;
 	*batch = input->rest;
 	batch->count = count_until(batch, limit);
+	if (next < limit)
+		batch->count = count_to_switch(batch, next);
 	batch_drop(&input->rest, batch->count);
 	input->time = batch->branches[batch->count - !input->rest.count].time;
 	sink(heap, 0);

@@ -4,17 +4,38 @@
  * one, and without it the returns that follow do. */
 #include "decoder/stack/lookahead.h"
 
-#include <string.h>
-
-/* A handler's frame this close to a later call lay on the same stack. */
 enum {
-	SAME_STACK_MAX = 64 << 10
+	/* A handler's frame this close to a later call lay on the same stack. */
+	SAME_STACK_MAX = 64 << 10,
+	/* The frames that a runtime has open on its own stack when it goes back to a grown one. */
+	GROWTH_DEPTH_MAX = 8,
+	RETURN_ADDRESS_SIZE = 8,
 };
 
 /* A frame's stack pointer is where its return address lies, above all that the function uses. */
 static bool fits_sp(const struct thread *thread, const struct frame *frame)
 {
 	return !thread->sp || !frame->sp || frame->sp >= thread->sp;
+}
+
+/* Whether the stack pointer is between frames[@index] and its callee, and so on their stack. */
+static bool holds_sp(const struct thread *thread, const struct frame *frames, size_t index,
+		     size_t count)
+{
+	const struct frame *callee = &frames[index + 1];
+
+	return fits_sp(thread, &frames[index]) &&
+	       (!thread->sp || index + 1 == count || callee->flags & FRAME_SIGNAL ||
+		callee->sp <= thread->sp);
+}
+
+/* Whether frames[@index] can go on. Only a function that switches may have left for another stack,
+ * and elsewhere a callee can be on a stack of its own. */
+static bool can_go_on(const struct thread *thread, size_t index)
+{
+	if (top_of(thread)->flags & FRAME_SWITCHER)
+		return holds_sp(thread, thread->frames.items, index, thread->frames.count);
+	return fits_sp(thread, &thread->frames.items[index]);
 }
 
 bool is_running_at(const struct thread *thread, const place_t *place)
@@ -56,7 +77,8 @@ bool called_setjmp_at(const struct frame *frame, const place_t *to)
 
 static bool is_in_function(const struct frame *frame, const place_t *to)
 {
-	return frame->function == to->function && !(frame->flags & FRAME_SILENT);
+	return frame->function == to->function &&
+	       !(frame->flags & (FRAME_STUB | FRAME_HIDES | FRAME_LOCAL | FRAME_RESTORER));
 }
 
 /* Whether control can go from within the call that made @frame to @to. */
@@ -70,6 +92,18 @@ static bool comes_out_at(const struct frame *frame, const place_t *to)
 	return ret == to || module_landing_pad(ret->function->module, ret->address) == to->address;
 }
 
+bool can_go_on_at(const struct thread *thread, const struct frame *frames, size_t index,
+		  size_t count, const place_t *to, enum arrival how)
+{
+	if (frames[index].function != to->function || index + 1 == count ||
+	    !holds_sp(thread, frames, index, count))
+		return false;
+	if (thread->sp && frames[index].sp && frames[index + 1].sp)
+		return true;
+	return how != ARRIVAL_SEEN_BY_CALL &&
+	       (called_setjmp_at(&frames[index], to) || comes_out_at(&frames[index + 1], to));
+}
+
 /* Unwinds to one of the frames that pass @test. */
 static bool unwind_to_one_of(struct thread *thread, const place_t *to,
 			     bool (*test)(const struct frame *, const place_t *))
@@ -80,7 +114,7 @@ static bool unwind_to_one_of(struct thread *thread, const place_t *to,
 
 	thread->builder->candidates.count = 0;
 	for (size_t i = thread->frames.count - 1; i; i--) {
-		if (!test(&frames[i], to) || !fits_sp(thread, &frames[i]))
+		if (!test(&frames[i], to) || !can_go_on(thread, i))
 			continue;
 		if (!add_candidate(thread, frames, i + 1, NULL) || thread->sp)
 			break;
@@ -108,29 +142,51 @@ static void end_call(struct thread *thread, size_t base, bool returned)
 
 static bool returns_from(const struct thread *thread, const struct frame *frame, const place_t *to)
 {
-	if (!thread->sp || frame->sp != thread->sp || frame->flags & FRAME_TAIL)
+	if (frame->sp != thread->sp || frame->flags & FRAME_TAIL)
 		return false;
 	return !to || !frame->ret || frame->ret == to || frame->flags & FRAME_SIGNAL;
 }
 
-static bool arrive_on_this_stack(struct thread *thread, const place_t *to, bool by_return)
+static bool return_by_sp(struct thread *thread, const place_t *to)
 {
-	const struct frame *frames = thread->frames.items;
-	size_t top = top_base(thread);
-
-	for (size_t i = top; i && by_return && thread->sp; i--) {
-		if (returns_from(thread, &frames[i], to)) {
+	for (size_t i = top_base(thread); i && thread->sp; i--) {
+		if (returns_from(thread, &thread->frames.items[i], to)) {
 			end_call(thread, i, true);
 			return true;
 		}
 	}
-	if (!to)
+	return false;
+}
+
+/* A function switched to the runtime's stack, and with no scheduler in between, the runtime now
+ * switches back to where that function returns. It may have moved the stack, as to grow it. */
+static bool return_from_runtime(struct thread *thread, const place_t *to, uint64_t sp)
+{
+	struct frame *frames = thread->frames.items;
+	size_t count = thread->frames.count;
+
+	if (!to || !(top_of(thread)->flags & FRAME_SWITCHER))
 		return false;
+	for (size_t i = top_base(thread); i-- > 1 && count - i <= GROWTH_DEPTH_MAX;) {
+		if (frames[i].flags & FRAME_SWITCHER && frames[i].ret == to) {
+			move_frames(frames, i + 1, sp);
+			end_call(thread, chain_base(frames, i), true);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool unwind_to_known_place(struct thread *thread, const place_t *to)
+{
+	const struct frame *frames = thread->frames.items;
+	size_t top = top_base(thread);
+
 	if (unwind_to_one_of(thread, to, called_setjmp_at))
 		return true;
 	/* An exception stops at the innermost call with this landing pad. */
 	for (size_t i = top; i; i--) {
-		if (comes_out_at(&frames[i], to) && fits_sp(thread, &frames[i - 1])) {
+		if (comes_out_at(&frames[i], to) && can_go_on(thread, i - 1)) {
 			end_call(thread, i,
 				 i == top && frames[i].ret == to &&
 					 module_landing_pad(to->function->module, to->address) !=
@@ -138,25 +194,120 @@ static bool arrive_on_this_stack(struct thread *thread, const place_t *to, bool 
 			return true;
 		}
 	}
-	return !(to->flags & PLACE_ENTRY) && unwind_to_one_of(thread, to, is_in_function);
+	return false;
 }
 
-void arrive_at(struct thread *thread, const place_t *to, bool by_return)
+static uint64_t distance(const struct frame *frame, const place_t *to)
 {
-	bool is_switch = top_of(thread)->flags & FRAME_SWITCHER;
+	const struct function *function = frame->function;
+
+	if (!function || function->module != to->function->module || frame->flags & FRAME_SILENT)
+		return UINT64_MAX;
+	return function->entry > to->address ? function->entry - to->address
+					     : to->address - function->entry;
+}
+
+/* A personality routine can send an exception anywhere, such as to another symbol of an interpreter
+ * written in assembly. The next return tells which frame that runs in. Failing that, it is likely
+ * the one whose code is nearest. */
+static void catch_in_other_function(struct thread *thread, const place_t *to)
+{
+	const struct frame *frames = thread->frames.items;
+	const place_t *returns_to = thread->sp ? NULL : lookahead_first_return(thread);
+	size_t nearest = 0, i = top_base(thread);
+
+	while (i-- > 1 && !(returns_to && frames[i].ret == returns_to))
+		if (distance(&frames[i], to) < distance(&frames[nearest], to))
+			nearest = i;
+	if (thread->sp)
+		unwind_below(thread, thread->sp);
+	else if (i && i != SIZE_MAX)
+		close_frames(thread, i + 1, PTTRACE_UNWOUND);
+	else
+		close_frames(thread, nearest + 1, PTTRACE_UNWOUND | PTTRACE_UNCERTAIN);
+	if (!(to->flags & FUNCTION_FRAGMENT) && !is_running_at(thread, to))
+		tail_call(thread, NULL, to, NULL);
+}
+
+/* Without symbols, any place may be an entry. It is one unless the next return says otherwise. */
+static bool is_unmarked_tail_call(struct thread *thread, const place_t *to)
+{
+	const struct frame *top = top_of(thread);
+	const place_t *returns_to;
+
+	if (!(to->flags & FUNCTION_UNBOUNDED) || top->flags & (FRAME_SWITCHER | FRAME_UNWINDER) ||
+	    !top->function ||
+	    (top->function->module == to->function->module &&
+	     !(top->function->flags & FUNCTION_UNBOUNDED)))
+		return false;
+	if (thread->sp && top->sp)
+		return thread->sp == top->sp;
+	returns_to = lookahead_first_return(thread);
+	return !returns_to || !top->ret || returns_to == top->ret;
+}
+
+static bool arrive_on_this_stack(struct thread *thread, const place_t *to, enum arrival how)
+{
+	if (how != ARRIVAL_SEEN_BY_CALL && unwind_to_known_place(thread, to))
+		return true;
+	if (how == ARRIVAL_JUMP && is_unmarked_tail_call(thread, to)) {
+		tail_call(thread, NULL, to, NULL);
+		return true;
+	}
+	if (!(to->flags & PLACE_ENTRY) && unwind_to_one_of(thread, to, is_in_function))
+		return true;
+	if (!(top_of(thread)->flags & FRAME_UNWINDER))
+		return false;
+	catch_in_other_function(thread, to);
+	return true;
+}
+
+/* A function that was started by a switch may be running on top of a suspended context. */
+static bool may_have_switched(const struct thread *thread, enum arrival how)
+{
+	return how == ARRIVAL_FIRST_RETURN || top_of(thread)->flags & FRAME_SWITCHER ||
+	       is_first_frame(thread, 1);
+}
+
+static bool find_frame(struct thread *thread, const place_t *to, enum arrival how)
+{
+	bool by_return = how == ARRIVAL_RETURN || how == ARRIVAL_FIRST_RETURN;
+	/* Where the return address lay, had control come by a return. */
+	uint64_t sp = by_return || !thread->sp ? thread->sp : thread->sp - RETURN_ADDRESS_SIZE;
+
+	if (by_return && return_by_sp(thread, to))
+		return true;
+	if (how != ARRIVAL_SEEN_BY_CALL && (return_from_runtime(thread, to, sp) ||
+					    ((to || by_return) && resume_context(thread, to, sp))))
+		return true;
+	if (!to)
+		return false;
+	/* An exception's pad in a suspended context is likelier than one in another function. */
+	if (top_of(thread)->flags & FRAME_UNWINDER && may_have_switched(thread, how) &&
+	    (unwind_to_known_place(thread, to) || resume_inside_context(thread, to, how)))
+		return true;
+	return arrive_on_this_stack(thread, to, how) ||
+	       (may_have_switched(thread, how) && !(to->flags & FUNCTION_SCHEDULER) &&
+		resume_inside_context(thread, to, how));
+}
+
+void arrive_at(struct thread *thread, const place_t *to, enum arrival how)
+{
+	bool is_switch = top_of(thread)->flags & FRAME_SWITCHER ||
+			 (how == ARRIVAL_RETURN && to && to->flags & PLACE_ENTRY);
 
 	if (top_of(thread)->flags & FRAME_RESTORER)
 		thread->frames.count--;
-	if (((by_return || to) && resume_context(thread, to)) ||
-	    arrive_on_this_stack(thread, to, by_return))
+	if (find_frame(thread, to, how))
 		return;
 	if (!is_switch) {
 		/* Part of some function, as through a jump table. */
-		if (!by_return && to && to->flags & (FUNCTION_FRAGMENT | FUNCTION_UNBOUNDED))
+		if (how == ARRIVAL_JUMP && to &&
+		    to->flags & (FUNCTION_FRAGMENT | FUNCTION_UNBOUNDED))
 			return;
 		/* Probes do not see every function; the stack pointer says what is left. */
-		if (thread->sp) {
-			unwind_below(thread, thread->sp + by_return);
+		if (thread->sp && !thread->sees_all) {
+			unwind_below(thread, thread->sp + (how != ARRIVAL_JUMP));
 			return;
 		}
 	}
@@ -164,8 +315,10 @@ void arrive_at(struct thread *thread, const place_t *to, bool by_return)
 		close_frames(thread, 1, PTTRACE_UNWOUND);
 	else
 		suspend_stack(thread);
-	if (!to || thread->sp) /* the function's own probe comes next */
+	if (!to || (thread->sp && !thread->sees_all)) /* the function's own probe comes next */
 		return;
+	if (thread->sp && how != ARRIVAL_JUMP)
+		thread->sp += RETURN_ADDRESS_SIZE;
 	if (to->flags & PLACE_ENTRY)
 		enter_unseen(thread, to);
 	else

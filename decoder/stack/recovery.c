@@ -178,6 +178,23 @@ static void rebuild(struct thread *thread, bool keep_callers)
 	open_chain(thread, found.count ? found.link : links);
 }
 
+/* Missing code called a function or, like a trampoline, jumped to it. It jumped if the function
+ * returns to where an open call of such code would. */
+static void enter_from_missing_code(struct thread *thread, const place_t *entry)
+{
+	const struct frame *top = top_of(thread);
+	struct frame call = *top;
+
+	if (!top->ret || lookahead_first_return(thread) != top->ret) {
+		enter_unseen(thread, entry);
+	} else if (top->function) {
+		tail_call(thread, NULL, entry, NULL);
+	} else {
+		thread->frames.count--;
+		on_call(thread, &(struct branch){ .from = call.ret, .to = entry });
+	}
+}
+
 void recover(struct thread *thread, const place_t *place)
 {
 	bool after_no_code = thread->in_gap && thread->gap_kind == GAP_NO_CODE;
@@ -185,17 +202,18 @@ void recover(struct thread *thread, const place_t *place)
 
 	show_gap(thread);
 	thread->in_gap = false;
-	thread->is_placed = true;
+	thread->is_placed = thread->sees_all = true;
 	if (after_no_code && place == top_of(thread)->ret) {
 		close_frames(thread, top_base(thread), 0);
+	} else if (after_no_code && place->flags & PLACE_ENTRY) {
+		enter_from_missing_code(thread, place);
 	} else if (is_start && thread->is_new && may_be_entry(place)) {
 		enter_unseen(thread, place);
 	} else {
 		trace_chain(thread, (struct outer_return){ place }, NULL);
-		/* With no caller in sight, it was called from code that is missing or not traced.
+		/* With no caller in sight, it was called from code that is not traced.
 		 */
-		if ((after_no_code || is_start) && place->flags & PLACE_ENTRY &&
-		    known_links(thread->builder) == 1)
+		if (is_start && place->flags & PLACE_ENTRY && known_links(thread->builder) == 1)
 			enter_unseen(thread, place);
 		else
 			rebuild(thread, after_no_code);

@@ -1,100 +1,52 @@
-/* A switch of stacks suspends one context and resumes another. The stack pointer tells which, and
- * without it the place where it goes on and the returns that follow do.
+/* A switch of stacks closes the running frames, keeps them as a context, and reopens another.
  *
- * If several still fit, only the inner frames that they share are reopened. The thread keeps their
- * different outer parts aside: at its next switch, each becomes a context that may be waiting. So
- * the contexts kept always include the true ones, and a later return can still tell them apart. */
-#include "decoder/stack/contexts.h"
-#include "decoder/stack/lookahead.h"
+ * If several contexts fit, only the inner frames that they share are reopened, and the thread
+ * remembers their different outer parts. At its next switch, it waits under each of those. So the
+ * contexts kept always include the true ones, and a later return can still tell them apart. */
+#include "decoder/stack/switching.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 #define OUTER_KEY 1
 
-/* The part of a stack that can be resumed. */
-struct resumable {
-	uint64_t key; /* 0 if there is no such part */
-	size_t count;
+enum {
+	/* The frames from the function that switched to a scheduler's stack up to the scheduler. */
+	SCHEDULER_DEPTH_MAX = 4,
+	STACK_SIZE_MAX = 1 << 30,
 };
 
-/* A stack goes on where its call of a switching function returns; what that function called ran on
- * a scheduler's stack. Without such a call, it goes on at its last setjmp, or its last call. */
-static struct resumable resumable_part(const struct thread *thread)
+static bool has_scheduler(const struct thread *thread)
 {
-	const struct frame *frames = thread->frames.items;
-	size_t count = thread->frames.count, jumper = 0;
+	for (size_t i = 1; i < thread->frames.count; i++)
+		if (thread->frames.items[i].flags & FRAME_SCHEDULER)
+			return true;
+	return false;
+}
 
-	for (size_t i = 1; i < count; i++) {
-		if (frames[i].flags & FRAME_SWITCHER)
-			return (struct resumable){ frames[i].sp ? frames[i].sp
-								: (uintptr_t)frames[i].ret,
-						   i + 1 };
+/* A stack goes on where its call of a switching function returns. Without such a call, it goes on
+ * at its last setjmp, or its last call. A scheduler starts afresh each time. */
+struct resumable resumable_part(const struct thread *thread)
+{
+	const struct frame *frames = thread->frames.items, *top = top_of(thread);
+	size_t count = thread->frames.count;
+
+	if (has_scheduler(thread))
+		return (struct resumable){ NULL, 1 };
+	for (size_t i = count - 1; i && !(top->flags & FRAME_SWITCHER); i--)
 		if (frames[i].jump_target && called_setjmp_at(&frames[i], frames[i].jump_target))
-			jumper = i;
-	}
-	if (jumper)
-		return (struct resumable){ (uintptr_t)frames[jumper].jump_target, jumper + 1 };
-	return (struct resumable){ top_of(thread)->sp ? top_of(thread)->sp
-						      : (uintptr_t)top_of(thread)->ret,
-				   count };
+			return (struct resumable){ frames[i].jump_target, i + 1, true };
+	return (struct resumable){ top->ret, count };
 }
 
-/* How many frames are left when a stack that ends in frames[@count - 1] goes on at @to. */
-static size_t count_after_arrival(const struct frame *frames, size_t count, const place_t *to)
+void move_frames(struct frame *frames, size_t count, uint64_t sp)
 {
-	return to && called_setjmp_at(&frames[count - 1], to) ? count
-							      : chain_base(frames, count - 1);
-}
+	uint64_t old = frames[count - 1].sp;
 
-static uint64_t distance(const struct thread *thread, const struct candidate *candidate)
-{
-	return candidate->frames[candidate->count - 1].sp - thread->sp;
-}
-
-/* Few programs move a coroutine to another thread, so the thread's own come first. */
-static void add_contexts(struct thread *thread, struct context *first, const place_t *to)
-{
-	for (int own = 1; own >= 0; own--)
-		for (struct context *context = first; context; context = context->next)
-			if ((context->tid == thread->tid) == own)
-				add_candidate(
-					thread, context->frames,
-					count_after_arrival(context->frames, context->count, to),
-					context);
-}
-
-/* The suspended context that goes on at @to; NULL if none does, or the thread's own stack fits
- * better. Leaves those that fit as the builder's candidates. */
-static const struct candidate *choose_context(struct thread *thread,
-					      const struct contexts *contexts, const place_t *to)
-{
-	struct builder *builder = thread->builder;
-	const struct candidate *choice;
-	struct resumable own;
-
-	builder->candidates.count = 0;
-	add_contexts(thread, contexts_find(contexts, thread->sp), to);
-	if (thread->sp && builder->candidates.count)
-		return &builder->candidates.items[builder->candidates.count - 1];
-	add_contexts(thread, contexts_find(contexts, (uintptr_t)to), to);
-	if (!builder->candidates.count)
-		return NULL;
-	/* A longjmp between stacks looks like one within a stack, if both called setjmp here. */
-	own = resumable_part(thread);
-	if (own.key == (uintptr_t)to)
-		add_candidate(thread, thread->frames.items,
-			      count_after_arrival(thread->frames.items, own.count, to), NULL);
-	choice = builder->candidates.items;
-	if (thread->sp) {
-		for (size_t i = 1; i < builder->candidates.count; i++)
-			if (distance(thread, &builder->candidates.items[i]) <
-			    distance(thread, choice))
-				choice = &builder->candidates.items[i];
-	} else if (lookahead_choose(thread, &choice) == VERDICT_NONE_FITS) {
-		return NULL;
-	}
-	return choice->context ? choice : NULL;
+	/* Frames of C code, between a call out of Go and a callback, are on the thread's stack. */
+	for (size_t i = 1; i < count && old && sp; i++)
+		if (frames[i].sp - old < STACK_SIZE_MAX)
+			frames[i].sp += sp - old;
 }
 
 static bool lacks_callers(const struct context *context)
@@ -102,21 +54,22 @@ static bool lacks_callers(const struct context *context)
 	return context->frames[1].notes & PTTRACE_ENTERED_EARLIER;
 }
 
-/* Takes off the list what cannot have been resumed in place of @choice: the thread's own stack, a
- * whole stack that is too short for the returns and, until one is seen to move, other threads'. */
+/* Leaves as candidates the other contexts that may have been resumed in place of @choice. That
+ * rules out a whole stack that is too short for the returns and, until a context is seen to change
+ * threads, those of other threads. */
 static void keep_alternatives(struct thread *thread, struct contexts *contexts,
-			      struct candidate choice)
+			      const struct candidate *choice)
 {
 	struct builder *builder = thread->builder;
 	size_t count = 0;
 
-	contexts->move |= choice.context->tid != thread->tid;
-	for (size_t i = 0; i < builder->candidates.count && !thread->sp; i++) {
+	contexts->change_threads |= choice->context->tid != thread->tid;
+	for (size_t i = 0; i < builder->candidates.count; i++) {
 		struct candidate other = builder->candidates.items[i];
 
-		if (other.context && other.context != choice.context &&
-		    (other.matches == choice.matches || lacks_callers(other.context)) &&
-		    (contexts->move || other.context->tid == thread->tid))
+		if (other.context && other.context != choice->context &&
+		    (other.matches == choice->matches || lacks_callers(other.context)) &&
+		    (contexts->change_threads || other.context->tid == thread->tid))
 			builder->candidates.items[count++] = other;
 	}
 	builder->candidates.count = count;
@@ -138,7 +91,7 @@ static void share_setjmps(struct frame *a, struct frame *b)
 	b->flags |= FRAME_SETJMPS;
 }
 
-/* How many inner frames of @choice are there if it was @other; SIZE_MAX if it has no others. */
+/* How many inner frames of @choice are there if it was @other; SIZE_MAX if all of them are. */
 static size_t count_shared(const struct candidate *choice, struct context *other)
 {
 	struct context *chosen = choice->context;
@@ -191,34 +144,66 @@ static void reopen_inner(struct thread *thread, const struct candidate *choice, 
 		add_outer_part(thread, builder->candidates.items[i].context, count);
 }
 
-static void reopen(struct thread *thread, struct contexts *contexts, struct candidate choice)
+/* The builder's candidates have the same frames as @context, but their calls may have begun at
+ * other times. If @context will be gone, it may be they that were resumed. */
+static void reopen_whole(struct thread *thread, const struct context *context, bool is_taken)
 {
 	const struct builder *builder = thread->builder;
-	struct context *context = choice.context;
-	size_t certain = SIZE_MAX;
+	unsigned notes = PTTRACE_RESUMED | (context->frames[1].notes & PTTRACE_ENTERED_EARLIER);
+
+	for (size_t i = 1; i < context->count; i++) {
+		struct frame frame = context->frames[i];
+
+		frame.began = frame.start;
+		for (size_t k = 0; k < builder->candidates.count; k++) {
+			struct frame *other = &builder->candidates.items[k].context->frames[i];
+
+			if (other->start == frame.start)
+				continue;
+			frame.began = 0;
+			other->start = is_taken ? 0 : other->start;
+		}
+		frame.start = thread->now;
+		frame.began = MIN(frame.began, frame.start);
+		frame.notes = frame.began ? PTTRACE_RESUMED | PTTRACE_SAME_CALL : notes;
+		frame.flags |= frame.began ? FRAME_CONTINUES : 0;
+		open_frame(thread, frame);
+	}
+}
+
+static void reopen(struct thread *thread, struct contexts *contexts,
+		   const struct resumption *resumption)
+{
+	const struct candidate *choice = &resumption->choice;
+	const struct builder *builder = thread->builder;
+	struct context *context = choice->context;
+	size_t certain = SIZE_MAX, ending = context->count - choice->count;
+	bool is_taken;
 
 	keep_alternatives(thread, contexts, choice);
 	for (size_t i = 0; i < builder->candidates.count; i++) {
-		size_t shared = count_shared(&choice, builder->candidates.items[i].context);
+		size_t shared = count_shared(choice, builder->candidates.items[i].context);
 
 		certain = MIN(certain, shared);
 	}
+	/* Of equal ones with stack pointers, all stay: those that did not move will be needed. */
+	is_taken = certain == SIZE_MAX && !(context->sp && builder->candidates.count);
 	if (certain == SIZE_MAX)
-		reopen_frames(thread, context->frames + 1, context->count - 1,
-			      PTTRACE_RESUMED |
-				      (context->frames[1].notes & PTTRACE_ENTERED_EARLIER));
+		reopen_whole(thread, context, is_taken);
 	else
-		reopen_inner(thread, &choice, certain);
-	close_frames(thread, thread->frames.count - (context->count - choice.count), 0);
-	contexts_take(contexts, context, certain == SIZE_MAX);
+		reopen_inner(thread, choice, certain);
+	move_frames(thread->frames.items, thread->frames.count, resumption->sp);
+	close_frames(thread, thread->frames.count - ending, resumption->notes);
+	contexts_take(contexts, context, is_taken);
 }
 
 /* Each outer part ends with the frame that was reopened first. */
-static struct context *outer_parts_of(const struct thread *thread)
+static const struct context *outer_parts_of(const struct thread *thread)
 {
+	const struct context_lists *lists = contexts_find(thread->outer_parts, OUTER_KEY);
 	bool has_base = thread->frames.count > 1 && thread->frames.items[1].notes & PTTRACE_RESUMED;
 
-	return has_base ? contexts_find(thread->outer_parts, OUTER_KEY) : NULL;
+	return lists && has_base ? lists->without_sp : NULL;
 }
 
 bool may_be_caller(const struct thread *thread, const struct function *function)
@@ -230,75 +215,100 @@ bool may_be_caller(const struct thread *thread, const struct function *function)
 	return false;
 }
 
-/* Adds @stack as a context, or as one for each of its possible outer parts. False if memory ran
- * out. */
-static bool keep_stack(struct contexts **contexts, struct context like, const struct frame *stack,
+/* Adds @stack as a context, or as one under each of its outer parts. False if memory ran out. */
+static bool keep_stack(struct contexts **contexts, struct context *like, const struct frame *stack,
 		       const struct context *outer)
 {
-	size_t inner = like.count - 2;
+	size_t inner = like->count - 2;
 	frame_list whole = { 0 };
-	bool kept = outer || contexts_add(contexts, &like, stack, true);
+	bool kept = outer || contexts_add(contexts, like, stack, true);
 
+	like->sp = 0;
 	for (bool is_first = true; kept && outer; outer = outer->next, is_first = false) {
 		struct frame *base;
 
-		like.count = outer->count + inner;
-		kept = vec_reserve(&whole, like.count);
+		like->count = outer->count + inner;
+		kept = vec_reserve(&whole, like->count);
 		if (!kept)
 			break;
 		memcpy(mempcpy(whole.items, outer->frames, outer->count * sizeof(*stack)),
 		       stack + 2, inner * sizeof(*stack));
+		for (size_t i = 0; i < outer->count; i++)
+			whole.items[i].sp = 0;
 		base = &whole.items[outer->count - 1];
 		base->jump_target = stack[1].jump_target;
 		base->flags |= stack[1].flags & FRAME_SETJMPS;
-		kept = contexts_add(contexts, &like, whole.items, is_first);
+		kept = contexts_add(contexts, like, whole.items, is_first);
 	}
 	vec_free(&whole);
 	return kept;
 }
 
-/* Closes all frames, and keeps the part that can go on later. @resumed takes its place. */
-static void switch_stacks(struct thread *thread, const struct candidate *resumed)
+/* When the call of an open frame began; 0 unless all of it was seen. */
+static uint64_t call_start(const struct frame *frame)
+{
+	if (frame->notes & PTTRACE_SPANS_GAP)
+		return 0;
+	if (frame->notes & PTTRACE_SAME_CALL)
+		return frame->began;
+	return frame->notes & PTTRACE_NOT_A_CALL ? 0 : frame->start;
+}
+
+/* Closes all frames, and keeps the @own part for the thread @tid. @resumption may be NULL. */
+static void switch_stacks(struct thread *thread, struct resumable own, int32_t tid,
+			  const struct resumption *resumption)
 {
 	struct builder *builder = thread->builder;
-	struct contexts *contexts = map_get(&builder->contexts, (uint32_t)thread->pid);
-	struct contexts *outer_parts = thread->outer_parts;
+	struct contexts *contexts = contexts_of(thread), *outer_parts = thread->outer_parts;
 	const struct context *outer = outer_parts_of(thread);
-	struct resumable own = resumable_part(thread);
-	struct context like = { .key = own.key, .tid = thread->tid, .count = own.count };
-	frame_list saved = { 0 };
+	struct context like = { .key = (uintptr_t)own.at, .tid = tid, .count = own.count };
+	struct frame *saved = own.at ? malloc(own.count * sizeof(*saved)) : NULL;
 
-	/* It is kept last, since that could push out the context to resume. */
-	if (own.key && vec_reserve(&saved, own.count))
-		memcpy(saved.items, thread->frames.items, own.count * sizeof(*saved.items));
+	/* It is added last, since that could push out the context to resume. */
+	for (size_t i = 0; saved && i < own.count; i++) {
+		saved[i] = thread->frames.items[i];
+		saved[i].start = call_start(&saved[i]);
+		saved[i].flags &= ~FRAME_CONTINUES;
+	}
+	like.sp = own.is_setjmp ? 0 : thread->frames.items[own.count - 1].sp;
 	thread->outer_parts = NULL;
 	close_frames(thread, own.count, PTTRACE_UNWOUND);
 	close_frames(thread, 1, PTTRACE_SUSPENDED);
-	if (resumed)
-		reopen(thread, contexts, *resumed);
-	if (own.key && !(saved.items && keep_stack(&contexts, like, saved.items, outer)))
+	if (resumption)
+		reopen(thread, contexts, resumption);
+	if (own.at && !(saved && keep_stack(&contexts, &like, saved, outer)))
 		builder->failed = true;
 	if (contexts && !map_put(&builder->contexts, (uint32_t)thread->pid, contexts)) {
-		if (!map_get(&builder->contexts, (uint32_t)thread->pid))
+		if (!contexts_of(thread))
 			contexts_free(contexts);
 		builder->failed = true;
 	}
 	contexts_free(outer_parts);
-	vec_free(&saved);
+	free(saved);
+}
+
+void switch_to(struct thread *thread, const struct resumption *resumption)
+{
+	switch_stacks(thread, resumable_part(thread), thread->tid, resumption);
 }
 
 void suspend_stack(struct thread *thread)
 {
-	switch_stacks(thread, NULL);
+	switch_to(thread, NULL);
 }
 
-bool resume_context(struct thread *thread, const place_t *to)
+void park_stack(struct thread *thread)
 {
-	const struct contexts *contexts =
-		map_get(&thread->builder->contexts, (uint32_t)thread->pid);
-	const struct candidate *choice = contexts ? choose_context(thread, contexts, to) : NULL;
+	const struct frame *frames = thread->frames.items;
+	size_t count = thread->frames.count;
 
-	if (choice)
-		switch_stacks(thread, choice);
-	return choice;
+	for (size_t i = count - 1; i && count - i <= SCHEDULER_DEPTH_MAX; i--) {
+		if (!(frames[i].flags & FRAME_SWITCHER))
+			continue;
+		switch_stacks(thread,
+			      has_scheduler(thread) ? (struct resumable){ NULL, 1 }
+						    : (struct resumable){ frames[i].ret, i + 1 },
+			      ANY_THREAD, NULL);
+		return;
+	}
 }

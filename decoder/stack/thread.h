@@ -5,7 +5,8 @@
  *   calls.c     calls, returns and tail calls, through PLT stubs and thunks
  *   kernel.c    stops and resumptions: system calls, signals, filter ranges, transactions
  *   nonlocal.c  longjmp and exceptions
- *   switching.c switches of stacks
+ *   matching.c  finds the suspended stack that a thread goes on with
+ *   switching.c suspends and resumes stacks
  *   recovery.c  gaps, and traces that begin mid-stack
  *   checkpoint.c copies of all threads, for seeking */
 #pragma once
@@ -26,6 +27,17 @@ enum frame_flag {
 	FRAME_SWITCHER = 1 << 10, /* its function switches stacks */
 	FRAME_SETJMPS = 1 << 11,  /* it called setjmp from more than one site */
 	FRAME_BOTTOM = 1 << 12,   /* frames[0], which stands for no frame */
+	FRAME_UNWINDER = 1 << 13,
+	FRAME_SCHEDULER = 1 << 14,
+	FRAME_CONTINUES = 1 << 15, /* a call that began at @began; the fast path cannot close it */
+};
+
+/* How control came to a place that the innermost frame does not explain. */
+enum arrival {
+	ARRIVAL_JUMP,
+	ARRIVAL_RETURN,
+	ARRIVAL_FIRST_RETURN, /* of the first function on a stack, which has been closed */
+	ARRIVAL_SEEN_BY_CALL, /* not known; a probe shows a call that was made from there */
 };
 
 struct frame {
@@ -47,6 +59,7 @@ struct frame {
 	uint32_t id;   /* of the function as shown, which can be an alias */
 	uint16_t notes;
 	uint16_t flags;
+	uint64_t began; /* with PTTRACE_SAME_CALL */
 };
 
 typedef VEC(struct frame) frame_list;
@@ -65,6 +78,7 @@ struct thread {
 	bool has_inherited; /* its frames are its parent's, and have no events yet */
 	bool is_new; /* its trace begins where it began or called exec, so it has no callers */
 	bool has_exited;
+	bool sees_all; /* its source shows every branch between functions, which probes do not */
 	unsigned closed_early; /* named frames whose BRANCH_CLOSE is still to come */
 
 	bool is_stopped;
@@ -90,7 +104,7 @@ struct thread {
 struct inner_call {
 	const place_t *ret, *to;
 	uint64_t sp;
-	bool is_local, is_signal;
+	bool is_local, is_signal, is_switch;
 };
 
 /* A stack that execution may have gone on with. */
@@ -182,6 +196,22 @@ static inline bool is_stub(const place_t *place)
 	return place->flags & (FUNCTION_PLT | FUNCTION_THUNK);
 }
 
+/* Whether the stack began with this frame, and not with callers that are unknown. */
+static inline bool is_first_frame(const struct thread *thread, size_t index)
+{
+	const struct frame *frame = &thread->frames.items[index];
+
+	return index == 1 && thread->frames.count > 1 && !frame->ret &&
+	       !(frame->notes & PTTRACE_ENTERED_EARLIER);
+}
+
+static inline unsigned frame_flags_of(const struct function *function)
+{
+	return (function->flags & FUNCTION_SWITCHES_STACK ? FRAME_SWITCHER : 0) |
+	       (function->flags & FUNCTION_UNWINDER ? FRAME_UNWINDER : 0) |
+	       (function->flags & FUNCTION_SCHEDULER ? FRAME_SCHEDULER : 0);
+}
+
 static inline bool is_local_call(const struct branch *call)
 {
 	if (!call->to || !call->from || call->to->function != call->from->function)
@@ -225,6 +255,8 @@ void on_jump(struct thread *thread, const struct branch *branch);
 bool drops_return_address(const place_t *target);
 /* Opens a frame for a function whose call was not seen. */
 void enter_unseen(struct thread *thread, const place_t *to);
+void tail_call(struct thread *thread, const place_t *site, const place_t *to,
+	       const place_t *import);
 
 /* kernel.c */
 void on_stop(struct thread *thread, const struct branch *branch);
@@ -237,7 +269,11 @@ void on_abort(struct thread *thread, const place_t *to);
 
 /* nonlocal.c */
 /* Control reached @to, which may be NULL, in a way that the innermost frame does not explain. */
-void arrive_at(struct thread *thread, const place_t *to, bool by_return);
+void arrive_at(struct thread *thread, const place_t *to, enum arrival how);
+/* Whether frames[@index], of a suspended stack of @count frames, can be the one that has arrived.
+ */
+bool can_go_on_at(const struct thread *thread, const struct frame *frames, size_t index,
+		  size_t count, const place_t *to, enum arrival how);
 /* Whether the thread's innermost function could be running at @place, with the current sp. */
 bool is_running_at(const struct thread *thread, const place_t *place);
 /* Closes the frames that a probe's stack pointer shows to be gone: those below @sp. */
@@ -248,9 +284,19 @@ bool called_setjmp_at(const struct frame *frame, const place_t *to);
 bool add_candidate(struct thread *thread, const struct frame *frames, size_t count,
 		   struct context *context);
 
+/* matching.c; each is false if no context fits. */
+/* Switches to the context that waits at @to with its return address at @sp. One may be unknown. */
+bool resume_context(struct thread *thread, const place_t *to, uint64_t sp);
+/* Switches to the context on top of which a function is entered, and leaves its last frame open. */
+bool resume_below_entry(struct thread *thread, const place_t *returns_to);
+/* Switches to a context and unwinds it to a frame that can go on at @to. */
+bool resume_inside_context(struct thread *thread, const place_t *to, enum arrival how);
+
 /* switching.c */
-/* Switches to the context that goes on at @to, which may be NULL. False if there is none. */
-bool resume_context(struct thread *thread, const place_t *to);
+/* A scheduler is about to run: suspends the stack that has just switched to it, if any. */
+void park_stack(struct thread *thread);
+/* A stack has moved, so that the last of its @count frames has the stack pointer @sp. */
+void move_frames(struct frame *frames, size_t count, uint64_t sp);
 /* Switches to a stack that is not known. */
 void suspend_stack(struct thread *thread);
 /* Whether @function is among the callers that the running stack may have, but does not show. */

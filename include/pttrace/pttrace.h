@@ -103,6 +103,7 @@ enum pttrace_note {
 	PTTRACE_LOST_IN_GAP = 1 << 10, /* it ended at an unknown time in the gap before */
 	PTTRACE_SPANS_GAP = 1 << 11,   /* on leave: part of its inside is not known */
 	PTTRACE_PREEMPTED = 1 << 12,   /* on an off-CPU event: it was not blocked, but had no CPU */
+	PTTRACE_SAME_CALL = 1 << 13,   /* it is known which call is resumed; see @call_age */
 
 	PTTRACE_HOW_BEGUN = (1 << 6) - 1,
 	/* A frame that begins in one of these ways is not counted as a call. */
@@ -154,7 +155,23 @@ struct pttrace_event {
 		uint8_t marker;     /* enum pttrace_marker_kind */
 		uint8_t gap_reason; /* enum pttrace_gap_reason */
 	};
+	/* Only with PTTRACE_SAME_CALL: nanoseconds from the call's start to this frame's. */
+	float call_age;
 };
+
+/* Whether a leave event ends a call whose start was seen too, and that has no gap in it. */
+static inline bool pttrace_ends_whole_call(const struct pttrace_event *leave)
+{
+	unsigned allowed = leave->notes & PTTRACE_SAME_CALL ? PTTRACE_RESUMED : 0;
+
+	return !(leave->notes & PTTRACE_PARTIAL & ~allowed);
+}
+
+/* The time from a call's start to this leave event, with any time that it was suspended. */
+static inline uint64_t pttrace_call_duration(const struct pttrace_event *leave)
+{
+	return leave->duration + (leave->notes & PTTRACE_SAME_CALL ? (uint64_t)leave->call_age : 0);
+}
 
 struct pttrace_thread {
 	uint32_t index; /* dense, in order of appearance */

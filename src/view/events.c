@@ -99,6 +99,8 @@ static char *put_json_detail(const struct view *view, char *at, const struct ptt
 {
 	if (has_duration(view, event))
 		at = put_number(PUT(at, ",\"duration_ns\":"), event->duration);
+	if (view->timed && is_resumed_to_end(event))
+		at = put_number(PUT(at, ",\"call_duration_ns\":"), pttrace_call_duration(event));
 	if (event->notes & SHOWN_NOTES)
 		at = PUT(put_notes(PUT(at, ",\"notes\":[\""), event->notes, "\",\""), "\"]");
 	if (event->kind == PTTRACE_MARKER) {

@@ -107,7 +107,7 @@ void view_histogram(struct view *view)
 
 		if (view_is_chosen(view, row->symbol)) {
 			view_got(view, latencies_merge(&whole, &row->whole));
-			partial += row->partial_calls;
+			partial += profile_partial_calls(row);
 			found = true;
 		}
 	}

@@ -190,10 +190,13 @@ static void add_event(struct profile *profile, struct profile_thread *thread,
 			   thread->row ? thread->row : learn_row(profile, event->function));
 		thread->stack.count++;
 	} else if (event->kind == PTTRACE_LEAVE && top > frames) {
-		if (event->notes & PTTRACE_PARTIAL)
+		if (pttrace_ends_whole_call(event)) {
+			view_got(profile->view,
+				 latencies_add(&top->row->whole, pttrace_call_duration(event)));
+			top->row->resumed_calls += !!(event->notes & PTTRACE_RESUMED);
+		} else {
 			top->row->partial_calls += !(event->notes & PTTRACE_NOT_A_CALL);
-		else
-			view_got(profile->view, latencies_add(&top->row->whole, event->duration));
+		}
 		pop_frame(top, event->duration);
 		thread->stack.count--;
 	} else {
@@ -277,6 +280,7 @@ static void merge_rows(void *whole, void *state, size_t from, size_t to)
 		sum->self += row->self;
 		sum->total += row->total;
 		sum->partial_calls += row->partial_calls;
+		sum->resumed_calls += row->resumed_calls;
 		sum->off_cpu += row->off_cpu;
 		sum->self_off_cpu += row->self_off_cpu;
 		view_got(into->view, latencies_move(&sum->whole, &row->whole));

@@ -11,7 +11,8 @@ struct profile_row {
 	bool open;              /* on the stack of the thread being read */
 	struct latencies whole; /* the calls that were seen from start to end */
 
-	uint64_t partial_calls;
+	uint64_t partial_calls; /* with those that were suspended */
+	uint64_t resumed_calls; /* of the whole ones, which were counted as partial at first */
 	uint64_t off_cpu, self_off_cpu; /* parts of the total and of the self time */
 	const struct symbol *symbol;
 	const struct pttrace_thread *thread; /* only in a profile by thread */
@@ -46,9 +47,16 @@ void profile_add(struct profile *profile, const struct pttrace_batch *batch);
 /* Opens it, and adds the whole trace. */
 void profile_read(struct profile *profile, struct view *view);
 
+/* The calls whose length is not known. */
+static inline uint64_t profile_partial_calls(const struct profile_row *row)
+{
+	return row->partial_calls > row->resumed_calls ? row->partial_calls - row->resumed_calls
+						       : 0;
+}
+
 static inline uint64_t profile_calls(const struct profile_row *row)
 {
-	return latencies_count(&row->whole) + row->partial_calls;
+	return latencies_count(&row->whole) + profile_partial_calls(row);
 }
 
 /* In a profile by module or thread, the name is that of the module or thread. */

@@ -30,8 +30,8 @@ static int compare_calls(const void *first, const void *second)
 {
 	const struct long_call *a = first, *b = second;
 
-	if (a->end.duration != b->end.duration)
-		return COMPARE(b->end.duration, a->end.duration);
+	if (a->duration != b->duration)
+		return COMPARE(b->duration, a->duration);
 	if (a->thread != b->thread)
 		return COMPARE(a->thread->index, b->thread->index);
 	return compare_moments(a->first, b->first);
@@ -46,7 +46,7 @@ static void trim(struct ranker *ranker)
 		      compare_calls);
 	if (ranking->calls.count >= ranker->wanted) {
 		ranking->calls.count = ranker->wanted;
-		ranker->threshold = ranking->calls.items[ranker->wanted - 1].end.duration + 1;
+		ranker->threshold = ranking->calls.items[ranker->wanted - 1].duration + 1;
 	}
 }
 
@@ -67,17 +67,18 @@ static inline void consider(struct ranker *ranker, const struct pttrace_thread *
 			    const struct pttrace_event *end, const struct event_mark *first,
 			    const struct event_mark *last)
 {
+	uint64_t duration = is_resumed_to_end(end) ? pttrace_call_duration(end) : end->duration;
 	uint32_t id = end->function;
 	enum match match;
 
-	if (end->duration < ranker->threshold || end->notes & PTTRACE_INLINED)
+	if (duration < ranker->threshold || end->notes & PTTRACE_INLINED)
 		return;
 	match = id < ranker->matches.count ? ranker->matches.items[id] : NOT_CHECKED;
 	if ((match ? match : check_function(ranker, id)) != RANKED)
 		return;
 	view_got(ranker->view,
 		 vec_push(&ranker->ranking->calls,
-			  (struct long_call){ thread, *end, first->moment, last->moment,
+			  (struct long_call){ thread, *end, duration, first->moment, last->moment,
 					      last->position - first->position }));
 	if (ranker->ranking->calls.count >= 2 * ranker->wanted)
 		trim(ranker);

@@ -23,6 +23,7 @@ static inline int compare_moments(struct moment a, struct moment b)
 struct long_call {
 	const struct pttrace_thread *thread;
 	struct pttrace_event end;  /* a leave event, or the end of a span */
+	uint64_t duration;         /* with any time that it was suspended */
 	struct moment first, last; /* of a span, both are its end */
 	uint64_t events;           /* after the first, up to the last */
 };

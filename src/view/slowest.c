@@ -289,8 +289,11 @@ static void print_heading(struct tree *tree, const struct long_call *call, size_
 	char *at = PUT(put_number(paint(view, PUT(view->at, "\n"), BOLD), rank), ". ");
 
 	at = put_label(at, labels_get(view, &tree->names, end->function));
-	at = paint(view, put_rounded(PUT(at, ": "), end->duration), PLAIN);
-	if (end->notes & SHOWN_NOTES)
+	at = paint(view, put_rounded(PUT(at, ": "), call->duration), PLAIN);
+	if (is_resumed_to_end(end))
+		at = PUT(put_rounded(PUT(at, " (suspended in between; its last "), end->duration),
+			 " are shown)");
+	else if (end->notes & SHOWN_NOTES)
 		at = PUT(put_notes(PUT(at, " ("), end->notes, ", "), ")");
 	if (end->notes & PTTRACE_SPANS_GAP)
 		at = PUT(at, " (with a gap inside)");
@@ -302,9 +305,11 @@ static void print_heading(struct tree *tree, const struct long_call *call, size_
 	view_commit(view, PUT(at, "\n"));
 
 	/* As -r takes it. */
-	at = put_seconds(put_key(view, "   range:   "),
-			 view_elapsed(view, end->kind == PTTRACE_LEAVE ? call->first.time
-								       : interval_start(end)));
+	at = put_seconds(
+		put_key(view, "   range:   "),
+		view_elapsed(view, end->kind == PTTRACE_LEAVE
+					   ? call->first.time - (call->duration - end->duration)
+					   : interval_start(end)));
 	view_commit(view, PUT(put_seconds(PUT(at, "s~"), view_elapsed(view, end->time)), "s\n"));
 }
 

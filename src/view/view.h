@@ -116,6 +116,13 @@ static inline uint64_t view_elapsed(const struct view *view, uint64_t time)
 	return time > view->start_time ? time - view->start_time : 0;
 }
 
+/* Whether the event ends a call that was suspended, and whose whole length is known. */
+static inline bool is_resumed_to_end(const struct pttrace_event *event)
+{
+	return event->notes & PTTRACE_SAME_CALL && event->kind == PTTRACE_LEAVE &&
+	       pttrace_ends_whole_call(event);
+}
+
 static inline bool view_is_span_end(const struct pttrace_event *event)
 {
 	return event->kind == PTTRACE_MARKER && event->marker == PTTRACE_MARKER_END;

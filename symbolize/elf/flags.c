@@ -7,6 +7,7 @@
 
 #define CALL_SIZE 5
 #define THUNK_MAX 32
+#define POP_TO_MEMORY 0x8f
 
 /* A routine that switches stacks does little else. In more code, a match is likelier a longjmp. */
 #define SWITCH_MAX 768
@@ -25,6 +26,25 @@ static const struct {
 	{ "jump_fcontext", FUNCTION_SWITCHES_STACK },
 	{ "ontop_fcontext", FUNCTION_SWITCHES_STACK },
 	{ "gogo", FUNCTION_SWITCHES_STACK },
+	{ "_Unwind_RaiseException", FUNCTION_UNWINDER },
+	{ "_Unwind_Resume", FUNCTION_UNWINDER },
+	{ "_Unwind_Resume_or_Rethrow", FUNCTION_UNWINDER },
+	{ "_Unwind_ForcedUnwind", FUNCTION_UNWINDER },
+	/* Go. What mcall() or morestack() runs to put a goroutine aside, and where one ends. */
+	{ "runtime.park_m", FUNCTION_SCHEDULER },
+	{ "runtime.gosched_m", FUNCTION_SCHEDULER },
+	{ "runtime.goschedguarded_m", FUNCTION_SCHEDULER },
+	{ "runtime.goyield_m", FUNCTION_SCHEDULER },
+	{ "runtime.gopreempt_m", FUNCTION_SCHEDULER },
+	{ "runtime.goschedImpl", FUNCTION_SCHEDULER },
+	{ "runtime.preemptPark", FUNCTION_SCHEDULER },
+	{ "runtime.exitsyscall0", FUNCTION_SCHEDULER },
+	{ "runtime.exitsyscallNoP", FUNCTION_SCHEDULER },
+	{ "runtime.coroswitch_m", FUNCTION_SCHEDULER },
+	{ "runtime.schedule", FUNCTION_SCHEDULER },
+	{ "runtime.goexit", FUNCTION_SCHEDULER },
+	{ "runtime.goexit0", FUNCTION_SCHEDULER },
+	{ "runtime.goexit1", FUNCTION_SCHEDULER },
 	{ "frame_dummy", FUNCTION_CRT },
 	{ "register_tm_clones", FUNCTION_CRT },
 	{ "deregister_tm_clones", FUNCTION_CRT },
@@ -32,11 +52,17 @@ static const struct {
 };
 
 /* These load a stack pointer too, but one of the same stack. */
-static const char *const unwinder_words[] = { "longjmp", "Unwind", "unwind", "unw_", "_Ux86" };
+static const char *const longjmp_words[] = { "longjmp" };
+static const char *const unwinder_words[] = { "Unwind", "unwind", "unw_", "_Ux86" };
 static const char *const thunk_words[] = { "thunk", "retpoline" };
 
 uint32_t flags_of_name(const char *name, size_t length)
 {
+	static const char go_suffix[] = ".abi0";
+	size_t suffix = sizeof(go_suffix) - 1;
+
+	if (length > suffix && memcmp(name + length - suffix, go_suffix, suffix) == 0)
+		length -= suffix;
 	for (size_t i = 0; i < COUNT_OF(known_names); i++)
 		if (strlen(known_names[i].name) == length &&
 		    memcmp(name, known_names[i].name, length) == 0)
@@ -92,6 +118,7 @@ enum stack_move {
 	LOADS_FROM_MEMORY = 1 << 0, /* outside the current frame */
 	STORES_TO_MEMORY = 1 << 1,  /* the same */
 	LOADS_FROM_ARGUMENT = 1 << 2,
+	LOADS = 1 << 3, /* from anywhere but the frame pointer */
 };
 
 /* How the instruction moves the stack pointer; 0 for anything but such a mov. */
@@ -111,27 +138,49 @@ static int stack_move_of(const struct x86_instruction *insn, const uint8_t *byte
 		unsigned to = insn->opcode == LOAD ? reg : base;
 		unsigned from = insn->opcode == LOAD ? base : reg;
 
-		return to == X86_SP && !is_32_bit &&
-				       (from == X86_DX || from == X86_SI || from == X86_DI)
-			       ? LOADS_FROM_ARGUMENT
-			       : 0;
+		if (to != X86_SP || from == X86_BP)
+			return 0;
+		return !is_32_bit && (from == X86_DX || from == X86_SI || from == X86_DI)
+			       ? LOADS | LOADS_FROM_ARGUMENT
+			       : LOADS;
 	}
-	if (reg != X86_SP || base == X86_SP || base == X86_BP)
+	if (reg != X86_SP)
 		return 0;
-	return insn->opcode == LOAD ? LOADS_FROM_MEMORY : STORES_TO_MEMORY;
+	if (base == X86_SP || base == X86_BP)
+		return insn->opcode == LOAD ? LOADS : 0;
+	return insn->opcode == LOAD ? LOADS | LOADS_FROM_MEMORY : STORES_TO_MEMORY;
 }
 
+/* Two kinds of load switch nothing. One borrows a stack for a call, and another load after the call
+ * goes back. One raises an exception as OCaml does, and pops the handler's link to memory. */
 static bool switches_stack(struct region code, bool is_32_bit)
 {
 	enum x86_mode mode = is_32_bit ? X86_32 : X86_64;
 	struct x86_instruction insn;
-	int moves = 0;
+	int moves = 0, pending = 0; /* the loads since the last jump or return */
+	bool has_called = false, is_after_load = false;
 
 	if (!code.size || code.size > SWITCH_MAX)
 		return false;
 	for (size_t at = 0; x86_parse(mode, code.bytes + at, code.size - at, &insn);
-	     at += insn.size)
-		moves |= stack_move_of(&insn, code.bytes + at, is_32_bit);
+	     at += insn.size) {
+		int move = stack_move_of(&insn, code.bytes + at, is_32_bit);
+
+		if ((move & LOADS && has_called) ||
+		    (is_after_load && insn.map == X86_MAP_ONE_BYTE && insn.opcode == POP_TO_MEMORY))
+			pending = 0;
+		else
+			*(move & LOADS ? &pending : &moves) |= move;
+		if (insn.flow == X86_JUMP || insn.flow == X86_JUMP_INDIRECT ||
+		    insn.flow == X86_RETURN) {
+			moves |= pending;
+			pending = 0;
+		}
+		has_called = pending && (has_called || insn.flow == X86_CALL ||
+					 insn.flow == X86_CALL_INDIRECT);
+		is_after_load = move & LOADS;
+	}
+	moves |= pending;
 	return moves & LOADS_FROM_MEMORY ||
 	       (moves & STORES_TO_MEMORY && moves & LOADS_FROM_ARGUMENT);
 }
@@ -146,10 +195,11 @@ uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_
 		return FUNCTION_THUNK;
 	for (size_t i = 0; i < names.count; i++)
 		flags |= flags_of_name(names.items[i].name, symbol_length(&names.items[i]));
-	if (!flags && switches_stack(code, is_32_bit) &&
-	    !has_word(names, unwinder_words, COUNT_OF(unwinder_words)))
-		flags = FUNCTION_SWITCHES_STACK;
-	return flags;
+	if (flags || !switches_stack(code, is_32_bit) ||
+	    has_word(names, longjmp_words, COUNT_OF(longjmp_words)))
+		return flags;
+	return has_word(names, unwinder_words, COUNT_OF(unwinder_words)) ? FUNCTION_UNWINDER
+									 : FUNCTION_SWITCHES_STACK;
 }
 
 bool jumps_into(struct region code, bool is_32_bit, uint64_t start, uint64_t end)

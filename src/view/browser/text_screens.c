@@ -97,7 +97,8 @@ static void add_histogram(struct screen *screen, const struct profile_row *row)
 	struct view *view = screen->view;
 	struct histogram histogram;
 
-	add_line(screen, put_distribution(PUT(view->at, " "), &row->whole, row->partial_calls),
+	add_line(screen,
+		 put_distribution(PUT(view->at, " "), &row->whole, profile_partial_calls(row)),
 		 NULL);
 	histogram_fill(&histogram, &row->whole, BINS_SHOWN);
 	for (size_t i = 0; i < histogram.count; i++) {
