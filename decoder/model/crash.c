@@ -29,7 +29,8 @@ const place_t *crash_description(struct places *places, const struct crash *cras
 				    name.text, crash->ip);
 	if (crash_has_address(crash))
 		return place_printf(places, "%s at address 0x%" PRIx64, name.text, crash->address);
-	return place_printf(places, "%s", name.text);
+	return place_printf(places, "%s%s", name.text,
+			    crash->in_any_thread ? " in this or another thread" : "");
 }
 
 const place_t *crash_site(const struct recording *recording, struct places *places,

@@ -13,6 +13,7 @@ struct crash {
 	int32_t signal;
 	int32_t code; /* si_code; 0 where not known */
 	bool has_ip;
+	bool in_any_thread; /* set when reading: @tid only stands for a process with several */
 };
 
 /* A crash reaches the stack builder as a marker whose @from is its site, with these as its notes.

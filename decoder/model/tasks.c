@@ -155,6 +155,7 @@ static bool replay_crash(struct recording *recording, const struct task *thread,
 {
 	struct crash *crash = &recording->crashes.items[index];
 
+	crash->in_any_thread = !crash->has_ip && crash->tid == crash->pid && thread->sibling;
 	if (thread->ended && thread->exit_time)
 		crash->time = thread->exit_time - 1;
 	return add_event(recording, thread, crash->time, TASK_CRASH, (int64_t)index);

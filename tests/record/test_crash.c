@@ -62,14 +62,36 @@ static void probes_give_the_fault(void **state)
 	check_faults("ftrace");
 }
 
+static void python_gives_the_thread_and_the_address(void **state)
+{
+	struct outcome outcome = run(
+		"ulimit -c 0; " PTTRACE " record --engine python -- /usr/bin/python3 -u -c '"
+		"import ctypes, threading\n"
+		"def fail(): print(\"tid:\", threading.get_native_id()); ctypes.string_at(0x123, 2)\n"
+		"threading.Thread(target=fail).start()'");
+
+	(void)state;
+	assert_int_equal(outcome.status, 128 + SIGSEGV);
+	assert_int_equal(only_crash().tid, value_of(outcome.out, "tid"));
+	assert_in_range(only_crash().address, 0x123, 0x124);
+	outcome = run(
+		"ulimit -c 0; " PTTRACE
+		" record --engine python -- /usr/bin/python3 -c 'import os; os.kill(os.getpid(), 6); print(1)'");
+	assert_int_equal(outcome.status, 128 + SIGABRT);
+	assert_string_equal(outcome.out, "");
+}
+
 static void any_engine_gives_the_signal(void **state)
 {
 	(void)state;
-	run("ulimit -c 0; " PTTRACE
-	    " record --engine python -- /usr/bin/python3 -c 'import os; os.abort()'");
+	run("ulimit -c 0; " PTTRACE " record --engine none -- sh -c 'kill -ABRT $$'");
 	assert_int_equal(only_crash().signal, SIGABRT);
 	assert_false(only_crash().has_ip);
 	assert_contains(run_ok(PTTRACE " info"), "exit: signal 6");
+	need_perf_events();
+	run("ulimit -c 0; gcc -pthread " FIXTURES "/record/faults.c -o faults; " PTTRACE
+	    " record --engine none -- ./faults store");
+	assert_contains(run_ok(PTTRACE " info"), "SIGSEGV in this or another thread");
 	run(EMULATE " -- sh -c 'exit 3'");
 	assert_contains(run_ok(PTTRACE " info"), "exit: status 3");
 }
@@ -79,6 +101,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_emulator_gives_the_fault),
 		cmocka_unit_test(probes_give_the_fault),
+		cmocka_unit_test(python_gives_the_thread_and_the_address),
 		cmocka_unit_test(any_engine_gives_the_signal),
 	};
 

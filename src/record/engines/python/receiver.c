@@ -1,5 +1,7 @@
 #include "src/record/engines/python/receiver.h"
 
+#include <signal.h>
+
 struct python_log {
 	struct python_slot *slot;
 	uint32_t id, saved, starts_read;
@@ -83,6 +85,7 @@ static int finish_process(void *context, struct process_channel *channel, bool e
 	struct receiver *receiver = context;
 	struct recorder *recorder = receiver->recorder;
 	int result = drain_process(receiver, channel, error);
+	struct crash crash = header->crash;
 
 	for (size_t i = 0; i < logs_of(channel)->count; i++) {
 		const struct python_log *log = &logs_of(channel)->items[i];
@@ -93,6 +96,10 @@ static int finish_process(void *context, struct process_channel *channel, bool e
 			perf_writer_task(recorder->writer, PERF_RECORD_EXIT, who.pid, who.tid,
 					 &who);
 	}
+	if (exited && crash.signal > 0 && crash.signal < NSIG)
+		recorder_crash(recorder, &(struct crash){ crash.time, crash.ip, crash.address,
+							  crash.pid, crash.tid, crash.signal,
+							  crash.code, .has_ip = true });
 	if (header->unrecorded_threads)
 		recorder_say(
 			recorder, MESSAGE_WARNING,

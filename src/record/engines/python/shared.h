@@ -3,6 +3,7 @@
 #pragma once
 
 #include "decoder/log/writer.h"
+#include "decoder/model/crash.h"
 #include "src/record/buffers/channel_client.h"
 
 /* Its value is a struct channel_address. */
@@ -14,6 +15,7 @@
 struct python_header {
 	struct channel_header channel;
 	_Atomic uint32_t unrecorded_threads; /* for which no slot could be mapped */
+	struct crash crash; /* its signal is 0 unless one is about to kill the process */
 };
 
 struct thread_start {

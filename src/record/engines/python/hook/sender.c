@@ -1,5 +1,8 @@
 #include "src/record/engines/python/hook/sender.h"
 
+#include "support/vec.h"
+
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -51,6 +54,37 @@ static bool pass_page(struct log_writer *writer, const void *bytes, size_t size)
 	return true;
 }
 
+/* Lets the signal take its default course: a fault happens again on return. */
+static void on_fatal_signal(int number, siginfo_t *info, void *context)
+{
+	const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+	bool is_fault = info->si_code > 0;
+
+	signal(number, SIG_DFL);
+	if (header)
+		header->crash = (struct crash){ monotonic_now(),
+						registers[REG_RIP],
+						is_fault ? (uintptr_t)info->si_addr : 0,
+						getpid(),
+						gettid(),
+						number,
+						info->si_code };
+	if (!is_fault)
+		raise(number);
+}
+
+static void watch_for_crashes(void)
+{
+	static const int numbers[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT };
+	struct sigaction action = { .sa_sigaction = on_fatal_signal,
+				    .sa_flags = SA_SIGINFO | SA_ONSTACK },
+			 old;
+
+	for (size_t i = 0; i < COUNT_OF(numbers); i++)
+		if (!sigaction(numbers[i], NULL, &old) && old.sa_handler == SIG_DFL)
+			sigaction(numbers[i], &action, NULL);
+}
+
 /* Threads that ask at the same time get the same channel. */
 static bool open_channel(void)
 {
@@ -63,6 +97,7 @@ static bool open_channel(void)
 	close(fd);
 	if (mapped && !atomic_compare_exchange_strong(&header, &none, mapped))
 		munmap(mapped, python_layout.header_size);
+	watch_for_crashes();
 	return mapped;
 }
 
