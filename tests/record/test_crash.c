@@ -32,7 +32,7 @@ static void check_faults(const char *engine)
 		{ "sh -c './faults store; exit 139'", SIGSEGV },
 	};
 
-	run_ok("gcc -pthread " FIXTURES "/record/faults.c -o faults");
+	run_ok("gcc -D_GNU_SOURCE -pthread " FIXTURES "/record/faults.c -o faults");
 	for (size_t i = 0; i < COUNT_OF(faults); i++) {
 		struct outcome outcome = run("ulimit -c 0; " PTTRACE " record --engine %s -- %s",
 					     engine, faults[i].command);
@@ -89,8 +89,8 @@ static void any_engine_gives_the_signal(void **state)
 	assert_false(only_crash().has_ip);
 	assert_contains(run_ok(PTTRACE " info"), "exit: signal 6");
 	need_perf_events();
-	run("ulimit -c 0; gcc -pthread " FIXTURES "/record/faults.c -o faults; " PTTRACE
-	    " record --engine none -- ./faults store");
+	run("ulimit -c 0; gcc -D_GNU_SOURCE -pthread " FIXTURES
+	    "/record/faults.c -o faults; " PTTRACE " record --engine none -- ./faults store");
 	assert_contains(run_ok(PTTRACE " info"), "SIGSEGV in this or another thread");
 	run(EMULATE " -- sh -c 'exit 3'");
 	assert_contains(run_ok(PTTRACE " info"), "exit: status 3");

@@ -237,7 +237,7 @@ int channels_stop(struct channels *channels, struct pttrace_error *error)
 	recorder_unwatch(channels->recorder, channels->socket);
 	close(channels->socket);
 	channels->socket = -1;
-	while (channels->open.count)
-		result |= retire(channels->open.items[0], error);
+	for (size_t i = channels->open.count; i--;)
+		result |= retire(channels->open.items[i], error);
 	return result;
 }

@@ -36,8 +36,8 @@ int emulator_find(char *path, size_t size, struct pttrace_error *error)
 /* Returns its wait status, or -1 with errno set. What it prints goes to @output. */
 static int run_with_plugin(const char *path, int plugin, int output)
 {
-	char *argv[] = { (char *)path, "-plugin", "/proc/self/fd/0," CHECK_ARGUMENT, "/dev/null",
-			 NULL };
+	char option[] = "/proc/self/fd/0," CHECK_ARGUMENT;
+	char *argv[] = { (char *)path, "-plugin", option, "/dev/null", NULL };
 	posix_spawn_file_actions_t actions;
 	int status = -1;
 	pid_t child;
