@@ -107,6 +107,11 @@ static int set_up(struct pttrace *trace, const char *path, const struct pttrace_
 	if (!trace->recording)
 		return -1;
 	describe(&trace->info, trace->recording);
+	if (trace->options.subtract_cost && trace->recording->call_notes.count &&
+	    trace->info.slowed)
+		trace->info.slowed =
+			arena_printf(&trace->recording->arena, "%s; durations leave that out",
+				     trace->info.slowed);
 	return make_decoders(trace) && list_crashes(trace) ? pass_start(trace, error)
 							   : error_nomem(error);
 }

@@ -412,6 +412,8 @@ static void choose_export(struct argp_state *state, struct viewing *viewing)
 	if (!viewing->show)
 		argp_error(state, "choose a format: --format perfetto, chrome, folded or html");
 	viewing->is_binary = viewing->show == view_perfetto;
+	/* A timeline is drawn on the clock. */
+	viewing->raw_times |= viewing->show == view_perfetto || viewing->show == view_chrome;
 }
 
 static error_t parse_export(int key, char *arg, struct argp_state *state)

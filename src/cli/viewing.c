@@ -124,6 +124,7 @@ bool viewing_prepare(struct viewing *viewing)
 		viewing->input = DEFAULT_RECORDING;
 	viewing->trace.size = sizeof(viewing->trace);
 	viewing->view.input = strcmp(viewing->input, DEFAULT_RECORDING) ? viewing->input : NULL;
+	viewing->trace.subtract_cost = !viewing->raw_times;
 	viewing->view.trace = &viewing->trace;
 	return true;
 }

@@ -33,6 +33,7 @@ enum {
 	OPTION_CALLERS,
 	OPTION_PERCENT_LIMIT,
 	OPTION_FOLD,
+	OPTION_RAW_TIMES,
 	OPTION_LAST,
 };
 
@@ -50,6 +51,7 @@ struct viewing {
 	struct view_options view;
 	enum color_choice color;
 	bool no_pager;
+	bool raw_times;
 	bool just_recorded; /* the recorder has said the warnings that the file holds */
 	int input_lock;     /* with @just_recorded, as in struct record_result */
 	bool is_binary;

@@ -223,6 +223,9 @@ static error_t parse_common(int key, char *arg, struct argp_state *state)
 	case OPTION_COLOR:
 		viewing->color = cli_choice(state, "--color", arg, colors);
 		return 0;
+	case OPTION_RAW_TIMES:
+		viewing->raw_times = true;
+		return 0;
 	case OPTION_NO_PAGER:
 		viewing->no_pager = true;
 		return 0;
@@ -234,6 +237,8 @@ static error_t parse_common(int key, char *arg, struct argp_state *state)
 static const struct argp_option common_options[] = {
 	{ .doc = "General:", .group = 30 },
 	{ "jobs", 'j', "N", 0, "Decode on N threads (default: one for each core)" },
+	{ "raw-times", OPTION_RAW_TIMES, NULL, 0,
+	  "Show durations as measured, with the tracer's cost in them" },
 	{ "color", OPTION_COLOR, "WHEN", 0, "auto (default), always or never" },
 	{ "no-pager", OPTION_NO_PAGER, NULL, 0, "Do not use PAGER, or less, on a terminal" },
 	{ 0 },

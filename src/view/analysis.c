@@ -60,9 +60,11 @@ NEVER_INLINE void add_long_call(struct analysis *analysis, const struct analysis
 				uint32_t path, const struct pttrace_event *leave, uint64_t start,
 				uint64_t position)
 {
-	struct slow_call call = {
-		{ position, thread->thread.index }, leave->duration, start, leave->time, path
-	};
+	struct slow_call call = { { position, thread->thread.index },
+				  leave->duration,
+				  start,
+				  leave->time,
+				  analysis->paths.all.items[path].parent };
 	uint64_t preempted = preempted_since(thread, start), threshold = 0;
 	uint64_t duration = leave->duration > preempted ? leave->duration - preempted : 0;
 	uint32_t symbol = analysis->paths.all.items[path].symbol;

@@ -16,8 +16,8 @@ struct slow_call {
 	struct event_id leave;
 	uint64_t duration;
 	uint64_t start,
-		end; /* further apart than the duration, if the tracer's cost was taken off */
-	uint32_t path;
+		end;     /* further apart than the duration, if the tracer's cost was taken off */
+	uint32_t caller; /* a path */
 };
 
 /* The longest calls of one function, longest first. */

@@ -96,6 +96,7 @@ static char *put_input_options(struct view *view, char *at, const struct pttrace
 	if (trace->demangle)
 		at = put_option(view, at, "--demangle",
 				trace->demangle == PTTRACE_DEMANGLE_FULL ? "full" : "no");
+	at = stpcpy(at, trace->subtract_cost ? "" : " --raw-times");
 	return stpcpy(at, trace->inlines ? " --inline" : "");
 }
 

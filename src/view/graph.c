@@ -1,5 +1,6 @@
 /* The tree merged by call path, or turned round to show a function's callers. */
 #include "src/view/callers.h"
+#include "src/view/cost.h"
 #include "src/view/indent.h"
 #include "src/view/text.h"
 
@@ -99,6 +100,7 @@ void view_graph(struct view *view)
 	static const char *const orders[] = { "total", "self", "calls", "name", "first", NULL };
 	const char *sort = view->options->sort ? view->options->sort : "total";
 	int order = find_word(view, "-s", sort, strlen(sort), orders, sizeof(*orders));
+	const char *warning;
 	struct paths paths;
 
 	paths_read(&paths, view);
@@ -106,5 +108,7 @@ void view_graph(struct view *view)
 		print_callers(&paths, order);
 	else
 		print_paths(&paths, order, false);
+	if (!view->failed && (warning = cost_warning(view, paths.all.items->total)))
+		view_say(view, "%s", warning);
 	paths_close(&paths);
 }

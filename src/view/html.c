@@ -111,7 +111,7 @@ static void print_rows(struct table *table)
 
 static char *put_slow_call(const struct analysis *analysis, char *at, const struct slow_call *call)
 {
-	uint32_t caller = analysis->paths.all.items[call->path].parent;
+	uint32_t caller = call->caller;
 	struct view *view = analysis->view;
 
 	*(caller ? put_chain(&analysis->paths, view->scratch, 0, caller, CHAIN_WIDTH)

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #define FIRST_SLOTS 1024
+#define GROWTH 4
 
 void paths_open(struct paths *paths, struct view *view)
 {
@@ -29,7 +30,7 @@ static size_t home_of(const struct paths *paths, uint32_t parent, uint32_t symbo
 
 static bool grow(struct paths *paths)
 {
-	size_t count = paths->slot_count ? paths->slot_count * 4 : FIRST_SLOTS;
+	size_t count = paths->slot_count ? paths->slot_count * GROWTH : FIRST_SLOTS;
 
 	free(paths->slots);
 	paths->slots = count <= UINT32_MAX ? calloc(count, sizeof(*paths->slots)) : NULL;
@@ -87,10 +88,16 @@ void paths_add(struct paths *paths, const struct pttrace_batch *batch)
 	paths->threads.items[batch->thread->index] = thread;
 }
 
-void paths_finish(struct paths *paths, bool add_up)
+void paths_forget_slots(struct paths *paths)
 {
 	free(paths->slots);
 	paths->slots = NULL;
+	paths->slot_count /= GROWTH;
+}
+
+void paths_finish(struct paths *paths, bool add_up)
+{
+	paths_forget_slots(paths);
 	paths_link(paths, add_up);
 }
 

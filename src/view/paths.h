@@ -83,6 +83,9 @@ void paths_finish(struct paths *paths, bool add_up);
 void paths_link(struct paths *paths, bool add_up);
 void paths_unlink(struct paths *paths);
 
+/* Frees the hash table. It is built again, from the paths as they then are, if it is needed. */
+void paths_forget_slots(struct paths *paths);
+
 /* Opens it, adds the whole trace and finishes it. */
 void paths_read(struct paths *paths, struct view *view);
 

@@ -1,5 +1,7 @@
 #include "src/view/report.h"
 
+#include "src/view/cost.h"
+
 enum column {
 	PID,
 	TID,
@@ -67,6 +69,10 @@ void report_open(struct table *table, struct view *view)
 {
 	table_open(table, view, columns, default_columns(view), "total,calls");
 	name_by_grouping(table, NAME);
+	if (pttrace_info(view->trace)->off_cpu_is_syscalls) {
+		table->columns[OFF_CPU].title = "SYSCALLS";
+		table->columns[SELF_OFF_CPU].title = "SELF-SYSCALLS";
+	}
 }
 
 void name_by_grouping(struct table *table, int column)
@@ -129,6 +135,20 @@ void report_fill(struct table *table, const struct profile *profile)
 	table_sort(table);
 }
 
+static void warn_of_cost(const struct profile *profile)
+{
+	const char *warning;
+	uint64_t work = 0;
+
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		const struct profile_row *row = profile->rows.items[i];
+
+		work += row->self > row->self_off_cpu ? row->self - row->self_off_cpu : 0;
+	}
+	if ((warning = cost_warning(profile->view, work)))
+		view_say(profile->view, "%s", warning);
+}
+
 void view_report(struct view *view)
 {
 	struct profile profile;
@@ -140,6 +160,7 @@ void view_report(struct view *view)
 	if (view->options->format == FORMAT_TABLE)
 		view_print_engine(view);
 	table_print(&table);
+	warn_of_cost(&profile);
 	table_close(&table);
 	profile_close(&profile);
 }

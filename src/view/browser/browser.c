@@ -2,6 +2,7 @@
  * and drawing; none of those may go on for long. */
 #include "src/view/browser/screen.h"
 
+#include "src/view/browser/prune.h"
 #include "support/now.h"
 #include "support/printable.h"
 
@@ -74,6 +75,8 @@ static void begin_reading(struct browser *browser, struct pttrace *trace,
 	analysis_open(&browser->analysis, &browser->view);
 	browser->index = (struct event_index){ &browser->view };
 	browser->is_reading = true;
+	browser->prune_at = PATHS_MAX;
+	browser->prunings = 0;
 	browser->version++;
 	screen_open(browser, &graph_screen, NO_SYMBOL);
 }
@@ -99,6 +102,14 @@ static void read_slice(struct browser *browser)
 	int result;
 
 	browser->version++;
+	if (browser->analysis.paths.all.count > browser->prune_at) {
+		prune_paths(&browser->analysis);
+		/* Open frames stay, and deep recursion can have more than the limit. */
+		browser->prune_at = browser->analysis.paths.all.count + PATHS_MAX / 2;
+		browser->prune_at = browser->prune_at > PATHS_MAX ? browser->prune_at : PATHS_MAX;
+		browser->prunings++;
+		return;
+	}
 	for (uint64_t offset = pttrace_tell(trace);
 	     (result = pttrace_next(trace, &batch, &error)) > 0; offset = pttrace_tell(trace)) {
 		analysis_add(&browser->analysis, &batch);

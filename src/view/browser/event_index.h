@@ -7,7 +7,7 @@
 
 #include "src/view/analysis.h"
 
-#define CACHED_SEGMENTS 48
+#define CACHED_SEGMENTS 40
 
 /* Work is done in slices, so that the keyboard is never kept waiting. */
 enum progress {

@@ -1,6 +1,7 @@
 /* The merged tree, and a function's callers: both are trees of paths that fold. */
 #include "src/view/browser/screen.h"
 
+#include "src/view/browser/prune.h"
 #include "src/view/callers.h"
 #include "src/view/chain.h"
 #include "src/view/command.h"
@@ -23,7 +24,8 @@ struct graph {
 	struct paths callers;
 	VEC(struct node) nodes; /* by path */
 	enum path_order order;
-	bool is_touched; /* until then, the hottest path stays open as the trace is read */
+	uint64_t prunings; /* the browser's, at the last refresh */
+	bool is_touched;   /* until then, the hottest path stays open as the trace is read */
 };
 
 static const char *const order_names[] = { "total", "self", "calls", "name", "first" };
@@ -143,6 +145,11 @@ static void refresh(struct screen *screen)
 	if (!graph->paths)
 		graph->paths = &screen->browser->analysis.paths;
 	all = graph->paths->all.items;
+	if (graph->prunings != screen->browser->prunings) {
+		graph->prunings = screen->browser->prunings;
+		graph->nodes.count = 0;
+		graph->is_touched = false;
+	}
 	if (!view_got(screen->view, vec_extend(&graph->nodes, graph->paths->all.count)))
 		return;
 	for (size_t i = 1; i < graph->paths->all.count; i++) {
@@ -163,6 +170,30 @@ static bool is_subject(void *context, const struct symbol *symbol)
 	return symbol->index == ((struct screen *)context)->subject;
 }
 
+/* The calls whose paths were pruned get one caller, so that the subject's numbers are whole. */
+static void add_thin_callers(struct graph *graph)
+{
+	struct screen *screen = &graph->screen;
+	const struct profile_row *row = analysis_row(&screen->browser->analysis, screen->subject);
+	struct paths *callers = &graph->callers;
+	const struct symbol *name =
+		view_intern(screen->view, (struct pttrace_function){ THIN_PATHS, "" });
+	uint32_t subject = paths_child(callers, 0, screen->subject);
+	struct path *all;
+	uint32_t thin;
+
+	if (!row || profile_calls(row) <= callers->all.items[subject].calls)
+		return;
+	thin = paths_child(callers, subject, name->index);
+	all = callers->all.items;
+	all[thin].calls = profile_calls(row) - all[subject].calls;
+	all[thin].total = !screen->view->timed              ? all[thin].calls
+			  : row->total > all[subject].total ? row->total - all[subject].total
+							    : 0;
+	all[subject].calls += all[thin].calls;
+	all[subject].total += all[thin].total;
+}
+
 /* Paths are added in the same order each time, so the rows of an earlier refresh stay valid. */
 static void refresh_callers(struct screen *screen)
 {
@@ -171,6 +202,10 @@ static void refresh_callers(struct screen *screen)
 	paths_close(&graph->callers);
 	graph->paths = &graph->callers;
 	callers_open(&graph->callers, &screen->browser->analysis.paths, 0, is_subject, screen);
+	if (screen->browser->prunings && !screen->browser->is_reading && !screen->view->failed) {
+		add_thin_callers(graph);
+		paths_finish(&graph->callers, false);
+	}
 	refresh(screen);
 }
 
@@ -232,6 +267,7 @@ static char *put_title(struct screen *screen, char *at)
 				    terminal_columns() / 2);
 	else
 		at = PUT(at, "Graph");
+	at = stpcpy(at, screen->browser->prunings ? " (thin paths merged)" : "");
 	return graph->order ? stpcpy(PUT(at, " by "), order_names[graph->order]) : at;
 }
 

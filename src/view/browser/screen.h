@@ -83,6 +83,8 @@ struct browser {
 	struct event_index index;
 	bool is_reading;
 	uint64_t version;
+	uint64_t prunings; /* each gives the paths new indexes */
+	size_t prune_at;
 
 	VEC(struct screen *) screens; /* the last one is shown */
 	int key;                      /* one whose work is not finished, or KEY_NONE */

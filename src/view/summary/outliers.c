@@ -64,12 +64,18 @@ static struct outlier explain(const struct analysis *analysis, const struct cand
 	const struct path *all = analysis->paths.all.items;
 	uint32_t path = candidate->path, child;
 	struct outlier outlier = { path, path, path, candidate->is_rare,
-				   longest_of(analysis, path) };
+				   .duration = longest_of(analysis, path) };
+	const struct pttrace_info *info = pttrace_info(analysis->view->trace);
+	const struct off_cpu *off;
 
 	while (is_unusual(analysis, all[outlier.outer].parent, outlier.duration))
 		outlier.outer = all[outlier.outer].parent;
 	while ((child = dominant_child(analysis, outlier.inner, outlier.duration)))
 		outlier.inner = child;
+	off = map_get(&analysis->off_cpu, outlier.inner);
+	outlier.may_be_preempted = !outlier.is_rare &&
+				   (!info->has_switches || info->off_cpu_is_syscalls) &&
+				   (!off || off->waited < outlier.duration / 2);
 	outlier.usual = median_of(analysis, outlier.outer);
 	return outlier;
 }
@@ -82,13 +88,18 @@ static bool is_at_or_under(const struct path *all, uint32_t path, uint32_t ances
 	return path == ancestor;
 }
 
-static bool is_told(const struct outliers *outliers, const struct path *all, uint32_t path)
+/* One that may be the machine's doing is enough of its kind. */
+static bool is_told(const struct outliers *outliers, const struct path *all,
+		    const struct candidate *candidate)
 {
+	uint32_t path = candidate->path;
+
 	for (size_t i = 0; i < outliers->count; i++) {
 		uint32_t cause = outliers->items[i].cause;
 
 		if (all[cause].symbol == all[path].symbol || is_at_or_under(all, path, cause) ||
-		    is_at_or_under(all, cause, path))
+		    is_at_or_under(all, cause, path) ||
+		    (outliers->items[i].may_be_preempted && !candidate->is_rare))
 			return true;
 	}
 	return false;
@@ -121,7 +132,7 @@ void outliers_find(struct outliers *outliers, const struct analysis *analysis)
 	if (view_got(view, vec_sort_by_key(&candidates)))
 		for (size_t i = 0; i < candidates.count && outliers->count < OUTLIERS_MAX; i++)
 			if (-candidates.items[i].score >= -candidates.items->score / MINOR_FACTOR &&
-			    !is_told(outliers, all, candidates.items[i].path))
+			    !is_told(outliers, all, &candidates.items[i]))
 				outliers->items[outliers->count++] =
 					explain(analysis, &candidates.items[i]);
 	vec_free(&candidates);

@@ -4,6 +4,7 @@
 
 #include "src/view/chain.h"
 #include "src/view/command.h"
+#include "src/view/cost.h"
 #include "src/view/crash.h"
 #include "src/view/summary/findings.h"
 #include "src/view/summary/hot_paths.h"
@@ -163,6 +164,7 @@ static void print_threads(struct summary *summary)
 	const struct findings *findings = &summary->findings;
 	struct view *view = summary->view;
 	char *at = PUT(put_counted(view->at, findings->calls, "call", "calls"), " in ");
+	const char *warning;
 
 	at = put_counted(at, findings->threads.count, "thread", "threads");
 	if (findings->processes > 1)
@@ -185,12 +187,17 @@ static void print_threads(struct summary *summary)
 	at = PUT(paint(view, view->at, DIM), "engine: ");
 	at = put_name(view, at, describe_engine(view->trace).text, QUOTE_TEXT);
 	end_whole_line(summary, paint(view, at, PLAIN));
+	if ((warning = cost_warning(view, findings->work)))
+		end_whole_line(summary,
+			       paint(view, stpcpy(paint(view, view->at, YELLOW), warning), PLAIN));
 }
 
 static const char *weight_legend(const struct summary *summary)
 {
 	if (!summary->view->timed)
 		return " (share of all calls, calls)";
+	if (pttrace_info(summary->view->trace)->off_cpu_is_syscalls)
+		return " (time outside system calls, share, calls)";
 	return pttrace_info(summary->view->trace)->has_switches
 		       ? " (time on the CPU, share, calls)"
 		       : " (time outside sleeps and polls, share, calls)";
@@ -248,6 +255,8 @@ static void print_waits(struct summary *summary)
 		return;
 	if (findings->preempted)
 		end = PUT(put_rounded(PUT(end, " (and "), findings->preempted), " for a free CPU)");
+	if (pttrace_info(summary->view->trace)->off_cpu_is_syscalls)
+		end = PUT(end, " (time in system calls)");
 	*end = '\0';
 	if (!findings->waits.count)
 		*put_rounded(PUT(remark, " only for a free CPU: "), findings->preempted) = '\0';
@@ -271,7 +280,7 @@ static void print_outlier(struct summary *summary, const struct outlier *outlier
 	at = put_rounded(PUT(put_path_name(summary, at, outlier->outer), ", usually "),
 			 outlier->usual);
 	at = PUT(put_counted(PUT(at, " ("), all[outlier->outer].calls, "call", "calls"), ")");
-	end_line(summary, at);
+	end_line(summary, stpcpy(at, outlier->may_be_preempted ? "; perhaps preempted" : ""));
 	if (outlier->inner == outlier->outer)
 		return;
 	at = PUT(put_spaces(summary->view->at, TIME_WIDTH + 4), "in ");

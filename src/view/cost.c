@@ -1,0 +1,16 @@
+#include "src/view/cost.h"
+
+/* The cost is an average, so what is left of this small a part is mostly its error. */
+#define COST_FACTOR_MAX 5
+
+const char *cost_warning(struct view *view, uint64_t work)
+{
+	const struct pttrace_options *trace = view->options->trace;
+	uint64_t cost = pttrace_info(view->trace)->subtracted_cost;
+
+	/* The cost counts calls that filters removed. */
+	if (!trace || trace->keep || trace->only_modules || trace->min_duration || trace->from ||
+	    trace->tids || trace->pids || cost / COST_FACTOR_MAX <= work)
+		return NULL;
+	return "tracing cost over 5 times the work, so times of short calls and their ranking cannot be trusted; record fewer functions with --only, or use Intel PT";
+}
