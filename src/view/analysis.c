@@ -60,13 +60,14 @@ NEVER_INLINE void add_long_call(struct analysis *analysis, const struct analysis
 				uint32_t path, const struct pttrace_event *leave, uint64_t start,
 				uint64_t position)
 {
+	uint64_t whole = is_resumed_to_end(leave) ? pttrace_call_duration(leave) : leave->duration;
 	struct slow_call call = { { position, thread->thread.index },
-				  leave->duration,
-				  start,
+				  whole,
+				  start - (whole - leave->duration),
 				  leave->time,
 				  analysis->paths.all.items[path].parent };
 	uint64_t preempted = preempted_since(thread, start), threshold = 0;
-	uint64_t duration = leave->duration > preempted ? leave->duration - preempted : 0;
+	uint64_t duration = whole > preempted ? whole - preempted : 0;
 	uint32_t symbol = analysis->paths.all.items[path].symbol;
 	struct longest_call *longest;
 
@@ -170,7 +171,8 @@ void analysis_add(struct analysis *analysis, const struct pttrace_batch *batch)
 		} else if (top > thread->starts.items) {
 			top--;
 			if (at.path >= analysis->longest.count ||
-			    event->duration >= analysis->longest.items[at.path].threshold)
+			    pttrace_call_duration(event) >=
+				    analysis->longest.items[at.path].threshold)
 				add_long_call(analysis, thread, at.path, event, *top,
 					      thread->events + i);
 		}

@@ -54,7 +54,7 @@ static inline const char *name_interval(struct view *view, const struct pttrace_
 					struct interval_name *name)
 {
 	if (event->kind == PTTRACE_OFF_CPU)
-		return "off CPU";
+		return view->off_cpu_name;
 	snprintf(name->text, sizeof(name->text), "gap: %s",
 		 view_symbol(view, event->function)->function.name);
 	return name->text;

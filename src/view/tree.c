@@ -277,7 +277,7 @@ static void print_remark(struct tree *tree, struct tree_thread *state,
 	at = PUT(paint(view, at, event->kind == PTTRACE_GAP || view_is_crash(event) ? RED : YELLOW),
 		 "/* ");
 	if (event->kind == PTTRACE_OFF_CPU) {
-		at = put_rounded(PUT(stpcpy(at, tree->off_cpu_name), ": "), event->duration);
+		at = put_rounded(PUT(stpcpy(at, view->off_cpu_name), ": "), event->duration);
 		at = stpcpy(at, event->notes & PTTRACE_PREEMPTED ? ", preempted" : "");
 	} else if (event->kind == PTTRACE_MARKER) {
 		at = put_marker(view, at, event, labels_get(view, &tree->names, event->function));

@@ -18,6 +18,7 @@ void view_open(struct view *view, struct pttrace *trace, const struct view_optio
 		.sink = sink,
 		.error = error,
 		.timed = info->timed,
+		.off_cpu_name = info->off_cpu_is_syscalls ? "in a system call" : "off CPU",
 		.start_time = info->start_time,
 		.next_tick = nanoseconds_on(CLOCK_MONOTONIC_COARSE) + TICK_NS,
 		.longest_name = LONGEST_NAME,
@@ -35,6 +36,7 @@ void view_open_beside(struct view *view, const struct view *main, struct pttrace
 		.options = main->options,
 		.error = error,
 		.timed = main->timed,
+		.off_cpu_name = main->off_cpu_name,
 		.start_time = main->start_time,
 		.longest_name = main->longest_name,
 	};

@@ -2,6 +2,7 @@
 #include "tests/views/parse.h"
 #include "tests/views/script.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -167,6 +168,37 @@ static void the_calls_are_those_of_the_tree(void **state)
 	assert_int_equal(count_of(press("Enter", "markz();"), "+ main();"), 4);
 }
 
+static void millions_of_paths_are_thinned(void **state)
+{
+	struct script *script = script_new("pttrace.data");
+	const char *screen;
+
+	(void)state;
+	script_play(script, "main{ early{ hot{ 50000000 } }");
+	for (int i = 0; i < 900; i++) {
+		script_enter(script, text("outer%d", i), 0);
+		for (int j = 0; j < 900; j++) {
+			char name[16];
+
+			snprintf(name, sizeof(name), "inner%d", j);
+			script_enter(script, name, 0);
+			script_call(script, "leaf", 10);
+			script_leave(script, 0);
+		}
+		script_leave(script, 0);
+	}
+	script_play(script, "early{ hot{ 50000000 } } }");
+	script_end(script);
+	start("", "");
+	screen = see("Graph (thin paths merged)");
+	assert_contains(screen, " 108.100 ms 100.0%   0.000 ns          1  - main\n");
+	assert_contains(screen, " 100.000 ms          2        hot\n");
+	assert_contains(press("/ outer0 Enter Enter", "[thin paths]"), "900        [thin paths]\n");
+	press("T", "inner");
+	assert_contains(press("R / leaf Enter g", "Callers of leaf"),
+			"8.100 ms 100.0%     810000  - leaf\n");
+}
+
 static void it_survives_any_size(void **state)
 {
 	(void)state;
@@ -230,6 +262,7 @@ int main(void)
 		BROWSER_TEST(its_commands_show_the_same),
 		BROWSER_TEST(filters_and_threads_read_it_again),
 		BROWSER_TEST(the_calls_are_those_of_the_tree),
+		BROWSER_TEST(millions_of_paths_are_thinned),
 		BROWSER_TEST(it_survives_any_size),
 		BROWSER_TEST(names_stay_text),
 		BROWSER_TEST(it_opens_a_real_program_from_a_pipe),

@@ -128,6 +128,24 @@ static void one_command_records_and_prints(void **state)
 	assert_int_equal(try_view("--engine emulate -- ./absent").status, 127);
 }
 
+static void the_tracers_cost_is_taken_off(void **state)
+{
+	int64_t raw, total;
+
+	(void)state;
+	try_view("record --engine translate -- ./naps");
+	raw = integer_in(find_object(report_rows("--raw-times"), "function", "fib"), "total_ns");
+	total = integer_in(find_object(report_rows(""), "function", "fib"), "total_ns");
+	assert_in_range(total, 0, raw - 1);
+	assert_int_equal(
+		integer_in(find_object(report_rows("-r ~1m"), "function", "fib"), "total_ns"),
+		total);
+	assert_contains(view("tree -D 1"), "; durations leave that out)");
+	assert_lacks(view("tree -D 1 --raw-times"), "leave that out");
+	assert_lacks(view("export --format chrome -D 1"), "leave that out");
+	assert_contains(view("summary --raw-times"), "pttrace tui --raw-times");
+}
+
 static void a_missing_program_is_named_with_its_build_id(void **state)
 {
 	const char *id = run_ok("readelf -n naps | sed -n 's/.*Build ID: //p' | tr -d '\\n'");
@@ -149,6 +167,7 @@ int main(void)
 		cmocka_unit_test(a_range_skips_trace_and_says_so),
 		cmocka_unit_test(a_trace_without_timing_shows_only_counts),
 		cmocka_unit_test(one_command_records_and_prints),
+		cmocka_unit_test(the_tracers_cost_is_taken_off),
 		cmocka_unit_test(a_missing_program_is_named_with_its_build_id),
 	};
 

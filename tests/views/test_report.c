@@ -273,9 +273,17 @@ static void a_graph_merges_paths_and_can_be_turned_round(void **state)
 	assert_contains(try_view("graph --callers aloc").err, "did you mean alloc?");
 }
 
+static void chosen_columns_keep_the_name(void **state)
+{
+	(void)state;
+	record_words("pttrace.data", "main{ 5 }");
+	assert_string_equal(view("report --format tsv -f calls"), "function\tcalls\nmain\t1\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(chosen_columns_keep_the_name),
 		cmocka_unit_test(the_table_shows_every_statistic),
 		cmocka_unit_test(random_threads_match_a_plain_model),
 		cmocka_unit_test(counts_do_not_wrap),

@@ -116,7 +116,7 @@ static void add_histogram(struct screen *screen, const struct profile_row *row)
 static void add_slow_call(struct screen *screen, const struct slow_call *call)
 {
 	const struct analysis *analysis = &screen->browser->analysis;
-	uint32_t caller = analysis->paths.all.items[call->path].parent;
+	uint32_t caller = call->caller;
 	struct view *view = screen->view;
 	size_t columns = terminal_columns(), used;
 	char *at = view->at;
@@ -233,7 +233,11 @@ static void refresh_threads(struct screen *screen)
 static char *put_thread_titles(struct screen *screen, char *at)
 {
 	at = PUT(at, "     PID     TID       CALLS");
-	return PUT(stpcpy(at, screen->view->timed ? "     ON CPU    OFF CPU" : ""), "  THREAD");
+	if (screen->view->timed)
+		at = stpcpy(at, pttrace_info(screen->view->trace)->off_cpu_is_syscalls
+					? "       USER   SYSCALLS"
+					: "     ON CPU    OFF CPU");
+	return PUT(at, "  THREAD");
 }
 
 static char *put_threads_title(struct screen *screen, char *at)
