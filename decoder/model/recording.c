@@ -24,6 +24,7 @@ void recording_close(struct recording *recording)
 	vec_free(&recording->call_notes);
 	vec_free(&recording->task_events);
 	vec_free(&recording->crashes);
+	vec_free(&recording->chosen);
 	vec_free(&recording->facts);
 	vec_free(&recording->warnings);
 	tasks_free(recording->tasks);

@@ -77,7 +77,14 @@ enum task_change {
 	TASK_OFF_CPU,   /* switched in, after @value nanoseconds */
 	TASK_PREEMPTED, /* the same, where it could have run all that time */
 	TASK_CRASH,     /* @value is its index among the crashes */
-	TASK_UNTRACED,  /* it may have run on a CPU that was not traced */
+	TASK_UNTRACED,  /* it may have run untraced; @value is an enum untraced_reason */
+};
+
+enum untraced_reason {
+	UNTRACED_TOGGLE,
+	UNTRACED_LOST_RECORDS,
+	UNTRACED_LATE_FILTER,
+	UNTRACED_REASON_COUNT,
 };
 
 struct task_event {
@@ -125,6 +132,7 @@ struct recording {
 
 	struct pt_setup pt;
 	VEC(struct address_filter) filters;
+	VEC(struct address_filter) chosen; /* by --only, in order of path and offset; or none */
 	VEC(struct aux_stream) streams;
 	VEC(struct log_chunk) log_chunks;   /* in file order */
 	VEC(struct call_note) call_notes;   /* in file order */
@@ -148,6 +156,10 @@ const struct aux_extent *aux_extent_at(const struct aux_stream *stream, uint64_t
 /* False if the address filters leave this code out. */
 bool recording_traces(const struct recording *recording, const struct module *module,
 		      uint64_t file_offset);
+
+/* Whether the code is among the recording's chosen code. */
+bool recording_chose(const struct recording *recording, const struct module *module,
+		     uint64_t file_offset);
 
 /* Trace time lags, so a slice begins as soon as the thread before it has left. Without timing the
  * thread is known only if the CPU ran no other. */

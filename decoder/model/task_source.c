@@ -7,7 +7,7 @@ struct task_source {
 	struct source source;
 	const struct recording *recording;
 	struct places *places;
-	const place_t *untraced;
+	const place_t *reasons[UNTRACED_REASON_COUNT];
 	size_t next;
 	struct branch branch;
 };
@@ -44,7 +44,8 @@ static int next_event(struct source *base, struct branch_batch *batch, struct pt
 	source->branch =
 		(struct branch){ event->time, .value = event->value, .kind = kinds[event->change] };
 	if (event->change == TASK_UNTRACED) {
-		source->branch.to = source->untraced;
+		source->branch.from = NULL;
+		source->branch.to = source->reasons[event->value];
 		source->branch.detail = GAP_LOST;
 	}
 	if (event->change == TASK_PREEMPTED)
@@ -67,6 +68,11 @@ static void free_source(struct source *source)
 
 int task_add_source(const struct source_context *context, struct pttrace_error *error)
 {
+	static const char *const reasons[] = {
+		[UNTRACED_TOGGLE] = TOGGLE_GAP,
+		[UNTRACED_LOST_RECORDS] = "records lost",
+		[UNTRACED_LATE_FILTER] = "address filter set late",
+	};
 	struct task_source *source = malloc(sizeof(*source));
 
 	if (!source || !vec_push(context->sources, &source->source)) {
@@ -80,7 +86,11 @@ int task_add_source(const struct source_context *context, struct pttrace_error *
 			    .seek = seek },
 		.recording = context->recording,
 		.places = context->places,
-		.untraced = place_printf(context->places, "changed CPU as tracing began or ended"),
 	};
-	return source->untraced ? 0 : error_nomem(error);
+	for (size_t i = 0; i < UNTRACED_REASON_COUNT; i++) {
+		source->reasons[i] = place_printf(context->places, "%s", reasons[i]);
+		if (!source->reasons[i])
+			return error_nomem(error);
+	}
+	return 0;
 }

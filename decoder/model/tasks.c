@@ -7,7 +7,11 @@
 struct task {
 	struct thread_life life;
 	const char *name;
-	uint64_t left_cpu; /* 0 while it runs */
+	uint64_t left_cpu;       /* 0 while it runs */
+	uint64_t entered_cpu;    /* 0 unless it is known to run */
+	uint64_t filtered_until; /* see SIDEBAND_LATE_FILTER; in a process's first thread */
+	int32_t unfiltered_tid;
+	uint64_t gap_until; /* it has a gap for the late filter of that time */
 	int32_t last_cpu;
 	uint64_t exit_time;
 	bool ended, is_preempted;
@@ -38,7 +42,7 @@ struct tasks {
 	struct map threads; /* a thread_list for each id */
 	size_t thread_count;
 	VEC(struct cpu) cpus;
-	uint64_t last_loss, toggle_until;
+	uint64_t loss_until, toggle_until;
 };
 
 static thread_list *lives_of(const struct tasks *tasks, int32_t tid)
@@ -107,6 +111,8 @@ static bool replay_fork(struct recording *recording, struct task *thread,
 	if (record->pid == record->parent.pid)
 		return record->tid == record->pid ||
 		       add_event(recording, thread, record->time, TASK_START, 0);
+	known = find_thread(recording->tasks, record->parent.pid);
+	thread->filtered_until = known ? known->filtered_until : 0;
 	return spaces_fork(recording->spaces, record->parent.pid, record->pid, record->time) &&
 	       add_event(recording, &parent, record->time, TASK_FORK, record->pid);
 }
@@ -131,18 +137,63 @@ static bool replay_exec(struct recording *recording, struct task *thread, uint64
 	       add_event(recording, thread, start, TASK_EXEC, 0);
 }
 
+/* Since its last switch, it may have run on the CPU whose records are missing. */
+static bool mark_lost_records(struct recording *recording, const struct task *thread, uint64_t time)
+{
+	uint64_t since = thread->left_cpu ? thread->left_cpu : thread->entered_cpu;
+
+	if (!since || since > recording->tasks->loss_until || thread->life.tid <= 0)
+		return true;
+	return add_event(recording, thread, thread->left_cpu ? since + (time - since) / 2 : time,
+			 TASK_UNTRACED, UNTRACED_LOST_RECORDS);
+}
+
+static bool mark_late_filter(struct recording *recording, struct task *thread, uint64_t time)
+{
+	const struct task *first = find_thread(recording->tasks, thread->life.pid);
+
+	if (!first || time >= first->filtered_until || thread->life.tid == first->unfiltered_tid ||
+	    time < thread->gap_until)
+		return true;
+	thread->gap_until = first->filtered_until;
+	return add_event(recording, thread, time, TASK_UNTRACED, UNTRACED_LATE_FILTER);
+}
+
+static bool replay_late_filter(struct recording *recording, const struct sideband *record)
+{
+	struct task *first = find_thread(recording->tasks, record->pid);
+	bool is_further;
+
+	if (!first)
+		return true;
+	is_further = record->time < first->filtered_until;
+	first->unfiltered_tid =
+		is_further && first->unfiltered_tid != record->tid ? -1 : record->tid;
+	first->filtered_until = record->until;
+	for (struct task *thread = first; thread; thread = thread->sibling)
+		if (!thread->ended && !thread->left_cpu &&
+		    !mark_late_filter(recording, thread, record->time))
+			return false;
+	return true;
+}
+
 static bool replay_switch_in(struct recording *recording, struct task *thread,
 			     const struct sideband *record)
 {
 	uint64_t since = thread->left_cpu, time = record->time;
 
+	if (!mark_lost_records(recording, thread, time) ||
+	    !mark_late_filter(recording, thread, time))
+		return false;
 	thread->left_cpu = 0;
+	thread->entered_cpu = time;
 	/* One of the two CPUs may not have been traced. Halfway is clear of the trace of both. */
 	if (time < recording->tasks->toggle_until && since && record->cpu != thread->last_cpu &&
-	    !add_event(recording, thread, since + (time - since) / 2, TASK_UNTRACED, 0))
+	    !add_event(recording, thread, since + (time - since) / 2, TASK_UNTRACED,
+		       UNTRACED_TOGGLE))
 		return false;
-	/* The thread may have run among the lost records. Id 0 is every CPU's idle task. */
-	if (since <= recording->tasks->last_loss || thread->life.tid <= 0 || thread->ended)
+	/* Id 0 is every CPU's idle task. */
+	if (since <= recording->tasks->loss_until || thread->life.tid <= 0 || thread->ended)
 		return true;
 	recording->has_switches = recording->timed;
 	return add_event(recording, thread, time,
@@ -181,13 +232,19 @@ static bool replay_on_thread(struct recording *recording, const struct sideband 
 	case SIDEBAND_CRASH:
 		return replay_crash(recording, thread, record->crash);
 	case SIDEBAND_EXIT:
+		if (thread->left_cpu && !mark_lost_records(recording, thread, record->time))
+			return false;
 		thread->ended = true;
 		thread->exit_time = record->time;
 		return add_event(recording, thread, record->time, TASK_EXIT, 0);
+	case SIDEBAND_LOST:
+		return thread->life.tid <= 0 || add_event(recording, thread, record->time,
+							  TASK_UNTRACED, UNTRACED_LOST_RECORDS);
 	case SIDEBAND_SWITCH_IN:
 		return replay_switch_in(recording, thread, record);
 	case SIDEBAND_SWITCH_OUT:
 		thread->left_cpu = record->time;
+		thread->entered_cpu = 0;
 		thread->last_cpu = record->cpu;
 		thread->is_preempted = record->is_preempted;
 		recording->has_switches = recording->timed;
@@ -253,11 +310,13 @@ int tasks_replay(struct recording *recording, const struct sideband *record,
 	if (record->cpu >= CPUS_MAX)
 		return error_set(error, PTTRACE_ELIMIT, "%s names CPU %d; the limit is %d CPUs",
 				 recording->path, record->cpu, CPUS_MAX);
-	if (record->kind == SIDEBAND_LOST)
-		tasks->last_loss = record->time;
+	if (record->kind == SIDEBAND_LOSS_BEGINS)
+		tasks->loss_until =
+			record->until > tasks->loss_until ? record->until : tasks->loss_until;
 	else if (record->kind == SIDEBAND_TOGGLE)
 		tasks->toggle_until = record->until;
-	else if (!replay_on_thread(recording, record))
+	else if (!(record->kind == SIDEBAND_LATE_FILTER ? replay_late_filter
+							: replay_on_thread)(recording, record))
 		return error_nomem(error);
 	if (tasks->thread_count > THREADS_MAX)
 		return error_set(error, PTTRACE_ELIMIT, "%s has more than the limit of %d threads",

@@ -13,8 +13,10 @@ enum sideband_kind {
 	SIDEBAND_SWITCH_IN,
 	SIDEBAND_SWITCH_OUT,
 	SIDEBAND_CRASH,
-	SIDEBAND_LOST,
-	SIDEBAND_TOGGLE, /* some CPUs are traced and others are not, @until then */
+	SIDEBAND_LOSS_BEGINS, /* some CPU's records are missing, @until then */
+	SIDEBAND_LOST,        /* this CPU's were */
+	SIDEBAND_LATE_FILTER, /* the process's threads, except @tid, are filtered out @until then */
+	SIDEBAND_TOGGLE,      /* some CPUs are traced and others are not, @until then */
 };
 
 struct sideband {

@@ -1,6 +1,7 @@
 /* Intel PT's address filters, in the text that the kernel was given. */
 #include "decoder/model/limits.h"
 #include "decoder/perfdata/scan.h"
+#include "support/sorted.h"
 
 #define SEPARATORS " ,\n"
 
@@ -35,6 +36,53 @@ int scan_filters(struct scan *scan, const char *text)
 			return error_nomem(scan->error);
 	}
 	return scan_fact(scan, "address filter", text);
+}
+
+static int compare_code(const struct address_filter *range, const char *path, uint64_t offset)
+{
+	int order = strcmp(range->path, path);
+
+	return order ? order : COMPARE(range->offset, offset);
+}
+
+int scan_chosen_code(struct scan *scan, struct cursor payload)
+{
+	struct recording *recording = scan->recording;
+	const struct address_filter *last =
+		recording->chosen.count ? &recording->chosen.items[recording->chosen.count - 1]
+					: NULL;
+	struct address_filter range = { .offset = cursor_u64(&payload) };
+
+	range.size = cursor_u64(&payload);
+	range.path = cursor_string(&payload);
+	range.path = last && !*range.path ? last->path
+					  : arena_printf(&recording->arena, "%s", range.path);
+	if (!range.path)
+		return error_nomem(scan->error);
+	if (payload.failed || (last && compare_code(last, range.path, range.offset) >= 0))
+		return error_set(scan->error, PTTRACE_EFORMAT,
+				 "%s: the list of the code that --only chose is damaged",
+				 recording->path);
+	recording->pt.filtered = true;
+	return scan_allocated(scan, vec_push(&recording->chosen, range));
+}
+
+bool recording_chose(const struct recording *recording, const struct module *module,
+		     uint64_t file_offset)
+{
+	const struct address_filter *ranges = recording->chosen.items;
+	size_t low = 0, high = recording->chosen.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare_code(&ranges[middle], module->path, file_offset) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && file_offset - ranges[low - 1].offset < ranges[low - 1].size &&
+	       !strcmp(ranges[low - 1].path, module->path);
 }
 
 /* The text cannot hold a separator within a path, so pttrace's recorder writes "?" for one. */

@@ -31,6 +31,9 @@ enum note_kind {
 	NOTE_CRASH = 4,    /* a struct crash_note */
 	NOTE_SNAPSHOT = 5, /* no payload; @id is an enum snapshot_edge */
 	NOTE_FILE = 6,     /* a name as in an archive, a NUL, and the next bytes of that file */
+	/* An offset and a size in a file, and its path, which is empty if it is the last note's. */
+	NOTE_CHOSEN_CODE = 7,
+	NOTE_LATE_FILTER = 8, /* a struct late_filter_note */
 	/* These four are in decoder/log/call_format.h. */
 	NOTE_CALLS = 16,
 	NOTE_EDGES = 17,
@@ -42,6 +45,12 @@ enum note_kind {
 enum snapshot_edge {
 	SNAPSHOT_BEGINS,
 	SNAPSHOT_ENDS,
+};
+
+/* For that time, the address filters missed chosen code in the process, except in thread @tid. */
+struct late_filter_note {
+	uint64_t from, until;
+	int32_t pid, tid;
 };
 
 struct crash_note {

@@ -144,13 +144,26 @@ static int scan_file(struct scan *scan, struct window *window, uint64_t offset, 
 								 size - taken));
 }
 
+static int scan_fact_note(struct scan *scan, struct cursor payload)
+{
+	const char *key = cursor_string(&payload);
+
+	return scan_fact(scan, key, cursor_string(&payload));
+}
+
+static int (*const note_readers[])(struct scan *scan, struct cursor payload) = {
+	[NOTE_FACT] = scan_fact_note,
+	[NOTE_TOGGLE] = scan_toggle,
+	[NOTE_CRASH] = scan_crash,
+	[NOTE_CHOSEN_CODE] = scan_chosen_code,
+	[NOTE_LATE_FILTER] = scan_late_filter,
+};
+
 static int scan_note(struct scan *scan, struct window *window, uint64_t offset, size_t size)
 {
 	struct recording *recording = scan->recording;
 	struct note_header note;
-	struct cursor payload;
 	const void *bytes;
-	const char *key;
 
 	if (size < sizeof(note))
 		return 0;
@@ -183,18 +196,12 @@ static int scan_note(struct scan *scan, struct window *window, uint64_t offset, 
 		scan->after_snapshot = note.id == SNAPSHOT_ENDS;
 		scan->snapshot_sideband = scan->sideband.count;
 	}
-	if (note.kind != NOTE_FACT && note.kind != NOTE_TOGGLE && note.kind != NOTE_CRASH)
+	if (note.kind >= COUNT_OF(note_readers) || !note_readers[note.kind])
 		return 0;
 	bytes = peek(scan, window, offset, note.size);
 	if (!bytes)
 		return -1;
-	payload = cursor_over(bytes, note.size);
-	if (note.kind == NOTE_TOGGLE)
-		return scan_toggle(scan, payload);
-	if (note.kind == NOTE_CRASH)
-		return scan_crash(scan, payload);
-	key = cursor_string(&payload);
-	return scan_fact(scan, key, cursor_string(&payload));
+	return note_readers[note.kind](scan, cursor_over(bytes, note.size));
 }
 
 static int scan_auxtrace(struct scan *scan, struct cursor body, uint64_t payload_offset)

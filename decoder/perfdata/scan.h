@@ -44,6 +44,9 @@ struct aux_stop {
 	uint64_t offset, time;
 	int32_t tid, cpu;
 	uint32_t flags;
+	/* It stands for a LOST record, which may hide stops. @offset is then the file offset of the
+	 * last piece before that record. */
+	bool is_unknown;
 };
 
 /* The words of Intel PT's AUXTRACE_INFO record. */
@@ -113,6 +116,7 @@ int scan_fact(struct scan *scan, const char *key, const char *value);
 
 /* filters.c */
 int scan_filters(struct scan *scan, const char *text);
+int scan_chosen_code(struct scan *scan, struct cursor payload);
 
 /* records.c: reads the records from @from up to @to, or to the last whole one before that. */
 int scan_records(struct scan *scan, uint64_t from, uint64_t to);
@@ -121,6 +125,7 @@ int scan_records(struct scan *scan, uint64_t from, uint64_t to);
 bool sideband_is_wanted(uint32_t type);
 int scan_sideband(struct scan *scan, const struct perf_event_header *header, struct cursor body);
 int scan_toggle(struct scan *scan, struct cursor payload);
+int scan_late_filter(struct scan *scan, struct cursor payload);
 int scan_crash(struct scan *scan, struct cursor payload);
 int replay_sideband(struct scan *scan);
 

@@ -94,6 +94,14 @@ static int scan_stop(struct scan *scan, const struct trailer *trailer, struct cu
 	return scan_allocated(scan, body->failed || vec_push(&scan->stops, stop));
 }
 
+static struct aux_stop lost_stop(const struct scan *scan, const struct trailer *trailer)
+{
+	size_t count = scan->pieces.count;
+
+	return (struct aux_stop){ count ? scan->pieces.items[count - 1].file_offset : 0,
+				  trailer->time, trailer->tid, trailer->cpu, .is_unknown = true };
+}
+
 static int check_count(struct scan *scan)
 {
 	if (scan->sideband.count + scan->stops.count < SIDEBAND_RECORDS_MAX)
@@ -108,6 +116,15 @@ int scan_toggle(struct scan *scan, struct cursor payload)
 	struct sideband record = { cursor_u64(&payload), .cpu = -1, .kind = SIDEBAND_TOGGLE };
 
 	record.until = cursor_u64(&payload);
+	return check_count(scan) ? -1 : keep(scan, &record, &payload);
+}
+
+int scan_late_filter(struct scan *scan, struct cursor payload)
+{
+	struct sideband record = { cursor_u64(&payload), .cpu = -1, .kind = SIDEBAND_LATE_FILTER };
+
+	record.until = cursor_u64(&payload);
+	take_thread(&record, &payload);
 	return check_count(scan) ? -1 : keep(scan, &record, &payload);
 }
 
@@ -167,6 +184,8 @@ int scan_sideband(struct scan *scan, const struct perf_event_header *header, str
 		record.kind = SIDEBAND_LOST;
 		cursor_take(&body, sizeof(uint64_t));
 		scan->lost_records += cursor_u64(&body);
+		if (!vec_push(&scan->stops, lost_stop(scan, &trailer)))
+			return error_nomem(scan->error);
 		break;
 	default:
 		record.kind = header->misc & PERF_RECORD_MISC_SWITCH_OUT ? SIDEBAND_SWITCH_OUT
@@ -206,12 +225,38 @@ static bool find_modules(struct scan *scan)
 	return true;
 }
 
+/* The kernel says that records were lost only when there is room again. They are missing from the
+ * CPU's last record on. Takes the records in time order, and leaves them so. */
+static bool add_loss_beginnings(struct scan *scan)
+{
+	VEC(uint64_t) last_times = { 0 }; /* by CPU */
+	size_t count = scan->sideband.count;
+	bool done = true;
+
+	for (size_t i = 0; done && i < count; i++) {
+		struct sideband record = scan->sideband.items[i];
+
+		if (record.cpu < 0 || record.cpu >= CPUS_MAX)
+			continue;
+		done = vec_extend(&last_times, (size_t)record.cpu + 1);
+		if (done && record.kind == SIDEBAND_LOST)
+			done = vec_push(&scan->sideband,
+					(struct sideband){ last_times.items[record.cpu],
+							   .until = record.time, .cpu = -1,
+							   .kind = SIDEBAND_LOSS_BEGINS });
+		if (done)
+			last_times.items[record.cpu] = record.time;
+	}
+	vec_free(&last_times);
+	return done && (scan->sideband.count == count || vec_sort_by_key(&scan->sideband));
+}
+
 int replay_sideband(struct scan *scan)
 {
 	struct recording *recording = scan->recording;
 
 	/* By time; records with the same one keep the order of the file. */
-	if (!find_modules(scan) || !vec_sort_by_key(&scan->sideband))
+	if (!find_modules(scan) || !vec_sort_by_key(&scan->sideband) || !add_loss_beginnings(scan))
 		return error_nomem(scan->error);
 	for (size_t i = 0; i < scan->sideband.count; i++) {
 		const struct sideband *record = &scan->sideband.items[i];

@@ -25,7 +25,10 @@ static int compare_stops(const void *left, const void *right)
 
 	if (a->cpu != b->cpu || a->tid != b->tid)
 		return a->cpu != b->cpu ? COMPARE(a->cpu, b->cpu) : COMPARE(a->tid, b->tid);
-	return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->offset, b->offset);
+	if (a->time != b->time || a->is_unknown != b->is_unknown)
+		return a->time != b->time ? COMPARE(a->time, b->time)
+					  : COMPARE(a->is_unknown, b->is_unknown);
+	return COMPARE(a->offset, b->offset);
 }
 
 static bool is_loss(const struct aux_stop *stop)
@@ -45,7 +48,7 @@ static void sort_stops(struct scan *scan, bool per_cpu)
 
 		stop.time = life ? life->born : 0;
 		*(per_cpu ? &stop.tid : &stop.cpu) = -1;
-		if (is_loss(&stop) || scan->lost_records)
+		if (is_loss(&stop) || stop.is_unknown || scan->lost_records)
 			scan->stops.items[count++] = stop;
 	}
 	scan->stops.count = count;
@@ -68,9 +71,10 @@ static size_t stops_before(const struct scan *scan, const struct aux_stop *key)
 	return low;
 }
 
-static struct stops stops_of(const struct scan *scan, const struct aux_stream *stream)
+static struct stops stops_of(const struct scan *scan, const struct aux_stream *stream, bool unknown)
 {
-	struct aux_stop first = { 0, stream->first_time, stream->tid, stream->cpu }, last = first;
+	struct aux_stop first = { 0, stream->first_time, stream->tid, stream->cpu, 0, unknown };
+	struct aux_stop last = first;
 
 	if (!scan->stops.count)
 		return (struct stops){ NULL, NULL };
@@ -117,10 +121,20 @@ static bool append_piece(struct aux_stream *stream, struct aux_piece piece, bool
 	return aux_append(stream, piece.file_offset + done, piece.size - done, piece.reference);
 }
 
+/* A full buffer stays so until it is drained, so a stop whose record was lost is at the end of a
+ * piece: the last one before the LOST record in the file, or the first one after it. */
+static bool is_beside_lost_record(struct stops *unknown, const struct aux_piece *pieces, size_t i)
+{
+	while (i && unknown->next != unknown->end &&
+	       unknown->next->offset < pieces[i - 1].file_offset)
+		unknown->next++;
+	return unknown->next != unknown->end && unknown->next->offset < pieces[i + 1].file_offset;
+}
+
 static bool add_whole_run(const struct scan *scan, struct aux_stream *stream,
 			  const struct aux_piece *pieces, size_t count)
 {
-	struct stops stops = stops_of(scan, stream);
+	struct stops stops = stops_of(scan, stream, false), unknown = stops_of(scan, stream, true);
 
 	for (size_t i = 0; i < count; i++) {
 		const struct aux_stop *first = stops.next;
@@ -133,9 +147,7 @@ static bool add_whole_run(const struct scan *scan, struct aux_stream *stream,
 			piece.size = pieces[i + 1].offset - piece.offset;
 		if (!append_piece(stream, piece, joins, &stops))
 			return false;
-		/* A full buffer stays so until it is drained, so a loss can only hide at the end of
-		 * a piece, and only if the kernel's record of that end was lost. */
-		end_is_known = !scan->lost_records ||
+		end_is_known = is_last || !is_beside_lost_record(&unknown, pieces, i) ||
 			       (stops.next != first && is_near_end(&piece, stops.next[-1].offset));
 		if (!is_last && !(joins && end_is_known) &&
 		    !aux_add_break(stream, joins ? "records lost" : "trace lost"))

@@ -2,6 +2,7 @@
 #include "decoder/pt/job.h"
 
 #include "decoder/model/psb.h"
+#include "decoder/pt/chosen.h"
 #include "decoder/pt/walk.h"
 #include "support/error.h"
 
@@ -168,6 +169,7 @@ static int find_start(struct pt_job *job, struct pt_worker *worker, size_t *firs
 int pt_job_decode(struct job *base)
 {
 	struct pt_job *job = (struct pt_job *)base;
+	const struct recording *recording = job->workers->decoding->recording;
 	struct pt_worker *worker = worker_of(job);
 	size_t size = job->to - job->from, first, last;
 	struct walk walk;
@@ -186,6 +188,8 @@ int pt_job_decode(struct job *base)
 	job->base.out.branches.count = walk.out - job->base.out.branches.items;
 	base->totals.call_instructions = walk.calls;
 	base->totals.return_instructions = walk.returns;
+	if (!result && recording->chosen.count && !keep_chosen_code(job, recording))
+		return error_nomem(&base->error);
 	return result;
 }
 

@@ -114,6 +114,8 @@ static void apply_status(struct walk *walk, const struct pt_packet *packet, bool
 		break;
 	case ppt_ptw:
 		walk->fup_stands_alone |= packet->payload.ptw.ip;
+		walk->has_ptwrite = packet->payload.ptw.ip;
+		walk->ptwrite = (int64_t)packet->payload.ptw.payload;
 		break;
 	case ppt_exstop:
 		walk->fup_stands_alone |= packet->payload.exstop.ip;

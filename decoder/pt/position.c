@@ -171,6 +171,19 @@ static void settle(struct walk *walk, const struct target *target)
 	}
 }
 
+/* The kernel sends a thread that it interrupts in a restartable sequence to an abort handler, and
+ * demands a signature before that. This is the one that glibc and all known users register. */
+static bool is_rseq_abort(const place_t *place)
+{
+	static const uint8_t signature[] = { 0x53, 0x30, 0x05, 0x53 };
+	struct code code;
+
+	return module_code(place->function->module, place->address, &code) &&
+	       place->address - code.start >= sizeof(signature) &&
+	       !memcmp(code.bytes + (place->address - code.start - sizeof(signature)), signature,
+		       sizeof(signature));
+}
+
 /* Goes to an address that no known branch led to. */
 static void arrive(struct walk *walk, uint64_t ip)
 {
@@ -301,11 +314,24 @@ void on_status(struct walk *walk, uint64_t ip)
 		arrive(walk, ip);
 }
 
+static void emit_ptwrite(struct walk *walk)
+{
+	const place_t *name = place_printf(walk->decoding->places, "ptwrite");
+
+	if (!name) {
+		fail(walk);
+		return;
+	}
+	emit(walk, BRANCH_MARKER, NULL, name, PTTRACE_MARKER_COUNTER);
+	if (!walk->failed)
+		walk->out[-1].value = walk->ptwrite;
+}
+
 void on_fup(struct walk *walk, uint64_t ip)
 {
-	bool stands_alone = walk->fup_stands_alone;
+	bool stands_alone = walk->fup_stands_alone, has_ptwrite = walk->has_ptwrite;
 
-	walk->fup_stands_alone = false;
+	walk->fup_stands_alone = walk->has_ptwrite = false;
 	if (ip == NO_IP) {
 		lose_position(walk, MISMATCH);
 		return;
@@ -323,6 +349,8 @@ void on_fup(struct walk *walk, uint64_t ip)
 	on_status(walk, ip);
 	if (walk->state != WALK_ON)
 		return;
+	if (has_ptwrite && stands_alone)
+		emit_ptwrite(walk);
 	if (walk->in_transaction && stands_alone)
 		emit(walk, BRANCH_TRANSACTION, NULL, NULL, 0);
 	walk->in_transaction = false;
@@ -395,18 +423,61 @@ void on_tip(struct walk *walk, uint64_t ip)
 	arrive(walk, ip);
 }
 
+/* If tracing goes on where the call returns to, then the callee was not traced. */
+static void settle_unsure_call(struct walk *walk, const place_t *place)
+{
+	while (place == walk->unsure_call->from && walk->top > walk->unsure_top)
+		walk->callers[walk->top-- % CALLERS] = NULL;
+	walk->unsure_call = NULL;
+}
+
 void on_enable(struct walk *walk, uint64_t ip)
 {
+	const place_t *place;
+
 	if (walk->state == WALK_ON || walk->state == WALK_LEFT || ip == NO_IP)
 		lose_position(walk, MISMATCH);
 	walk->fup_stands_alone = walk->aborting = false;
 	go_nowhere(walk, WALK_OFF);
 	arrive(walk, ip);
+	if (walk->state != WALK_ON)
+		return;
+	place = walk->out[-1].to;
+	if (walk->unsure_call)
+		settle_unsure_call(walk, place);
+	/* Saying that it was expected there keeps it from looking like a signal or a gap. */
+	if (is_rseq_abort(place)) {
+		walk->out--;
+		emit(walk, BRANCH_STOP, place, NULL, STOP_SYSCALL);
+		emit(walk, BRANCH_RESUME, NULL, place, 0);
+	}
+}
+
+/* Whether the code from here on enters the kernel before it needs any trace. */
+static bool runs_into_kernel(struct walk *walk)
+{
+	link_t link = walk->link;
+
+	for (int steps = 0; steps < OUTPUT_STEP && link && !needs_trace(link); steps++) {
+		const struct node *node = link_node(link);
+
+		if (link_kind(link) >= LINK_UNREAD)
+			link = graph_read(walk->decoding->graph, link);
+		else if (link_kind(link) == LINK_CROSS_MODULE)
+			link = find(walk,
+				    cross_module_target((const struct cross_module_branch *)node,
+							&walk->view))
+				       .link;
+		else
+			link = node_next(node, 1);
+	}
+	return link_kind(link) == LINK_SYSCALL || link_kind(link) == LINK_FAR;
 }
 
 /* Whether the direct branch at the current node is the one that left the filter range. */
 static bool leaves_range(struct walk *walk, uint64_t ip, const place_t *goal)
 {
+	const struct recording *recording = walk->decoding->recording;
 	const struct node *node = link_node(walk->link);
 	link_t link = walk->link;
 	uint64_t offset;
@@ -420,11 +491,21 @@ static bool leaves_range(struct walk *walk, uint64_t ip, const place_t *goal)
 		return node->to == goal;
 	/* Erratum SKL014: such a branch may lack its address. Only a far transfer may do that too.
 	 */
-	if (!walk->decoding->recording->pt.filtered || !walk->decoding->config.errata.skl014)
+	if (!recording->pt.filtered || !walk->decoding->config.errata.skl014)
 		return false;
-	return link_kind(link) == LINK_CROSS_MODULE ||
-	       !module_offset(node->to->function->module, node->to->address, &offset) ||
-	       !recording_traces(walk->decoding->recording, node->to->function->module, offset);
+	if (link_kind(link) != LINK_CROSS_MODULE &&
+	    module_offset(node->to->function->module, node->to->address, &offset) &&
+	    (recording->chosen.count ? recording_chose : recording_traces)(
+		    recording, node->to->function->module, offset))
+		return false;
+	/* pttrace's own filters change over time, so a system call beyond may have been traced. */
+	if (!recording->chosen.count || !runs_into_kernel(walk))
+		return true;
+	if (!walk->unsure_call && link_kind(link) == LINK_CALL) {
+		walk->unsure_call = node;
+		walk->unsure_top = walk->top;
+	}
+	return false;
 }
 
 static void leave_range(struct walk *walk, uint64_t ip)

@@ -52,13 +52,18 @@ struct walk {
 	/* The processor's stack for return compression; a ring, with NULL below the oldest. */
 	uint64_t top;
 	const struct node *callers[CALLERS];
+	/* A call on it that may have left the filter range, and @top before that call. */
+	const struct node *unsure_call;
+	uint64_t unsure_top;
 
 	enum walk_state state;
 	enum x86_mode mode;
+	int64_t ptwrite;
 	const place_t *left_at; /* in WALK_LEFT */
 	bool aborting;          /* a transaction */
 	bool in_transaction;
 	bool fup_stands_alone; /* the next FUP belongs to an earlier packet, and has no TIP */
+	bool has_ptwrite;      /* that packet was a PTW, with @ptwrite */
 	bool failed;           /* memory ran out */
 
 	struct cpu_slice slice;

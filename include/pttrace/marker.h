@@ -10,6 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -129,6 +132,41 @@ PTTRACE_MARKER_INLINE void pttrace_mark_async_end(const char *name, long long co
 {
 	pttrace_marker_put('F', name, cookie);
 }
+
+/* PTTRACE_PTWRITE(value): puts a 64-bit integer into the Intel PT trace, where the pt engine shows
+ * it as a counter named "ptwrite". It makes no system call, and does not need --markers. On a
+ * processor without the PTWRITE instruction it does nothing; @value is evaluated once either way.
+ */
+#define PTTRACE_PTWRITE(value) pttrace_marker_ptwrite((long long)(value))
+
+#ifdef __x86_64__
+/* Not for use. CPUID is slow in a virtual machine, so it is asked once. */
+PTTRACE_MARKER_INLINE int pttrace_marker_has_ptwrite(void)
+{
+	unsigned int eax, ebx, ecx, edx;
+
+	return __get_cpuid_count(0x14, 0, &eax, &ebx, &ecx, &edx) && (ebx & 0x10);
+}
+
+/* Not for use. */
+PTTRACE_MARKER_INLINE void pttrace_marker_ptwrite(long long value)
+{
+	static int known; /* 1 with the instruction, -1 without */
+	int state = __atomic_load_n(&known, __ATOMIC_RELAXED);
+
+	if (__builtin_expect(!state, 0)) {
+		state = pttrace_marker_has_ptwrite() ? 1 : -1;
+		__atomic_store_n(&known, state, __ATOMIC_RELAXED);
+	}
+	if (state > 0)
+		__asm__ volatile("ptwrite %0" : : "r"(value));
+}
+#else
+PTTRACE_MARKER_INLINE void pttrace_marker_ptwrite(long long value)
+{
+	(void)value;
+}
+#endif
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,5 @@
 /* Records a known program, reads the recording back, and checks its calls. */
+#include "decoder/model/task_source.h"
 #include "src/cli/doctor.h"
 
 #include "src/record/selftest/shape.h"
@@ -73,7 +74,7 @@ static bool count_event(struct tally *tally, struct pttrace *trace, uint32_t thr
 	const char *name = pttrace_function(trace, event->function).name;
 	unsigned which = 0, *open;
 
-	tally->gaps += event->kind == PTTRACE_GAP;
+	tally->gaps += event->kind == PTTRACE_GAP && strcmp(name, TOGGLE_GAP) != 0;
 	while (which < FUNCTIONS && strcmp(name, names[which]) != 0)
 		which++;
 	if (which == FUNCTIONS || event->kind > PTTRACE_LEAVE)

@@ -162,6 +162,9 @@ int recorder_retire_ring(struct recorder *recorder, struct ring *ring, struct pt
  * Needs perf_event_open(). Further calls do nothing. */
 int recorder_follow(struct recorder *recorder, struct pttrace_error *error);
 
+/* The same with context switches alone, for an engine that reports the rest itself. */
+int recorder_follow_switches(struct recorder *recorder, struct pttrace_error *error);
+
 /* Writes a mapping with its file's build-id, and saves the file in the build-id cache. The MMAP2
  * records of rings take this way by themselves. A nonzero inode must match the file's. */
 void recorder_add_mapping(struct recorder *recorder, const struct perf_mapping *mapping,

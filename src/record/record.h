@@ -40,7 +40,6 @@ enum record_message {
 struct record_options {
 	char *const *argv; /* the program to run; NULL with @pids, and may be with @all_tasks */
 	const pid_t *pids; /* -p; ends with 0 */
-	pid_t pid;         /* the first of those */
 	bool children;     /* and their descendants that exist already */
 	bool all_tasks;    /* -a: kernel events come from the whole system */
 

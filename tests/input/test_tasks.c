@@ -27,7 +27,8 @@ static const char *turns_of(const struct recording *recording, int32_t cpu)
 
 static const char *events_of(const struct recording *recording)
 {
-	static const char *const names[] = { "fork", "start", "exec", "exit", "off" };
+	static const char *const names[] = { "fork", "start", "exec",
+					     "exit", "off",   [TASK_UNTRACED] = "gap" };
 	const char *result = "";
 
 	for (size_t i = 0; i < recording->task_events.count; i++) {
@@ -89,7 +90,25 @@ static void nothing_is_known_among_lost_records(void **state)
 	recording = open_traced(&file);
 	assert_string_equal(turns_of(recording, 0),
 			    "11 from 0; 10 from 50; -1 from 100; 11 from 900; ");
-	assert_string_equal(events_of(recording), "");
+	assert_string_equal(events_of(recording), "475: 11 gap 1\n900: 11 gap 1\n");
+}
+
+/* Thread 12 sleeps through the loss on CPU 0, and may have woken there. Thread 13 does not. */
+static void lost_records_are_a_gap_for_threads_that_may_have_run_there(void **state)
+{
+	struct perf_file file = { .per_cpu = true };
+
+	(void)state;
+	add_switch(&file, MISC_OUT, WHO(10, 13, 10, 2));
+	add_switch(&file, 0, WHO(10, 13, 20, 2));
+	add_switch(&file, MISC_OUT, WHO(10, 12, 50, 1));
+	add_switch(&file, 0, WHO(10, 10, 100));
+	add_switch(&file, 0, WHO(10, 12, 250, 1));
+	add_lost(&file, WHO(10, 10, 900));
+	add_switch(&file, MISC_OUT, WHO(10, 13, 910, 2));
+	add_switch(&file, 0, WHO(10, 13, 930, 2));
+	assert_string_equal(events_of(open_traced(&file)),
+			    "20: 13 off 10\n150: 12 gap 1\n900: 10 gap 1\n930: 13 off 20\n");
 }
 
 static void without_times_only_an_unshared_cpu_has_a_thread(void **state)
@@ -220,6 +239,7 @@ int main(void)
 		cmocka_unit_test(a_turn_begins_when_the_thread_before_has_left),
 		cmocka_unit_test(a_thread_that_comes_back_has_a_new_turn),
 		cmocka_unit_test(nothing_is_known_among_lost_records),
+		cmocka_unit_test(lost_records_are_a_gap_for_threads_that_may_have_run_there),
 		cmocka_unit_test(without_times_only_an_unshared_cpu_has_a_thread),
 		cmocka_unit_test(mappings_follow_fork_exec_and_reused_pids),
 		cmocka_unit_test(a_thread_that_execs_takes_over_the_process),

@@ -15,6 +15,10 @@ static void add_batch(step_list *steps, const struct branch_batch *batch,
 		const struct branch *branch = &batch->branches[i];
 		struct step step = { branch->kind, branch->time };
 
+		if (branch->kind == BRANCH_MARKER) { /* every PTW packet has this value */
+			assert_int_equal(branch->value, 0x82028202);
+			continue;
+		}
 		if (branch->kind == BRANCH_GAP) {
 			step.reason =
 				text("%s",

@@ -4,15 +4,18 @@
 #include "support/cursor.h"
 #include "support/vec.h"
 
+#include <unistd.h>
+
 /* Snapshots keep the ended threads' history up to this many times one thread's. */
 #define RETIRED_HISTORIES 16
 
-/* A SWITCH or ITRACE_START record is kept in a slot of this size. A switch can leave less trace
- * than that, so their history is the larger, to reach as far back. */
-#define TURN_SLOT 64
-#define TURNS_PER_TRACE 4
+/* For snapshots, a SWITCH or ITRACE_START record is kept in a slot of this size. A switch can leave
+ * less trace than that, so their history is larger than the trace's, up to a total for all CPUs. */
+#define SWITCH_SLOT 64
+#define SWITCHES_PER_TRACE 4
+#define SWITCHES_TOTAL_MAX (UINT64_C(128) << 20)
 
-/* So many bytes tell whether the hardware has gone round its buffer since the last snapshot. */
+/* If this many bytes before the last snapshot's end have changed, the ring has wrapped since. */
 #define FINGERPRINT 1024
 
 /* A ring, and the trace that came from it. */
@@ -21,8 +24,9 @@ struct stream {
 	struct ring *ring; /* NULL once retired */
 	uint32_t index;
 	int32_t cpu, tid;
+	uint64_t tail;     /* up to where the ring has been read */
 	uint64_t position; /* up to where the file has the trace */
-	struct history trace, turns;
+	struct history trace, switches;
 	uint64_t paused_at; /* the hardware's head at the last snapshot */
 	struct history before_pause;
 };
@@ -35,7 +39,7 @@ struct drain {
 
 	uint64_t retired_bytes; /* in their histories */
 	size_t first_unsaved;   /* the earlier ones have no history */
-	uint32_t next_index;
+	uint32_t next_index, cpu_ring_count;
 };
 
 struct drain *drain_new(const struct drain_setup *setup)
@@ -53,7 +57,7 @@ static void stream_free(struct stream *stream)
 		return;
 	ring_free(stream->ring);
 	history_free(&stream->trace);
-	history_free(&stream->turns);
+	history_free(&stream->switches);
 	history_free(&stream->before_pause);
 	free(stream);
 }
@@ -92,9 +96,9 @@ int drain_add(struct drain *drain, struct ring *ring, struct pttrace_error *erro
 		.cpu = ring->cpu,
 		.tid = ring->tid,
 		.trace.size = drain->setup.snapshot_size,
-		.turns.size = drain->setup.snapshot_size * TURNS_PER_TRACE,
 		.before_pause.size = FINGERPRINT,
 	};
+	drain->cpu_ring_count += ring->cpu >= 0;
 	if (ring->aux)
 		stream->index = drain->next_index++;
 	return 0;
@@ -128,15 +132,26 @@ static int take_mapping(struct drain *drain, const struct perf_event_header *rec
 	return 0;
 }
 
-static int keep_turn(struct stream *stream, const struct perf_event_header *record,
-		     struct pttrace_error *error)
+static uint64_t switch_history_size(const struct drain *drain)
 {
-	uint8_t slot[TURN_SLOT] = { 0 };
+	uint64_t size = drain->setup.snapshot_size * SWITCHES_PER_TRACE;
+
+	while (size * drain->cpu_ring_count > SWITCHES_TOTAL_MAX)
+		size /= 2;
+	return size;
+}
+
+static int keep_switch(struct stream *stream, const struct perf_event_header *record,
+		       struct pttrace_error *error)
+{
+	uint8_t slot[SWITCH_SLOT] = { 0 };
 
 	if (record->size > sizeof(slot))
 		return ring_damaged(error);
+	if (!stream->switches.size)
+		stream->switches.size = switch_history_size(stream->drain);
 	memcpy(slot, record, record->size);
-	return history_add(&stream->turns, slot, sizeof(slot)) ? 0 : error_nomem(error);
+	return history_add(&stream->switches, slot, sizeof(slot)) ? 0 : error_nomem(error);
 }
 
 static int take_record(void *context, const struct perf_event_header *record,
@@ -159,7 +174,7 @@ static int take_record(void *context, const struct perf_event_header *record,
 	case PERF_RECORD_ITRACE_START:
 		/* A flight recorder runs for days, and these would fill its file. */
 		if (drain->setup.snapshot_size)
-			return keep_turn(stream, record, error);
+			return keep_switch(stream, record, error);
 		break;
 	case PERF_RECORD_AUX:
 		if (stream->ring->overwrites)
@@ -200,7 +215,7 @@ static void write_trace(struct stream *stream, uint64_t position, const struct i
 static int take_trace(struct stream *stream, uint64_t head, struct pttrace_error *error)
 {
 	struct ring *ring = stream->ring;
-	uint64_t tail = ring->control->aux_tail;
+	uint64_t tail = stream->tail;
 	struct iovec parts[2];
 
 	if (head == tail)
@@ -213,6 +228,11 @@ static int take_trace(struct stream *stream, uint64_t head, struct pttrace_error
 	else if (!history_add_span(&stream->trace, parts))
 		return error_nomem(error);
 	stream->drain->totals.trace_bytes += head - tail;
+	stream->tail = head;
+	/* With the tail inside a page, the PT driver can put its STOP entry behind the head, and
+	 * the hardware then overwrites trace that has not been read. */
+	if (ring->is_hardware)
+		head -= head % getpagesize();
 	__atomic_store_n(&ring->control->aux_tail, head, __ATOMIC_RELEASE);
 	return 1;
 }
@@ -249,7 +269,7 @@ static void forget_oldest_retired(struct drain *drain)
 
 	drain->retired_bytes -= history_held(&stream->trace);
 	history_free(&stream->trace);
-	history_free(&stream->turns);
+	history_free(&stream->switches);
 }
 
 static int keep_retired(struct drain *drain, struct stream *stream, struct pttrace_error *error)
@@ -285,16 +305,28 @@ int drain_retire(struct drain *drain, struct ring *ring, struct pttrace_error *e
 	return 0;
 }
 
-static void save_turns(struct stream *stream)
+/* Otherwise readers would give the trace from before @oldest to its thread. */
+static void mark_forgotten_switches(struct stream *stream, const struct perf_event_header *oldest)
+{
+	const uint64_t id_and_count[2] = { 0 };
+
+	perf_writer_event(stream->drain->setup.writer, PERF_RECORD_LOST, 0, id_and_count,
+			  sizeof(id_and_count), perf_trailer_of(oldest));
+}
+
+static void save_switches(struct stream *stream)
 {
 	struct iovec parts[2];
 
-	history_span(&stream->turns, parts);
+	history_span(&stream->switches, parts);
+	if (stream->switches.total > stream->switches.size && stream->ring &&
+	    stream->ring->overwrites)
+		mark_forgotten_switches(stream, parts[0].iov_base);
 	for (size_t i = 0; i < COUNT_OF(parts); i++)
-		for (size_t at = 0; at < parts[i].iov_len; at += TURN_SLOT)
+		for (size_t at = 0; at < parts[i].iov_len; at += SWITCH_SLOT)
 			perf_writer_record(stream->drain->setup.writer,
 					   (void *)((char *)parts[i].iov_base + at));
-	stream->turns.total = 0;
+	stream->switches.total = 0;
 }
 
 /* All of the history goes out, even what an earlier snapshot had: readers know that one snapshot
@@ -318,7 +350,7 @@ static bool has_wrapped(const struct ring *ring, uint64_t head)
 	return false;
 }
 
-static bool has_lapped(const struct stream *stream)
+static bool has_wrapped_since_pause(const struct stream *stream)
 {
 	const struct ring *ring = stream->ring;
 
@@ -337,7 +369,7 @@ static uint64_t count_new_bytes(const struct stream *stream, uint64_t head)
 
 	if (!stream->before_pause.total)
 		return has_wrapped(ring, head) ? ring->aux_size : head;
-	if (has_lapped(stream))
+	if (has_wrapped_since_pause(stream))
 		return ring->aux_size - FINGERPRINT;
 	return (head - stream->paused_at) & (ring->aux_size - 1);
 }
@@ -363,14 +395,14 @@ int drain_snapshot(struct drain *drain, struct pttrace_error *error)
 	int result = drain_all(drain, error);
 
 	while (drain->first_unsaved < drain->retired.count) {
-		save_turns(drain->retired.items[drain->first_unsaved]);
+		save_switches(drain->retired.items[drain->first_unsaved]);
 		save_history(drain->retired.items[drain->first_unsaved]);
 		forget_oldest_retired(drain);
 	}
 	for (size_t i = 0; i < drain->live.count; i++) {
 		struct stream *stream = drain->live.items[i];
 
-		save_turns(stream);
+		save_switches(stream);
 		if (!stream->ring->overwrites)
 			save_history(stream);
 		else if (!save_overwritten(stream))

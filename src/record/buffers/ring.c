@@ -51,6 +51,7 @@ struct ring *ring_map_event(int fd, uint64_t data_size, uint64_t aux_size, bool 
 {
 	struct ring shape = { .data_size = data_size,
 			      .aux_size = aux_size,
+			      .is_hardware = true,
 			      .overwrites = overwrites };
 
 	return map_ring(fd, 0, &shape, true);

@@ -15,7 +15,8 @@ struct ring {
 	struct perf_event_mmap_page *control;
 	uint8_t *data, *aux;
 	uint64_t data_size, aux_size;
-	bool overwrites; /* the hardware's snapshot mode */
+	bool is_hardware; /* the AUX ring is a PMU's */
+	bool overwrites;  /* the hardware's snapshot mode */
 
 	/* For the owner to fill in before recorder_add_ring(). */
 	int fd; /* polled until it hangs up, and closed with the ring; or -1 */

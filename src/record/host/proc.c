@@ -2,14 +2,17 @@
 
 #include "support/maps.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 bool proc_read(char *text, size_t size, const char *path_format, ...)
@@ -90,23 +93,31 @@ int proc_own_children(id_list *pids, struct pttrace_error *error)
 	return 0;
 }
 
-int proc_online_cpus(id_list *cpus, struct pttrace_error *error)
+int proc_cpus(const char *kind, id_list *cpus, struct pttrace_error *error)
 {
-	static const char path[] = "/sys/devices/system/cpu/online";
 	char text[4096], *at = text;
 
-	if (!proc_read(text, sizeof(text), path))
-		return error_os(error, errno, "cannot read %s", path);
+	if (!proc_read(text, sizeof(text), "/sys/devices/system/cpu/%s", kind))
+		return error_os(error, errno, "cannot read /sys/devices/system/cpu/%s", kind);
 	cpus->count = 0;
-	do {
+	for (; isdigit((unsigned char)*at); at += *at == ',') {
 		long first = strtol(at, &at, 10);
 		long last = *at == '-' ? strtol(at + 1, &at, 10) : first;
 
 		for (long cpu = first; cpu <= last; cpu++)
 			if (!vec_push(cpus, cpu))
 				return error_nomem(error);
-	} while (*at++ == ',');
+	}
 	return 0;
+}
+
+bool proc_has_capability(int capability)
+{
+	struct __user_cap_header_struct self = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &self, sets) &&
+	       sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
 static bool parse_executable_mapping(char *line, struct perf_mapping *mapping)

@@ -91,7 +91,6 @@ int attach_find_processes(struct session *session, struct pttrace_error *error)
 		if (add_named(pids, *pid, error))
 			return -1;
 	named = pids->count;
-	session->options.pid = pids->items[0];
 	if (add_descendants(pids, error))
 		return -1;
 	others = pids->count - named;

@@ -16,13 +16,10 @@
 #define ATTACH_ROUNDS_MAX 8
 
 struct member {
-	int fd;
-	uint32_t slot; /* in the list of CPUs */
+	int fd, cpu;
 };
 
 struct event_set {
-	struct recorder *recorder;
-	id_list cpus;
 	VEC(struct member) members;
 };
 
@@ -84,7 +81,7 @@ static int explain(int cause, const struct perf_event_attr *attr, pid_t tid, int
 	case EPERM:
 		return error_set(
 			error, PTTRACE_EUNAVAILABLE,
-			"%s forbids %s; in Docker, add `--cap-add PERFMON` or `--security-opt seccomp=unconfined`",
+			"%s forbids %s; in Docker, add `--cap-add PERFMON --cap-add IPC_LOCK` or `--security-opt seccomp=unconfined`",
 			proc_status(getpid(), "Seccomp") > 0 ? "a seccomp filter"
 							     : "a missing capability",
 			what);
@@ -144,38 +141,47 @@ void event_set_free(struct event_set *set)
 {
 	if (!set)
 		return;
-	for (size_t i = 0; i < set->members.count; i++) {
-		recorder_unwatch(set->recorder, set->members.items[i].fd);
+	for (size_t i = 0; i < set->members.count; i++)
 		close(set->members.items[i].fd);
-	}
 	vec_free(&set->members);
-	vec_free(&set->cpus);
 	free(set);
 }
 
 struct opening {
+	struct recorder *recorder;
 	struct perf_event_attr attr;
+	const struct cpu_rings *rings;
 	const char *what;
-	struct map seen; /* threads */
+	struct map seen;   /* threads */
+	VEC(bool) allowed; /* by CPU, for the thread at hand */
 	unsigned round;
 };
 
 static int open_thread(struct event_set *set, const struct opening *opening, pid_t tid,
 		       struct pttrace_error *error)
 {
-	for (uint32_t slot = 0; slot < set->cpus.count; slot++) {
-		int fd = event_open(&opening->attr, tid, set->cpus.items[slot], opening->what,
-				    error);
+	const struct cpu_rings *rings = opening->rings;
 
+	if (rings->by_affinity)
+		thread_affinity(tid, opening->allowed.items, opening->allowed.count);
+	for (size_t i = 0; i < rings->list.count; i++) {
+		const struct ring *ring = rings->list.items[i];
+		int fd;
+
+		if (rings->by_affinity && !opening->allowed.items[ring->cpu])
+			continue;
+		fd = event_open(&opening->attr, tid, ring->cpu, opening->what, error);
 		/* The thread has gone, or is new and has inherited the event. */
 		if (fd < 0 && (errno == ESRCH || (errno == EBUSY && opening->round)))
 			continue;
 		if (fd < 0)
 			return -1;
-		if (!vec_push(&set->members, (struct member){ fd, slot })) {
+		if (!vec_push(&set->members, (struct member){ fd, ring->cpu })) {
 			close(fd);
 			return error_nomem(error);
 		}
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
+			return error_os(error, errno, "cannot let threads share a buffer");
 	}
 	return 0;
 }
@@ -185,7 +191,7 @@ static int open_new_threads(struct event_set *set, struct opening *opening,
 			    struct pttrace_error *error)
 {
 	id_list tids = { 0 };
-	int found = proc_threads(set->recorder->pid, &tids, error);
+	int found = traced_threads(opening->recorder, &tids, error);
 
 	for (size_t i = 0; found >= 0 && i < tids.count; i++) {
 		if (map_get(&opening->seen, tids.items[i]))
@@ -200,54 +206,34 @@ static int open_new_threads(struct event_set *set, struct opening *opening,
 }
 
 struct event_set *event_set_open(struct recorder *recorder, const struct perf_event_attr *attr,
-				 const char *what, struct pttrace_error *error)
+				 const struct cpu_rings *rings, const char *what,
+				 struct pttrace_error *error)
 {
 	struct event_set *set = calloc(1, sizeof(*set));
-	struct opening opening = { *attr, what };
-	int found, cause;
+	struct opening opening = { recorder, *attr, rings, what };
+	size_t cpu_count = rings->list.items[rings->list.count - 1]->cpu + 1;
+	int found = set && vec_extend(&opening.allowed, cpu_count) ? 1 : error_nomem(error), cause;
 
-	if (!set) {
-		error_nomem(error);
-		return NULL;
-	}
-	set->recorder = recorder;
 	opening.attr.inherit = 1;
-	found = proc_online_cpus(&set->cpus, error) ? -1 : 1;
-	for (; found > 0 && opening.round < ATTACH_ROUNDS_MAX; opening.round++)
+	for (; set && found > 0 && opening.round < ATTACH_ROUNDS_MAX; opening.round++)
 		found = open_new_threads(set, &opening, error);
 	cause = errno;
 	map_free(&opening.seen);
+	vec_free(&opening.allowed);
 	/* Without an event, each open has failed with ESRCH and left its message. */
-	if (found >= 0 && set->members.count)
+	if (set && found >= 0 && set->members.count)
 		return set;
 	event_set_free(set);
 	errno = cause;
 	return NULL;
 }
 
-/* Each CPU's ring belongs to its first event. Returns 0, or an errno and maps nothing. */
-static int map_rings(const struct event_set *set, const struct ring_plan *plan, struct ring **rings,
-		     int *owners)
+uint64_t event_set_first_id(const struct event_set *set)
 {
-	for (size_t i = 0; i < set->members.count; i++) {
-		const struct member *member = &set->members.items[i];
-		int cause;
+	uint64_t id = 0;
 
-		if (rings[member->slot])
-			continue;
-		owners[member->slot] = member->fd;
-		rings[member->slot] = ring_map_event(member->fd, plan->data_size, plan->aux_size,
-						     plan->overwrites);
-		if (rings[member->slot])
-			continue;
-		cause = errno;
-		for (size_t slot = 0; slot < set->cpus.count; slot++) {
-			ring_free(rings[slot]);
-			rings[slot] = NULL;
-		}
-		return cause;
-	}
-	return 0;
+	ioctl(set->members.items[0].fd, PERF_EVENT_IOC_ID, &id);
+	return id;
 }
 
 int event_explain_mapping(int cause, uint64_t size, struct pttrace_error *error)
@@ -259,7 +245,7 @@ int event_explain_mapping(int cause, uint64_t size, struct pttrace_error *error)
 	case EPERM:
 		return error_set(
 			error, PTTRACE_EUNAVAILABLE,
-			"the limit on locked memory refuses even %s for each CPU; end your other perf sessions, raise `ulimit -l`, or run `sudo sysctl kernel.perf_event_mlock_kb=8192`",
+			"the limit on locked memory refuses even %s for each CPU; end your other perf sessions, raise `ulimit -l`, add CAP_IPC_LOCK, or run `sudo sysctl kernel.perf_event_mlock_kb=8192`",
 			text);
 	case ENOMEM:
 		return error_set(
@@ -274,69 +260,6 @@ int event_explain_mapping(int cause, uint64_t size, struct pttrace_error *error)
 	}
 }
 
-static int map_largest(const struct event_set *set, struct ring_plan *plan, struct ring **rings,
-		       int *owners, struct pttrace_error *error)
-{
-	uint64_t *size = plan->aux_size ? &plan->aux_size : &plan->data_size;
-
-	for (;; *size /= 2) {
-		int cause = map_rings(set, plan, rings, owners);
-
-		plan->refused = cause == EPERM || cause == ENOMEM;
-		if (!cause)
-			return 0;
-		if (!plan->refused || *size <= plan->least)
-			return event_explain_mapping(cause, *size, error);
-	}
-}
-
-static int hand_over(struct event_set *set, const struct ring_plan *plan, struct ring **rings,
-		     struct pttrace_error *error)
-{
-	int result = 0;
-
-	for (size_t slot = 0; slot < set->cpus.count; slot++) {
-		if (!rings[slot])
-			continue;
-		rings[slot]->cpu = set->cpus.items[slot];
-		if (plan->prepare)
-			plan->prepare(rings[slot], plan->context);
-		result |= recorder_add_ring(set->recorder, rings[slot], error);
-	}
-	return result;
-}
-
-/* Every event is watched: the ring's own hangs up when its thread ends, while the others go on. */
-static int share_rings(struct event_set *set, const int *owners, struct pttrace_error *error)
-{
-	for (size_t i = 0; i < set->members.count; i++) {
-		const struct member *member = &set->members.items[i];
-		int owner = owners[member->slot];
-
-		if (member->fd != owner && ioctl(member->fd, PERF_EVENT_IOC_SET_OUTPUT, owner))
-			return error_os(error, errno, "cannot let threads share a buffer");
-		if (recorder_watch(set->recorder, member->fd, NULL, NULL, error))
-			return -1;
-	}
-	return 0;
-}
-
-int event_set_map(struct event_set *set, struct ring_plan *plan, struct pttrace_error *error)
-{
-	struct ring **rings = calloc(set->cpus.count, sizeof(*rings));
-	int *owners = calloc(set->cpus.count, sizeof(*owners));
-	int result = -1;
-
-	if (!rings || !owners)
-		error_nomem(error);
-	else if (!map_largest(set, plan, rings, owners, error) &&
-		 !hand_over(set, plan, rings, error))
-		result = share_rings(set, owners, error);
-	free(rings);
-	free(owners);
-	return result;
-}
-
 int event_set_ioctl(const struct event_set *set, int cpu, unsigned long request,
 		    const void *argument)
 {
@@ -345,7 +268,7 @@ int event_set_ioctl(const struct event_set *set, int cpu, unsigned long request,
 	for (size_t i = 0; i < set->members.count; i++) {
 		const struct member *member = &set->members.items[i];
 
-		if (cpu < 0 || cpu == set->cpus.items[member->slot])
+		if (cpu < 0 || cpu == member->cpu)
 			result |= ioctl(member->fd, request, argument);
 	}
 	return result ? -1 : 0;

@@ -2,7 +2,7 @@
  * core and PT driver are the real ones.
  *
  * While tracing is on, user code is single-stepped, so any program can be traced, slowly. Kernel
- * code is not traced. There are no errata, overflows or changes of frequency. */
+ * code is not traced. There is one erratum, and no overflows or changes of frequency. */
 #pragma once
 
 #include <linux/bits.h>
@@ -36,6 +36,7 @@ struct processor {
 	u8 model;
 	u32 features, outputs; /* CPUID.(14H,0): EBX and ECX */
 	u32 ranges, periods;   /* CPUID.(14H,1): EAX and EBX */
+	bool has_skl014; /* the erratum: a direct branch out of a range does not give its target */
 };
 
 #define FEATURE_PTWRITE BIT(4)
@@ -63,7 +64,7 @@ struct tracer {
 	bool stopped, wants_interrupt;
 
 	bool packet_en;
-	u64 now, last_cyc, last_mtc; /* TSC values */
+	u64 now, last_ctl, last_cyc, last_mtc; /* TSC values */
 	u64 last_ip;
 	u8 tnt; /* pending bits, below a marker bit */
 	u64 tnt_time;

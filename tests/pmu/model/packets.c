@@ -231,8 +231,11 @@ void packets_retire(struct tracer *tracer, enum branch branch, u64 after, u64 ip
 	} else if (branch == SYSCALL) {
 		put_pgd(tracer, NO_IP);
 	} else if (is_taken && !filter_en(tracer, ip)) {
-		put_pgd(tracer, ip);
-		tracer->return_count = 0;
+		put_pgd(tracer, pt_processor->has_skl014 && (branch == CALL || branch == JUMP)
+					? NO_IP
+					: ip);
+		if (branch == RETURN)
+			tracer->return_count = 0;
 	} else {
 		put_branch(tracer, branch, after, ip);
 	}

@@ -1,6 +1,6 @@
 /* The processors that are modelled, and their CPUID leaves and MSRs. */
 #include <linux/init.h>
-#include <linux/irqflags.h>
+#include <linux/moduleparam.h>
 
 #include <asm/cpufeature.h>
 #include <asm/msr.h>
@@ -19,9 +19,9 @@
 
 /* Chosen by the model number that QEMU reports. */
 static const struct processor processors[] = {
-	{ 61, 0x01, 0x1 },                       /* Broadwell */
-	{ 165, 0x0f, 0x7, 0x2490002, 0x3f3fff }, /* Comet Lake */
-	{ 151, 0x1f, 0x7, 0x2490002, 0x3f003f }, /* Alder Lake */
+	{ 61, 0x01, 0x1 },                             /* Broadwell */
+	{ 165, 0x0f, 0x7, 0x2490002, 0x3f3fff, true }, /* Comet Lake */
+	{ 151, 0x1f, 0x7, 0x2490002, 0x3f003f },       /* Alder Lake */
 };
 
 const struct processor *pt_processor;
@@ -63,6 +63,10 @@ u64 pt_model_rdmsr(u32 msr)
 	}
 }
 
+/* For tests, as /sys/module/pt_model/parameters/traced_ticks; steps.c counts the rest. */
+static unsigned long traced_ticks;
+module_param(traced_ticks, ulong, 0444);
+
 static void write_ctl(struct tracer *tracer, u64 value)
 {
 	bool was_on = trigger_en(tracer);
@@ -71,6 +75,9 @@ static void write_ctl(struct tracer *tracer, u64 value)
 	BUG_ON(tracer->ctl & value & CTL_TRACE_EN && tracer->ctl != value);
 	steps_confirm_interrupt();
 	tracer->now = rdtsc();
+	if (tracer->ctl & CTL_TRACE_EN)
+		traced_ticks += tracer->now - tracer->last_ctl;
+	tracer->last_ctl = tracer->now;
 	if (was_on && !(value & CTL_TRACE_EN))
 		packets_disable(tracer);
 	tracer->ctl = value;

@@ -16,11 +16,10 @@
 #include "model.h"
 
 /* A program that sets this otherwise unused flag of its personality is stepped also while it is
- * not traced, so that tracing does not change its speed, and its CPU time is counted. */
+ * not traced, so that tracing does not change its speed, and that time is counted. */
 #define MEASURED SHORT_INODE
 
-static unsigned long traced_ticks, untraced_ticks;
-module_param(traced_ticks, ulong, 0444);
+static unsigned long untraced_ticks;
 module_param(untraced_ticks, ulong, 0444);
 
 /* What a CPU last did in user mode. */
@@ -30,7 +29,8 @@ struct stepper {
 	u64 ip;
 	u32 leaf, subleaf; /* should the instruction be CPUID */
 	u64 began;
-	bool was_traced;
+	unsigned long idle_switches;
+	bool was_traced, was_measured;
 
 	bool is_stepping;
 	bool has_left;     /* for the kernel, at @ip; the trace does not yet say so */
@@ -179,11 +179,19 @@ static void raise_interrupt(struct stepper *stepper, struct tracer *tracer)
 		barrier();
 }
 
-static void count_time(struct stepper *stepper, u64 now, bool is_same_turn)
+/* Since the last step, unless the CPU has been idle or has run another program meanwhile. */
+static void count_untraced_time(struct stepper *stepper)
 {
-	if (is_same_turn && current->personality & MEASURED)
-		*(stepper->was_traced ? &traced_ticks : &untraced_ticks) += now - stepper->began;
+	const struct task_struct *idle = idle_task(smp_processor_id());
+	bool is_measured = current->personality & MEASURED;
+	u64 now = rdtsc();
+
+	if (!stepper->was_traced && stepper->was_measured && is_measured &&
+	    stepper->idle_switches == idle->nvcsw + idle->nivcsw)
+		untraced_ticks += now - stepper->began;
 	stepper->began = now;
+	stepper->was_measured = is_measured;
+	stepper->idle_switches = idle->nvcsw + idle->nivcsw;
 }
 
 void pt_model_enter_user(struct pt_regs *regs)
@@ -191,11 +199,11 @@ void pt_model_enter_user(struct pt_regs *regs)
 	struct stepper *stepper = this_cpu_ptr(&pt_stepper);
 	struct tracer *tracer = this_cpu_ptr(&pt_tracer);
 	unsigned long switches = current->nvcsw + current->nivcsw;
-	bool is_same_turn = stepper->task == current && stepper->switches == switches;
+	bool is_same_slice = stepper->task == current && stepper->switches == switches;
 
 	if (!pt_processor)
 		return;
-	if (!is_same_turn || !stepper->is_invisible || stepper->ip != regs->ip)
+	if (!is_same_slice || !stepper->is_invisible || stepper->ip != regs->ip)
 		steps_confirm_interrupt();
 	for (;;) {
 		if (!stepper->has_left && trigger_en(tracer)) {
@@ -208,14 +216,14 @@ void pt_model_enter_user(struct pt_regs *regs)
 			break;
 		raise_interrupt(stepper, tracer);
 	}
-	count_time(stepper, rdtsc(), is_same_turn);
+	count_untraced_time(stepper);
 	stepper->task = current;
 	stepper->switches = switches;
 	stepper->leaf = regs->ax;
 	stepper->subleaf = regs->cx;
 	stepper->has_left = false;
 	stepper->was_traced = trigger_en(tracer);
-	stepper->is_stepping = stepper->was_traced || current->personality & MEASURED;
+	stepper->is_stepping = stepper->was_traced || stepper->was_measured;
 	if (stepper->is_stepping)
 		regs->flags |= X86_EFLAGS_TF;
 }

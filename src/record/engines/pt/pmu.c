@@ -11,6 +11,7 @@
 /* perf's choices: an MTC packet every 2^3 crystal ticks, a PSB about every 2^(3+11) bytes. */
 #define MTC_PERIOD 3
 #define PSB_PERIOD 3
+#define PSBS_PER_RING 32
 
 /* A CYC packet only after 2^(N-1) cycles; with 0, before every packet that can have one. */
 #define NORMAL_CYCLE_THRESHOLD 5
@@ -64,6 +65,7 @@ int pmu_read(struct pmu *pmu, struct pttrace_error *error)
 		pmu->mtc_periods = read_number("caps/mtc_periods", 16);
 	if (read_number("caps/ip_filtering", 16))
 		pmu->address_ranges = read_number("caps/num_address_ranges", 16);
+	pmu->has_ptwrite = read_number("caps/ptwrite", 16);
 	pmu->nominal_ratio = read_number("max_nonturbo_ratio", 10);
 	if (proc_read(ratio, sizeof(ratio), PMU "/tsc_art_ratio")) {
 		pmu->tsc_ratio_numerator = strtoul(ratio, &colon, 10);
@@ -93,7 +95,17 @@ static unsigned allowed_value(uint32_t allowed, unsigned wanted)
 	return allowed ? __builtin_ctz(allowed) : 0;
 }
 
-uint64_t pmu_config(const struct pmu *pmu, enum record_timing timing)
+/* After a loss, and at the start of a snapshot, the trace before the next PSB cannot be read. */
+static unsigned psb_period(uint64_t ring_size)
+{
+	unsigned period = PSB_PERIOD;
+
+	while (period && (UINT64_C(2048) << period) * PSBS_PER_RING > ring_size)
+		period--;
+	return period;
+}
+
+uint64_t pmu_config(const struct pmu *pmu, enum record_timing timing, uint64_t ring_size)
 {
 	unsigned threshold = timing == TIMING_FINE ? FINE_CYCLE_THRESHOLD : NORMAL_CYCLE_THRESHOLD;
 	uint64_t config = term("tsc", 1);
@@ -101,11 +113,15 @@ uint64_t pmu_config(const struct pmu *pmu, enum record_timing timing)
 	/* Kernels from before these two terms always trace branches. */
 	if (term("pt", 1) && term("branch", 1))
 		config |= term("pt", 1) | term("branch", 1);
+	/* The FUP says where the PTWRITE instruction is. */
+	if (pmu->has_ptwrite)
+		config |= term("ptw", 1) | term("fup_on_ptw", 1);
 	/* Without MTC, a PSB brings the only timestamps, so it stays at its shortest period. */
 	if (pmu->mtc_periods)
-		config |= term("mtc", 1) |
-			  term("mtc_period", allowed_value(pmu->mtc_periods, MTC_PERIOD)) |
-			  term("psb_period", allowed_value(pmu->psb_periods, PSB_PERIOD));
+		config |=
+			term("mtc", 1) |
+			term("mtc_period", allowed_value(pmu->mtc_periods, MTC_PERIOD)) |
+			term("psb_period", allowed_value(pmu->psb_periods, psb_period(ring_size)));
 	if (timing == TIMING_COARSE || !pmu->has_cycles)
 		return config;
 	config |= term("cyc", 1) |

@@ -8,6 +8,7 @@ struct pmu {
 	uint32_t type;
 	bool has_cycles;                                     /* and a PSB period that can be set */
 	uint32_t mtc_periods, psb_periods, cycle_thresholds; /* bit N: the value N is allowed */
+	bool has_ptwrite;
 	uint32_t address_ranges;
 	uint8_t nominal_ratio;
 	uint32_t tsc_ratio_numerator, tsc_ratio_denominator;
@@ -17,7 +18,7 @@ struct pmu {
 int pmu_read(struct pmu *pmu, struct pttrace_error *error);
 
 /* The value for attr.config. @timing is not the default. */
-uint64_t pmu_config(const struct pmu *pmu, enum record_timing timing);
+uint64_t pmu_config(const struct pmu *pmu, enum record_timing timing, uint64_t ring_size);
 
 /* Copies the conversion from TSC to time out of an event's control page. */
 int pmu_read_clock(const struct perf_event_mmap_page *control, struct perf_pt *pt,

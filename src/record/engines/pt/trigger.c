@@ -21,6 +21,7 @@ struct trigger {
 	void *context;
 	target_list targets;
 	struct event_set *breakpoints[DEBUG_REGISTERS]; /* one for each target, once it is mapped */
+	struct cpu_rings rings; /* of their own, as a function can be called without end */
 	size_t armed;
 	bool holding, has_run_exec, stopped;
 };
@@ -32,6 +33,7 @@ void trigger_free(struct trigger *trigger)
 	for (size_t i = 0; i < DEBUG_REGISTERS; i++)
 		event_set_free(trigger->breakpoints[i]);
 	vec_free(&trigger->targets);
+	vec_free(&trigger->rings.list);
 	free(trigger);
 }
 
@@ -74,20 +76,10 @@ static int on_record(struct ring *ring, const struct perf_event_header *record,
 	return 1;
 }
 
-static void prepare_ring(struct ring *ring, void *trigger)
-{
-	ring->context = trigger;
-	ring->on_record = on_record;
-}
-
 static int arm(struct trigger *trigger, size_t index, uint64_t address, struct pttrace_error *error)
 {
 	static const char what[] = "a hardware breakpoint";
 	struct perf_event_attr attr = event_attr(trigger->recorder, PERF_TYPE_BREAKPOINT, 0);
-	struct ring_plan plan = { .data_size = getpagesize(),
-				  .least = getpagesize(),
-				  .prepare = prepare_ring,
-				  .context = trigger };
 	struct event_set *set;
 
 	attr.bp_type = HW_BREAKPOINT_X;
@@ -95,13 +87,13 @@ static int arm(struct trigger *trigger, size_t index, uint64_t address, struct p
 	attr.bp_len = sizeof(long);
 	attr.wakeup_events = 1;
 	attr.remove_on_exec = 1; /* the next program may have other code at the address */
-	set = event_set_open(trigger->recorder, &attr, what, error);
+	set = event_set_open(trigger->recorder, &attr, &trigger->rings, what, error);
 	if (!set && errno == EINVAL) {
 		attr.remove_on_exec = 0; /* before Linux 5.13 */
-		set = event_set_open(trigger->recorder, &attr, what, error);
+		set = event_set_open(trigger->recorder, &attr, &trigger->rings, what, error);
 	}
 	trigger->breakpoints[index] = set;
-	if (!set || event_set_map(set, &plan, error))
+	if (!set)
 		return -1;
 	event_set_enable(set, true);
 	trigger->armed++;
@@ -125,11 +117,24 @@ static int arm_in_mapping(void *context, const struct perf_mapping *mapping,
 	return 0;
 }
 
+size_t trigger_breakpoint_count(const struct trigger *trigger)
+{
+	return trigger->targets.count;
+}
+
+int trigger_map_rings(struct trigger *trigger, const struct traced_cpus *cpus,
+		      struct pttrace_error *error)
+{
+	struct ring_plan plan = { getpagesize(), .context = trigger, .on_record = on_record };
+
+	return cpu_rings_map(trigger->recorder, cpus, &plan, &trigger->rings, error);
+}
+
 int trigger_attach(struct trigger *trigger, struct pttrace_error *error)
 {
 	const struct recorder *recorder = trigger->recorder;
 
-	if (recorder->options->pid) {
+	if (recorder->attached.count) {
 		if (proc_mappings(recorder->pid, arm_in_mapping, trigger, error))
 			return -1;
 		return trigger->armed ? 0

@@ -2,7 +2,7 @@
  * held with ptrace until the function's file is mapped, and let go from then on. */
 #pragma once
 
-#include "src/record/engine.h"
+#include "src/record/session/cpu_rings.h"
 
 struct trigger;
 
@@ -10,6 +10,12 @@ struct trigger;
 struct trigger *trigger_new(struct recorder *recorder, void (*fire)(void *context), void *context,
 			    struct pttrace_error *error);
 void trigger_free(struct trigger *trigger);
+
+size_t trigger_breakpoint_count(const struct trigger *trigger);
+
+/* Comes before the trace rings, which take all the locked memory that is left. */
+int trigger_map_rings(struct trigger *trigger, const struct traced_cpus *cpus,
+		      struct pttrace_error *error);
 
 /* These do the work of the engine's hooks of the same names. */
 int trigger_attach(struct trigger *trigger, struct pttrace_error *error);
