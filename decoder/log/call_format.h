@@ -79,6 +79,7 @@ enum call_edge_flag {
 	EDGE_ENTERS = 1 << 2,
 	EDGE_THROUGH_SLOT = 1 << 3, /* the target was read from RIP plus a displacement */
 	EDGE_FILTERED = 1 << 4,     /* to code that --only leaves out */
+	EDGE_THROUGH_STUB = 1 << 5, /* a call to a PLT stub, which leads to @to */
 };
 
 /* A branch instruction and one of its targets, as run-time addresses. */

@@ -120,6 +120,7 @@ void call_index_free(struct call_index *index)
 	}
 	map_free(&index->images);
 	vec_free(&index->readings);
+	arena_free(&index->aliases);
 	free(index);
 }
 
@@ -201,16 +202,51 @@ const place_t *call_place(const struct call_index *index, int32_t pid, uint64_t 
 	return place;
 }
 
-static bool is_import(const place_t *after, uint8_t size)
+/* The branch instruction that ends at @after. False if its code is missing. */
+static bool parse_branch(const place_t *after, uint8_t size, struct x86_instruction *insn)
 {
-	struct module *module = after->function->module;
 	uint64_t address = after->address - size;
-	struct x86_instruction insn;
 	struct code code;
 
-	return module_code(module, address, &code) &&
-	       x86_parse(X86_64, code.bytes + (address - code.start), code.end - address, &insn) &&
-	       insn.through_slot && module_import(module, after->address + insn.displacement);
+	return module_code(after->function->module, address, &code) &&
+	       x86_parse(X86_64, code.bytes + (address - code.start), code.end - address, insn);
+}
+
+static bool is_import(const place_t *after, uint8_t size)
+{
+	struct x86_instruction insn;
+
+	return parse_branch(after, size, &insn) && insn.through_slot &&
+	       module_import(after->function->module, after->address + insn.displacement);
+}
+
+/* The target of a call through a PLT stub, under the name of that import. */
+static const place_t *imported(struct call_index *index, const struct known_edge *known,
+			       uint8_t size, bool *out_of_memory)
+{
+	struct module *module = known->from->function->module;
+	const struct function *alias;
+	struct x86_instruction insn;
+	const char *name = NULL;
+	struct code code;
+	place_t *place;
+	uint64_t stub;
+
+	if (parse_branch(known->from, size, &insn) &&
+	    module_code(module, stub = known->from->address + insn.displacement, &code))
+		name = module_import(module, x86_stub_slot(code.bytes + (stub - code.start),
+							   code.end - stub, stub));
+	if (!name)
+		return known->to;
+	alias = symbolizer_alias(index->recording->symbolizer, known->to->function, name);
+	if (alias == known->to->function)
+		return known->to;
+	place = alias ? arena_alloc(&index->aliases, sizeof(*place)) : NULL;
+	if (place)
+		*place = (place_t){ known->to->function, known->to->address, alias->id,
+				    known->to->flags | alias->flags };
+	*out_of_memory |= !place;
+	return place;
 }
 
 /* @start is the place of the instruction itself: the one after it can be in the next function. */
@@ -261,6 +297,8 @@ bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32
 			call_place(index, edges->pid, time, edge.from, edge.size, &out_of_memory);
 		if (edge.kind != EDGE_SYSCALL)
 			known->to = call_place(index, edges->pid, time, edge.to, 0, &out_of_memory);
+		if (edge.flags & EDGE_THROUGH_STUB && known->from && known->to)
+			known->to = imported(index, known, edge.size, &out_of_memory);
 		known->kind = kind_of(&edge, known,
 				      edge.kind == EDGE_CALL ? NULL
 							     : call_place(index, edges->pid, time,

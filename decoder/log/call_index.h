@@ -48,6 +48,7 @@ struct call_index {
 	struct map images; /* struct process_edges */
 	VEC(struct tsc_reading) readings;
 	struct call_costs costs;
+	struct arena aliases; /* places whose function_id is that of an import */
 };
 
 /* NULL on failure. */

@@ -110,6 +110,9 @@ static void enter(struct thread *thread, struct frame frame, const place_t *to,
 
 	if (import)
 		shown = imported(thread->builder, import, shown);
+	else if (to && to->function_id != to->function->id) /* the source has named the import */
+		shown = symbolizer_function(thread->builder->recording->symbolizer,
+					    to->function_id);
 	cache_import(thread->builder, import, to);
 	frame.function = to ? to->function : shown;
 	frame.id = shown ? shown->id : 0;

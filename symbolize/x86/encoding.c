@@ -415,3 +415,15 @@ bool x86_parse(enum x86_mode mode, const uint8_t *bytes, size_t size, struct x86
 	}
 	return true;
 }
+
+uint64_t x86_stub_slot(const uint8_t *bytes, size_t size, uint64_t address)
+{
+	const int64_t endbr64 = (int32_t)0xfa1e0ff3;
+	size_t skipped = size > 4 && x86_signed(bytes, 4) == endbr64 ? 4 : 0;
+	struct x86_instruction insn;
+
+	if (!x86_parse(X86_64, bytes + skipped, size - skipped, &insn) ||
+	    insn.flow != X86_JUMP_INDIRECT || !insn.through_slot)
+		return 0;
+	return address + skipped + insn.size + insn.displacement;
+}

@@ -99,6 +99,9 @@ struct x86_instruction {
  * parses may still be undefined: x86_decode() can tell. Reads no byte past the instruction. */
 bool x86_parse(enum x86_mode mode, const uint8_t *bytes, size_t size, struct x86_instruction *insn);
 
+/* The GOT slot that the 64-bit PLT stub at @address jumps through at once; 0 if it does not. */
+uint64_t x86_stub_slot(const uint8_t *bytes, size_t size, uint64_t address);
+
 /* The signed little-endian number in @size bytes, such as an immediate; 0 if @size is 0. */
 static inline int64_t x86_signed(const uint8_t *bytes, unsigned size)
 {

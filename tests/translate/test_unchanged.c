@@ -34,8 +34,9 @@ static void keeps_arguments_environment_and_descriptors(void **state)
 	(void)state;
 	expect_same("", "env -i Z=1 A=2 ./mirror '' 'a b' 7</dev/null");
 	assert_int_equal(calls_of("was_traced"), 1);
-	expect_same("",
-		    "sh -c 'readlink /proc/$$/exe; grep -E \"^(Tracer|Sig[BI])\" /proc/$$/status'");
+	expect_same(
+		"",
+		"sh -c 'readlink /proc/$$/exe; grep -E \"^(Tracer|Sig[BI])\" /proc/self/status'");
 }
 
 static void follows_code_that_changes(void **state)

@@ -58,9 +58,9 @@ enum obstacle {
 /* A call that has not returned yet. Translated code keeps a stack of these for each thread. */
 struct open_call {
 	uint64_t return_address; /* a nonzero top byte keeps it from matching */
-	uint64_t not_sp;         /* inverted, so that lea can subtract it */
-	uint64_t continuation;   /* the return address's translation */
-	uint8_t status;          /* enum call_status */
+	uint64_t sp;
+	uint64_t continuation; /* the return address's translation */
+	uint8_t status;        /* enum call_status */
 	uint8_t padding[7];
 };
 

@@ -11,7 +11,7 @@
 enum arrival {
 	ARRIVAL_ANY,
 	ARRIVAL_AFTER_EVENT, /* straight from a logged event, so the next may need no stamp */
-	ARRIVAL_CALL,        /* the same, with the program's return address in %rax */
+	ARRIVAL_CALL,        /* the same, with the program's return address in %rbp */
 };
 
 /* Where the translation of an address begins. Indexes count from 1, so that 0 is none. */
@@ -32,6 +32,7 @@ enum link_kind {
 	LINK_RETURN,   /* a return that does not match the innermost open call */
 	LINK_FULL,     /* the log or the open calls need room; then it runs again from @origin */
 	LINK_STALE,    /* the code of the label at @target has changed */
+	LINK_REBOUND,  /* the PLT stub that the call at @from goes to leads elsewhere now */
 	LINK_SYSCALL,  /* @target is where the cache makes the call itself */
 	LINK_OBSTACLE, /* @target is an enum obstacle */
 };
@@ -65,7 +66,7 @@ enum mark_kind {
 	MARK_IN_SYSCALL,  /* the same, and %rcx has yet to become that address */
 	MARK_FALLEN_INTO, /* the code has run on into the function at @address, which is not logged
 			   */
-	MARK_CALLING,     /* the call to @address is logged; %rax has yet to be pushed */
+	MARK_CALLING,     /* the call to @address is logged; %rbp has yet to be pushed */
 	MARK_CALLED,      /* the same, where the stack has room for it already */
 	MARK_ENTERING,    /* the jump to @address is logged; its call has yet to count as logged */
 	MARK_CALL_UNDONE, /* in the routine for calls: back out to the place that called it */

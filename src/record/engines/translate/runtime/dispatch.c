@@ -108,7 +108,8 @@ static void try_link(struct thread *thread, struct link *link)
  * the recorder has refused the files that declare them. */
 static bool is_in_rseq(const struct thread *thread)
 {
-	return thread->rseq && ((const volatile struct rseq *)thread->rseq)->rseq_cs;
+	return thread->rseq &&
+	       *(const volatile uint64_t *)(thread->rseq + offsetof(struct rseq, rseq_cs));
 }
 
 static void take_exit(struct thread *thread, struct link *link)
@@ -121,6 +122,12 @@ static void take_exit(struct thread *thread, struct link *link)
 	case LINK_STALE:
 		lock(&runtime.lock);
 		label_drop(thread->cache, &thread->cache->labels[link->target], false);
+		unlock(&runtime.lock);
+		break;
+	case LINK_REBOUND:
+		lock(&runtime.lock);
+		cache_drop(thread->cache, link->from, link->from + 1, false);
+		forget_continuations();
 		unlock(&runtime.lock);
 		break;
 	case LINK_SYSCALL:

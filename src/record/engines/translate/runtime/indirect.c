@@ -81,9 +81,9 @@ const uint8_t *translate_target(struct cache *cache, struct link *branch, uint64
 	put_branch(at, OP_JUMP, first_of_chain(cache, branch, target));
 	short_jump_ends(hit, *at);
 	if (branch->is_call) {
-		emit_restore(cache, BIT(RCX));
-		emit_save(cache, BIT(RDX));
-		emit_mark(cache, MARK_AT, address, BIT(RAX) | BIT(RDX));
+		emit_restore(cache, SAVED);
+		emit_save(cache, CALL_REGISTERS);
+		emit_mark(cache, MARK_AT, address, CALL_REGISTERS);
 		emit_call(cache, &transfer);
 		emit_mark(cache, MARK_AT, branch->from, 0);
 		emit_link(cache, OP_JUMP, branch->from, ARRIVAL_AFTER_EVENT);

@@ -79,7 +79,7 @@ static void log_stack_pointers(struct slot *slot)
 		if (call->status < CALL_LOGGED)
 			break;
 		call->status = CALL_SP_LOGGED;
-		put_64(&at, ~call->not_sp);
+		put_64(&at, call->sp);
 		count++;
 	}
 	put_count(record, CALL_STACK, count);
@@ -94,7 +94,7 @@ void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always)
 	unsigned logged = 0;
 
 	log_stack_pointers(slot);
-	for (; call < bottom_call(slot) && ~call->not_sp <= sp; call++) {
+	for (; call < bottom_call(slot) && call->sp <= sp; call++) {
 		logged += call->status == CALL_SP_LOGGED;
 		always |= call->status != CALL_UNLOGGED;
 	}

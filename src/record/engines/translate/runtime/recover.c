@@ -82,7 +82,7 @@ static uint64_t pop(struct regs *regs)
 /* Returns false if it only got as far as other translated code. */
 static bool apply_mark(struct thread *thread, struct regs *regs, const struct mark *mark)
 {
-	uint64_t rax = regs->r[RAX], past = regs->rip - (uint64_t)thread->cache->code - mark->code;
+	uint64_t rbp = regs->r[RBP], past = regs->rip - (uint64_t)thread->cache->code - mark->code;
 
 	restore_registers(thread->slot, regs, mark->saved);
 	regs->rip = mark->address;
@@ -96,7 +96,7 @@ static bool apply_mark(struct thread *thread, struct regs *regs, const struct ma
 	case MARK_CALLING:
 	case MARK_CALLED:
 		regs->r[RSP] -= mark->kind == MARK_CALLING ? 8 : 0;
-		*(uint64_t *)regs->r[RSP] = rax;
+		*(uint64_t *)regs->r[RSP] = rbp;
 		return true;
 	case MARK_ENTERING:
 		if (innermost_call(thread->slot)->status == CALL_UNLOGGED)

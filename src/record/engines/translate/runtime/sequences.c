@@ -119,16 +119,25 @@ static void emit_commit(struct cache *cache, unsigned logged, int pushed)
 	put_slot_operand(&cache->at, OP_STORE, RCX, SLOT(cursor));
 }
 
+/* Leaves the TSC in %rax. Uses %rdx. Unless it @waits, instructions before it may still be running.
+ */
+static void put_read_tsc(uint8_t **at, bool waits)
+{
+	if (waits)
+		put_bytes(at, "\x0f\xae\xe8" /* lfence */);
+	put_bytes(at, "\x0f\x31"     /* rdtsc */
+		      "\x0f\xca"     /* bswap edx */
+		      "\x48\x0f\xca" /* bswap rdx: now it is shifted left by 32 */
+		      "\x48\x8d\x04\x10" /* lea rax, [rax + rdx] */);
+}
+
 /* Leaves a stamp in %ah, after logging the whole TSC if the stamp could have wrapped since the
  * last. Uses %rax, %rcx and %rdx. */
 static void emit_stamp(struct cache *cache)
 {
 	uint8_t **at = &cache->at, *fits;
 
-	put_bytes(at, "\x0f\x31"     /* rdtsc */
-		      "\x0f\xca"     /* bswap edx */
-		      "\x48\x0f\xca" /* bswap rdx: now it is shifted left by 32 */
-		      "\x48\x8d\x04\x10" /* lea rax, [rax + rdx] */);
+	put_read_tsc(at, settings.stamps_all);
 	put_slot_operand(at, OP_LOAD, RCX, SLOT(not_last_stamp));
 	/* 72 times the ticks since the last stamp fit 16 bits if those are fewer than 911. */
 	put_bytes(at, "\x48\x8d\x4c\x01\x01"             /* lea rcx, [rcx + rax + 1] */
@@ -136,6 +145,8 @@ static void emit_stamp(struct cache *cache)
 		      "\x48\x8d\x0c\xcd\x00\x00\x00\x00" /* lea rcx, [rcx * 8] */
 		      "\x66\xb9\x00\x00" /* mov cx, 0 */);
 	fits = put_short_jump(at, OP_JRCXZ);
+	/* After so long, waiting costs little, and keeps the end of a loop in its function. */
+	put_read_tsc(at, true);
 	emit_log_position(cache, RCX);
 	put_slot_element(at, OP_STORE_IMMEDIATE_8, 0, RCX, LOG_AT(0));
 	put_8(at, CALL_TIME);
@@ -161,83 +172,75 @@ static unsigned emit_record(struct cache *cache, uint32_t bytes, unsigned size, 
 	return size + is_stamped;
 }
 
-/* Takes the return address in %rax and the edge's number, of @size bytes, in %edx. A size of 0 is
+/* Takes the return address in %rbp and the edge's number, of @size bytes, in %ebx. A size of 0 is
  * for a call that is not logged. The code that follows the next instruction at the place that
  * called it is where the program's call returns. */
 static uint32_t emit_call_routine(struct cache *cache, unsigned size, bool is_stamped)
 {
+	unsigned used = is_stamped ? WORKING : BIT(RCX);
 	uint8_t **at = &cache->at, *full;
 	struct link *exit;
 	uint32_t start;
 
-	emit_mark(cache, MARK_CALL_UNDONE, 0, BIT(RCX));
+	emit_mark(cache, MARK_CALL_UNDONE, 0, used);
 	exit = emit_exit(cache, OP_JUMP, (struct link){ .kind = LINK_FULL });
 	full = *at - BRANCH_SIZE;
 	emit_nop(cache, -cache_offset(cache) % 16);
 	start = cache_offset(cache);
 	emit_mark(cache, MARK_CALL_UNDONE, 0, 0);
-	emit_save(cache, BIT(RCX));
-	emit_mark(cache, MARK_CALL_UNDONE, 0, BIT(RCX));
+	emit_save(cache, used);
+	emit_mark(cache, MARK_CALL_UNDONE, 0, used);
 	exit->origin = cache_offset(cache);
 	short_jump_ends(emit_room_test(cache, CALLS_ROOM), full);
 	if (size)
 		short_jump_ends(emit_room_test(cache, LOG_ROOM), full);
-	if (size && !is_stamped) {
+	if (is_stamped)
+		emit_stamp(cache);
+	if (size) {
 		emit_log_position(cache, RCX);
-		put_slot_element(at, OP_STORE_32, RDX, RCX, LOG_AT(0));
+		put_slot_element(at, OP_STORE_32, RBX, RCX, LOG_AT(0));
 	}
+	if (is_stamped)
+		put_slot_element(at, OP_STORE_8, REG_AH, RCX, LOG_AT(size));
 
 	emit_call_position(cache, RCX);
-	put_slot_element(at, OP_STORE, RAX, RCX, CALL_FIELD(return_address) - CALL_SIZE);
-	put_slot_element(at, OP_STORE_32, RDX, RCX, CALL_FIELD(status) - CALL_SIZE);
-	put_operand(at, OP_LOAD, RDX, RSP, 0);
-	put_operand(at, OP_LEA, RDX, RDX, BRANCH_SIZE);
-	put_slot_element(at, OP_STORE, RDX, RCX, CALL_FIELD(continuation) - CALL_SIZE);
-	put_bytes(at, "\x48\x89\xe2" /* mov rdx, rsp */
-		      "\x48\xf7\xd2" /* not rdx */);
-	put_slot_element(at, OP_STORE, RDX, RCX, CALL_FIELD(not_sp) - CALL_SIZE);
-
-	if (is_stamped) {
-		put_slot_operand(at, OP_STORE, RAX, SCRATCH(RBX));
-		emit_stamp(cache);
-		emit_call_position(cache, RCX);
-		put_slot_element(at, OP_LOAD_32, RDX, RCX, CALL_FIELD(status) - CALL_SIZE);
-		emit_log_position(cache, RCX);
-		put_slot_element(at, OP_STORE_32, RDX, RCX, LOG_AT(0));
-		put_slot_element(at, OP_STORE_8, REG_AH, RCX, LOG_AT(size));
-		put_slot_operand(at, OP_LOAD, RAX, SCRATCH(RBX));
-	}
+	put_slot_element(at, OP_STORE, RBP, RCX, CALL_FIELD(return_address) - CALL_SIZE);
+	put_slot_element(at, OP_STORE, RSP, RCX, CALL_FIELD(sp) - CALL_SIZE);
+	put_slot_element(at, OP_STORE_32, RBX, RCX, CALL_FIELD(status) - CALL_SIZE);
+	put_operand(at, OP_LOAD, RBX, RSP, 0);
+	put_operand(at, OP_LEA, RBX, RBX, BRANCH_SIZE);
+	put_slot_element(at, OP_STORE, RBX, RCX, CALL_FIELD(continuation) - CALL_SIZE);
 	emit_commit(cache, size + is_stamped, 1);
-	emit_mark(cache, MARK_CALL_DONE, 0, BIT(RCX) | BIT(RDX));
-	emit_restore(cache, BIT(RCX) | BIT(RDX));
+	emit_mark(cache, MARK_CALL_DONE, 0, used | BIT(RBX));
+	emit_restore(cache, used | BIT(RBX));
 	put_bytes(at, "\xc3" /* ret */);
 	return start;
 }
 
 /* Goes on to the continuation if the return is that of the innermost open call, with a real ret, so
- * that the processor predicts it. The return address is in %rax. */
-static void emit_matched_return(struct cache *cache, uint32_t operand, int tag)
+ * that the processor predicts it. The return address is in %rsi, and that call's position in %rdi.
+ */
+static void emit_matched_return(struct cache *cache, uint32_t operand, unsigned used, int tag)
 {
 	uint8_t **at = &cache->at;
 	unsigned size = 0;
 
-	emit_mark(cache, MARK_RETURNING, operand, WORKING);
-	put_bytes(at, "\x48\xf7\xd0" /* not rax */);
-	put_slot_element(at, OP_LOAD, RCX, RDX, CALL_FIELD(return_address));
-	put_bytes(at, "\x48\x8d\x4c\x01\x01" /* lea rcx, [rcx + rax + 1] */);
+	emit_mark(cache, MARK_RETURNING, operand, used);
+	put_bytes(at, "\x48\xf7\xd6" /* not rsi */);
+	put_slot_element(at, OP_LOAD, RCX, RDI, CALL_FIELD(return_address));
+	put_bytes(at, "\x48\x8d\x4c\x31\x01" /* lea rcx, [rcx + rsi + 1] */);
 	emit_exit_unless_zero(cache, (struct link){ .kind = LINK_RETURN });
-	put_slot_element(at, OP_LOAD, RCX, RDX, CALL_FIELD(not_sp));
-	put_bytes(at, "\x48\x8d\x4c\x0c\x01" /* lea rcx, [rsp + rcx + 1] */);
+	put_slot_element(at, OP_LOAD, RCX, RDI, CALL_FIELD(sp));
+	put_bytes(at, "\x48\xf7\xd1" /* not rcx */
+		      "\x48\x8d\x4c\x0c\x01" /* lea rcx, [rsp + rcx + 1] */);
 	emit_exit_unless_zero(cache, (struct link){ .kind = LINK_RETURN });
 	if (tag >= 0)
 		size = emit_record(cache, tag, 1, tag == CALL_RETURN_STAMPED);
-	if (tag == CALL_RETURN_STAMPED)
-		emit_call_position(cache, RDX);
-	put_slot_element(at, OP_LOAD, RAX, RDX, CALL_FIELD(continuation));
+	put_slot_element(at, OP_LOAD, RSI, RDI, CALL_FIELD(continuation));
 	emit_commit(cache, size, -1);
-	emit_mark(cache, MARK_RETURNED, operand, WORKING);
-	put_operand(at, OP_STORE, RAX, RSP, 0);
-	emit_restore(cache, WORKING);
+	emit_mark(cache, MARK_RETURNED, operand, used);
+	put_operand(at, OP_STORE, RSI, RSP, 0);
+	emit_restore(cache, used);
 	put_8(at, (uint16_t)operand ? 0xc2 : 0xc3);
 	if ((uint16_t)operand) {
 		put_8(at, operand);
@@ -247,26 +250,27 @@ static void emit_matched_return(struct cache *cache, uint32_t operand, int tag)
 
 static uint32_t emit_return_routine(struct cache *cache, uint32_t operand, bool is_stamped)
 {
-	uint8_t **at = &cache->at, *unlogged, *logged = NULL;
+	unsigned used = BIT(RSI) | BIT(RDI) | (is_stamped ? WORKING : BIT(RCX));
+	uint8_t **at = &cache->at, *unlogged, *logged;
 	uint32_t start;
 
-	emit_mark(cache, MARK_RETURNING, operand, BIT(RAX));
+	emit_mark(cache, MARK_RETURNING, operand, BIT(RSI));
 	emit_nop(cache, -cache_offset(cache) % 16);
 	start = cache_offset(cache);
-	emit_save(cache, BIT(RCX) | BIT(RDX));
-	emit_mark(cache, MARK_RETURNING, operand, WORKING);
-	emit_call_position(cache, RDX);
+	emit_save(cache, used & ~BIT(RSI));
+	emit_mark(cache, MARK_RETURNING, operand, used);
+	emit_call_position(cache, RDI);
 	/* With tail calls, only the call knows whether its return is to be logged. */
 	if (settings.filtered) {
-		put_slot_element(at, OP_LOAD_8, RCX, RDX, CALL_FIELD(status));
+		put_slot_element(at, OP_LOAD_8, RCX, RDI, CALL_FIELD(status));
 		unlogged = put_short_jump(at, OP_JRCXZ);
 		put_branch(at, OP_JUMP, *at);
 		logged = *at;
 		short_jump_ends(unlogged, *at);
-		emit_matched_return(cache, operand, -1);
+		emit_matched_return(cache, operand, used, -1);
 		memcpy(logged - 4, &(uint32_t){ (uint32_t)(*at - logged) }, 4);
 	}
-	emit_matched_return(cache, operand, is_stamped ? CALL_RETURN_STAMPED : CALL_RETURN);
+	emit_matched_return(cache, operand, used, is_stamped ? CALL_RETURN_STAMPED : CALL_RETURN);
 	return start;
 }
 
@@ -290,6 +294,8 @@ static bool needs_stamp(bool is_near, uint32_t marks)
 static uint32_t new_edge(const struct transfer *transfer, enum call_edge_kind kind, unsigned flags,
 			 unsigned *size)
 {
+	if (transfer->through_stub)
+		flags |= EDGE_THROUGH_STUB;
 	if (transfer->through_slot)
 		flags |= EDGE_THROUGH_SLOT;
 	if ((transfer->to.marks & (FUNCTION_LEFT_OUT | FUNCTION_IS_PLT)) == FUNCTION_LEFT_OUT)
@@ -313,22 +319,38 @@ void emit_call(struct cache *cache, const struct transfer *call)
 	unsigned size = 1;
 	uint32_t edge = is_logged ? new_edge(call, EDGE_CALL, is_stamped * EDGE_STAMPED, &size) : 0;
 
-	put_constant(&cache->at, RAX, call->after);
-	put_constant(&cache->at, RDX, edge);
+	put_constant(&cache->at, RBP, call->after);
+	put_constant(&cache->at, RBX, edge);
 	/* The routine relies on nothing coming between the two calls. */
 	emit_nop(cache, patch_padding(cache, BRANCH_SIZE + 1));
 	put_branch(&cache->at, OP_CALL, cache->code + cache->call_routines[size - 1][is_stamped]);
-	emit_mark(cache, MARK_CALLING, call->target, BIT(RAX));
+	emit_mark(cache, MARK_CALLING, call->target, BIT(RBP));
 	emit_link(cache, OP_CALL, call->target, ARRIVAL_CALL)->owner = call->owner;
+}
+
+void emit_slot_check(struct cache *cache, const struct transfer *call, uint64_t slot)
+{
+	uint64_t address = call->after - call->size;
+
+	emit_save(cache, BIT(RCX));
+	emit_mark(cache, MARK_AT, address, CALL_REGISTERS | BIT(RCX));
+	put_bytes(&cache->at, "\x48\x89\xcb" /* mov rbx, rcx */);
+	put_constant(&cache->at, RBP, slot);
+	put_operand(&cache->at, OP_LOAD, RBP, RBP, 0);
+	put_constant(&cache->at, RCX, -call->target);
+	put_bytes(&cache->at, "\x48\x8d\x0c\x29" /* lea rcx, [rcx + rbp] */);
+	emit_exit_unless_zero(cache, (struct link){ .from = address, .kind = LINK_REBOUND });
+	put_bytes(&cache->at, "\x48\x89\xd9" /* mov rcx, rbx */);
+	emit_mark(cache, MARK_AT, address, CALL_REGISTERS);
 }
 
 /* The stack gets the program's own return address, so that unwinders and debuggers see that. */
 void emit_function_entry(struct cache *cache, uint64_t address)
 {
-	emit_mark(cache, MARK_CALLED, address, BIT(RAX));
-	put_operand(&cache->at, OP_STORE, RAX, RSP, 0);
-	emit_mark(cache, MARK_AT, address, BIT(RAX));
-	emit_restore(cache, BIT(RAX));
+	emit_mark(cache, MARK_CALLED, address, BIT(RBP));
+	put_operand(&cache->at, OP_STORE, RBP, RSP, 0);
+	emit_mark(cache, MARK_AT, address, BIT(RBP));
+	emit_restore(cache, BIT(RBP));
 }
 
 void emit_return(struct cache *cache, uint64_t address, uint16_t popped, uint32_t marks,
@@ -340,9 +362,9 @@ void emit_return(struct cache *cache, uint64_t address, uint16_t popped, uint32_
 	uint8_t *after_jump;
 
 	emit_mark(cache, MARK_AT, address, 0);
-	emit_save(cache, BIT(RAX));
-	put_operand(&cache->at, OP_LOAD, RAX, RSP, 0);
-	emit_mark(cache, MARK_AT, address, BIT(RAX));
+	emit_save(cache, BIT(RSI));
+	put_operand(&cache->at, OP_LOAD, RSI, RSP, 0);
+	emit_mark(cache, MARK_AT, address, BIT(RSI));
 	put_branch(&cache->at, OP_JUMP, cache->at);
 	after_jump = cache->at;
 	for (uint32_t i = 0; i < cache->return_routine_count && !wanted.code; i++)

@@ -12,11 +12,16 @@
 
 #define BIT(reg) (1U << (reg))
 
+/* A register takes some cycles to come back from the slot, so sequences use those that the program
+ * seldom needs next: neither arguments at a call, nor results at a return. */
+#define CALL_REGISTERS (BIT(RBX) | BIT(RBP))
+
 /* A branch of the program, with one target. */
 struct transfer {
 	uint64_t after, target;
 	uint8_t size;
 	bool is_indirect, through_slot;
+	bool through_stub; /* it calls a PLT stub, and @target is where that leads */
 	bool is_taken; /* no instruction is left to run again, as when code runs on into the next */
 	bool follows_switch; /* the code before it loads the stack pointer of another context */
 	bool is_near;        /* few instructions have run since the last event */
@@ -48,7 +53,9 @@ struct link *emit_link(struct cache *cache, unsigned op, uint64_t target, enum a
 /* Call this before a translation begins, for the routines that its calls share. */
 void emit_call_routines(struct cache *cache);
 
-/* The program's %rax and %rdx are saved. The code after it is where the call returns. */
+/* Leaves for the runtime unless the GOT @slot still holds the call's target. */
+void emit_slot_check(struct cache *cache, const struct transfer *call, uint64_t slot);
+/* CALL_REGISTERS are saved, for both. The code after it is where the call returns. */
 void emit_call(struct cache *cache, const struct transfer *call);
 /* The start of a label with ARRIVAL_CALL. */
 void emit_function_entry(struct cache *cache, uint64_t address);

@@ -232,13 +232,41 @@ static void emit_direct_jump(struct block *block, const struct instruction *insn
 	}
 }
 
+/* Most calls to a library go through a stub that is bound for good, so they can skip it and be one
+ * edge. Returns the stub's GOT slot after changing @call to that, or 0. */
+static uint64_t skip_stub(struct block *block, struct transfer *call)
+{
+	uint64_t slot, target = 0;
+	struct function to;
+
+	if (settings.filtered || !(call->to.marks & FUNCTION_IS_PLT) ||
+	    call->to.region->flags & (REGION_WRITABLE | REGION_SHARED))
+		return 0;
+	slot = x86_stub_slot((const uint8_t *)call->target, call->to.end - call->target,
+			     call->target);
+	if (!slot || !read_program(&target, slot, sizeof(target)))
+		return 0;
+	to = target_function(block, target);
+	if (to.start != target || !to.region || to.marks & FUNCTION_IS_PLT ||
+	    to.region->flags & REGION_GENERATED)
+		return 0;
+	call->target = target;
+	call->to = to;
+	call->through_stub = true;
+	return slot;
+}
+
 static void emit_direct_call(struct block *block, const struct instruction *insn, uint64_t target)
 {
 	struct transfer call = direct_transfer(block, target);
+	uint64_t slot = skip_stub(block, &call);
 
 	emit_mark(block->cache, MARK_AT, insn->address, 0);
-	emit_save(block->cache, BIT(RAX) | BIT(RDX));
-	emit_mark(block->cache, MARK_AT, insn->address, BIT(RAX) | BIT(RDX));
+	emit_save(block->cache, CALL_REGISTERS);
+	if (slot)
+		emit_slot_check(block->cache, &call, slot);
+	else
+		emit_mark(block->cache, MARK_AT, insn->address, CALL_REGISTERS);
 	emit_call(block->cache, &call);
 }
 
