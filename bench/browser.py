@@ -13,7 +13,7 @@ import time
 
 PAUSE = 0.4
 DOWN, PAGE_DOWN, END, HOME, BACK = "j", " ", "\033OF", "\033OH", "\177"
-WHILE_READING = "RsGjlu"
+WHILE_READING = "RsGllTjG"
 KEYS = [
     "l", "l", "T", PAGE_DOWN, PAGE_DOWN, "u", "n", "u", PAGE_DOWN, END, HOME, "E", END, BACK,
     "E", END, "C", "R", "s", DOWN, "g", "E", "T", BACK, BACK, "d", "\r", BACK, "I", "t", "G",

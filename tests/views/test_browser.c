@@ -41,7 +41,9 @@ static void start(const char *before, const char *arguments)
 		skip_because("tmux is not installed");
 	write_file("commands", commands, strlen(commands));
 	run_ok("LC_ALL=C.UTF-8 " TMUX "new-session -d -x 100 -y 30 sh commands");
-	see("q quit");
+	run_ok("for i in $(seq %d); do " TMUX
+	       "capture-pane -p | grep -q 'q quit' && break; sleep 0.02; done",
+	       PATIENCE);
 }
 
 static const char *press(const char *keys, const char *wanted)
@@ -168,6 +170,23 @@ static void the_calls_are_those_of_the_tree(void **state)
 	assert_int_equal(count_of(press("Enter", "markz();"), "+ main();"), 4);
 }
 
+static void seeking_while_it_reads_loses_nothing(void **state)
+{
+	struct script *script = script_new("pttrace.data");
+
+	(void)state;
+	script_play(script, "main{");
+	for (int i = 0; i < 6000000; i++)
+		script_call(script, i % 1000 ? "often" : "seldom", 10);
+	script_play(script, "last{ 1 } }");
+	script_end(script);
+	start("", "");
+	run_ok("for i in 1 2 3 4 5 6; do " TMUX "send-keys t Down T End Home G; done");
+	assert_contains(press("G", "5994000      often\n"), "6000      seldom\n");
+	assert_contains(press("t Down T", "often();"), "60.000 ms  - main();\n");
+	press("End", "last();");
+}
+
 static void millions_of_paths_are_thinned(void **state)
 {
 	struct script *script = script_new("pttrace.data");
@@ -262,6 +281,7 @@ int main(void)
 		BROWSER_TEST(its_commands_show_the_same),
 		BROWSER_TEST(filters_and_threads_read_it_again),
 		BROWSER_TEST(the_calls_are_those_of_the_tree),
+		BROWSER_TEST(seeking_while_it_reads_loses_nothing),
 		BROWSER_TEST(millions_of_paths_are_thinned),
 		BROWSER_TEST(it_survives_any_size),
 		BROWSER_TEST(names_stay_text),

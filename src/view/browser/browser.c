@@ -76,7 +76,7 @@ static void begin_reading(struct browser *browser, struct pttrace *trace,
 	browser->index = (struct event_index){ &browser->view };
 	browser->is_reading = true;
 	browser->prune_at = PATHS_MAX;
-	browser->prunings = 0;
+	browser->prunings = browser->offset = browser->percent = 0;
 	browser->version++;
 	screen_open(browser, &graph_screen, NO_SYMBOL);
 }
@@ -110,15 +110,22 @@ static void read_slice(struct browser *browser)
 		browser->prunings++;
 		return;
 	}
-	for (uint64_t offset = pttrace_tell(trace);
-	     (result = pttrace_next(trace, &batch, &error)) > 0; offset = pttrace_tell(trace)) {
+	index_hand_back(&browser->index, browser->offset);
+	while ((result = pttrace_next(trace, &batch, &error)) > 0) {
 		analysis_add(&browser->analysis, &batch);
-		index_add(&browser->index, &batch, offset);
+		index_add(&browser->index, &batch, browser->offset);
+		browser->offset = pttrace_tell(trace);
 		if (browser->view.failed || monotonic_now() >= end)
-			return;
+			break;
 	}
-	browser->is_reading = false;
 	info = pttrace_info(trace);
+	if (info->bytes_total && info->bytes_read * 100 / info->bytes_total > browser->percent)
+		browser->percent = info->bytes_read * 100 / info->bytes_total;
+	if (result > 0)
+		return;
+	analysis_link(&browser->analysis);
+	info = pttrace_info(trace);
+	browser->is_reading = false;
 	if (result < 0)
 		browser_say(browser, "%s", error.message);
 	else if (info->warning_count)
@@ -174,8 +181,8 @@ static void run(struct browser *browser)
 		int key = terminal_key(is_idle && !browser->is_reading);
 
 		redraw = monotonic_now();
-		redraw += (redraw - start) * READING_SHARE + (is_idle ? REDRAW_NS : 0);
-		while (key == KEY_NONE && browser->is_reading && !browser->view.failed &&
+		redraw += (redraw - start) * READING_SHARE + REDRAW_NS;
+		while (key == KEY_NONE && is_idle && browser->is_reading && !browser->view.failed &&
 		       !browser->must_quit && monotonic_now() < redraw) {
 			read_slice(browser);
 			key = terminal_key(false);

@@ -31,13 +31,24 @@ void call_rows_trim(struct call_rows *rows)
 		forget_rows(rows);
 }
 
+/* Waits outside all calls are mostly the system calls of start-up code, which is hidden. */
+static bool begins_row(const struct pttrace_event *event)
+{
+	return event->kind != PTTRACE_LEAVE && (event->kind != PTTRACE_OFF_CPU || event->depth);
+}
+
 static enum progress event_at(struct call_rows *rows, uint64_t position,
 			      const struct pttrace_event **event)
 {
 	return index_event(rows->index, (struct event_id){ position, rows->thread }, event);
 }
 
-/* Fills in the end of a call that @row lacks. Damage can leave a call with no leave event. */
+static uint64_t events_so_far(const struct call_rows *rows)
+{
+	return rows->index->threads.items[rows->thread].events;
+}
+
+/* Fills in the end of a call that @row lacks. */
 static enum progress find_other_end(struct call_rows *rows, struct call_row *row)
 {
 	struct event_id id = { row->first, rows->thread };
@@ -46,43 +57,50 @@ static enum progress find_other_end(struct call_rows *rows, struct call_row *row
 	const struct pttrace_event *event;
 
 	if (progress == NOT_FOUND && has_enter) {
-		const struct indexed_thread *thread = &rows->index->threads.items[rows->thread];
-
-		row->last = thread->events;
+		row->last = events_so_far(rows);
 		row->leave.kind = PTTRACE_LEAVE;
-		row->leave.time = thread->time;
-		row->leave.duration = thread->time - row->enter.time;
-		row->leave.notes |= PTTRACE_NEVER_RETURNED;
+		row->leave.time = rows->index->threads.items[rows->thread].time;
+		row->is_unfinished = true;
 		return DONE;
 	}
 	if (progress != DONE || (progress = event_at(rows, id.position, &event)) != DONE)
 		return progress;
 	*(has_enter ? &row->last : &row->first) = id.position;
 	*(has_enter ? &row->leave : &row->enter) = *event;
+	row->is_unfinished = false;
 	return DONE;
+}
+
+static enum progress decode_row(struct call_rows *rows, uint64_t position, struct call_row *row)
+{
+	const struct pttrace_event *event;
+	enum progress progress =
+		index_is_late(rows->index) ? NOT_YET : event_at(rows, position, &event);
+
+	if (progress != DONE)
+		return progress;
+	*row = (struct call_row){ position, position, *event, *event };
+	return event->kind <= PTTRACE_LEAVE ? find_other_end(rows, row) : DONE;
 }
 
 enum progress call_rows_get(struct call_rows *rows, uint64_t position, struct call_row **row)
 {
-	struct call_row found = { position, position }, *kept = map_get(&rows->known, position);
-	const struct pttrace_event *event;
+	struct call_row found, *kept = map_get(&rows->known, position);
 	enum progress progress;
 
-	if (!kept) {
-		if (index_is_late(rows->index))
-			return NOT_YET;
-		if ((progress = event_at(rows, position, &event)) != DONE)
-			return progress;
-		found.enter = found.leave = *event;
-		if (event->kind <= PTTRACE_LEAVE &&
-		    (progress = find_other_end(rows, &found)) != DONE)
-			return progress;
-		kept = arena_alloc(&rows->arena, sizeof(*kept));
-		if (!view_got(rows->index->view, kept && map_put(&rows->known, found.first, kept) &&
-							 map_put(&rows->known, found.last, kept)))
-			return NOT_YET;
-		*kept = found;
+	if (kept && (!kept->is_unfinished || kept->last == events_so_far(rows))) {
+		*row = kept;
+		return DONE;
 	}
+	progress = kept ? find_other_end(rows, kept) : decode_row(rows, position, &found);
+	if (progress != DONE)
+		return progress;
+	if (!kept && (kept = arena_alloc(&rows->arena, sizeof(*kept))))
+		*kept = found;
+	if (!view_got(rows->index->view,
+		      kept && map_put(&rows->known, kept->first, kept) &&
+			      (kept->is_unfinished || map_put(&rows->known, kept->last, kept))))
+		return NOT_YET;
 	*row = kept;
 	return DONE;
 }
@@ -104,10 +122,13 @@ enum progress call_rows_caller(struct call_rows *rows, struct call_row **row)
 
 enum progress call_rows_sibling(struct call_rows *rows, struct call_row **row, int direction)
 {
-	struct call_row *next;
-	enum progress progress =
-		call_rows_get(rows, direction > 0 ? (*row)->last + 1 : (*row)->first - 1, &next);
+	struct call_row *next = *row;
+	enum progress progress;
 
+	do
+		progress = call_rows_get(rows, direction > 0 ? next->last + 1 : next->first - 1,
+					 &next);
+	while (progress == DONE && !begins_row(&next->enter));
 	if (progress != DONE)
 		return progress;
 	if (next->first < (*row)->first && next->last > (*row)->last)
@@ -166,15 +187,13 @@ void call_rows_reveal(struct call_rows *rows, uint64_t position)
 	rows->revealed = position;
 }
 
-/* The nearest event from @position on that is not a leave. */
-static enum progress skip_leaves(struct call_rows *rows, row_id *row, uint64_t position,
-				 int direction)
+/* The nearest event from @position on that begins a row. */
+static enum progress find_row(struct call_rows *rows, row_id *row, uint64_t position, int direction)
 {
 	const struct pttrace_event *event;
 	enum progress progress;
 
-	while ((progress = event_at(rows, position, &event)) == DONE &&
-	       event->kind == PTTRACE_LEAVE)
+	while ((progress = event_at(rows, position, &event)) == DONE && !begins_row(event))
 		position += direction;
 	if (progress == DONE)
 		*row = position;
@@ -191,10 +210,11 @@ static enum progress step_down(struct call_rows *rows, row_id *row)
 		return progress;
 	position = (call_rows_is_open(rows, from) ? from->first : from->last) + 1;
 	/* Known rows spare the index, whose cache can hold less than a screen of long calls. */
-	while ((next = map_get(&rows->known, position)) && next->first != position)
+	while ((next = map_get(&rows->known, position)) &&
+	       (next->first != position || !begins_row(&next->enter)))
 		position++;
 	if (!next)
-		return skip_leaves(rows, row, position, 1);
+		return find_row(rows, row, position, 1);
 	*row = position;
 	return DONE;
 }
@@ -205,7 +225,8 @@ static enum progress step_up(struct call_rows *rows, row_id *row, uint64_t posit
 	enum progress progress;
 
 	while ((progress = call_rows_get(rows, position, &before)) == DONE &&
-	       before->first != position && call_rows_is_open(rows, before))
+	       (!begins_row(&before->enter) ||
+		(before->first != position && call_rows_is_open(rows, before))))
 		position--;
 	if (progress == DONE)
 		*row = before->first;
@@ -217,9 +238,9 @@ enum progress call_rows_step(struct call_rows *rows, row_id *row, int direction,
 	uint64_t position = *row + direction;
 
 	if (*row == NO_ROW)
-		position = direction > 0 ? 0 : rows->index->threads.items[rows->thread].events - 1;
+		position = direction > 0 ? 0 : events_so_far(rows) - 1;
 	if (into_folded || (*row == NO_ROW && direction > 0) ||
 	    (rows->all_open && !rows->closed.count && !rows->parent.last && direction < 0))
-		return skip_leaves(rows, row, position, direction);
+		return find_row(rows, row, position, direction);
 	return direction > 0 ? step_down(rows, row) : step_up(rows, row, position);
 }

@@ -9,6 +9,7 @@ struct call_row {
 	uint64_t first, last; /* positions */
 	struct pttrace_event enter, leave;
 	struct call_row *caller; /* NULL until it is asked for */
+	bool is_unfinished;      /* its end has not been read; @last is the thread's end so far */
 	bool has_source_line;    /* the debug information for its call site has been read */
 };
 

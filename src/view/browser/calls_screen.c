@@ -44,26 +44,25 @@ void open_calls(struct browser *browser, struct event_id id)
 	calls->tree.off_cpu = true;
 }
 
-static void refresh(struct screen *screen)
-{
-	screen->is_waiting = screen->browser->is_reading;
-}
-
 static enum progress step(struct screen *screen, row_id *row, int direction, bool into_folded)
 {
 	struct calls *calls = (struct calls *)screen;
 	struct call_row *first;
 	enum progress progress;
 
-	if (screen->is_waiting)
-		return NOT_FOUND;
 	if (calls->wanted == NO_ROW)
 		return call_rows_step(&calls->rows, row, direction, into_folded);
 	if ((progress = call_rows_get(&calls->rows, calls->wanted, &first)) == DONE) {
-		*row = first->first;
+		/* A thread's first event need not have a row. */
+		*row = first->first - 1;
+		progress = call_rows_step(&calls->rows, row, 1, true);
+	}
+	if (progress == DONE) {
 		calls->wanted = NO_ROW;
-		call_rows_reveal(&calls->rows, first->first);
-		call_rows_fold(&calls->rows, first->first, true);
+		call_rows_reveal(&calls->rows, *row);
+		call_rows_fold(&calls->rows, *row, true);
+	} else {
+		*row = NO_ROW;
 	}
 	return progress;
 }
@@ -108,7 +107,7 @@ static char *put_row(struct screen *screen, char *at, row_id position)
 		at = align_right(at, put_seconds(at, view_elapsed(view, row->enter.time)),
 				 ELAPSED_WIDTH);
 		at = PUT(at, "s ");
-		at = is_call && !(row->leave.notes & PTTRACE_INLINED)
+		at = is_call && !row->is_unfinished && !(row->leave.notes & PTTRACE_INLINED)
 			     ? put_colored_duration(view, at, row->leave.duration)
 			     : put_spaces(at, DURATION_WIDTH);
 		*at++ = ' ';
@@ -329,7 +328,6 @@ const struct screen_type calls_screen = {
 	.find_call = find_call,
 	.take_key = take_key,
 	.reveal = reveal,
-	.refresh = refresh,
 	.catch_up = catch_up,
 	.free = free_calls,
 };

@@ -48,16 +48,12 @@ static void show_line(struct view *view, int row, char *end, size_t skip, enum l
 static void draw_title(struct browser *browser, struct screen *screen)
 {
 	struct view *view = &browser->view;
-	const struct pttrace_info *info = pttrace_info(view->trace);
 	char *at = screen->type->put_title(screen, PUT(view->at, " "));
 
-	if (browser->is_reading) {
-		uint64_t percent =
-			info->bytes_total ? info->bytes_read * 100 / info->bytes_total : 0;
-
-		at = PUT(put_number(PUT(at, " | " BOLD "reading: "), percent < 99 ? percent : 99),
+	if (browser->is_reading)
+		at = PUT(put_number(PUT(at, " | " BOLD "reading: "),
+				    browser->percent < 99 ? browser->percent : 99),
 			 "%" PLAIN);
-	}
 	at = PUT(at, " |");
 	if (browser->options.input)
 		at = put_name(view, PUT(at, " "), browser->options.input, QUOTE_TEXT);

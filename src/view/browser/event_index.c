@@ -51,6 +51,14 @@ bool index_is_late(const struct event_index *index)
 	return index->view->failed || monotonic_now() >= index->deadline;
 }
 
+void index_hand_back(struct event_index *index, uint64_t offset)
+{
+	if (index->reader.is_placed &&
+	    pttrace_seek(index->view->trace, offset, index->view->error) < 0)
+		index->view->failed = true;
+	index->reader.is_placed = false;
+}
+
 static bool holds(const struct cached_segment *cached, struct event_id id)
 {
 	return cached->first.thread == id.thread &&
@@ -94,6 +102,8 @@ static enum progress load(struct event_index *index, uint32_t thread, const stru
 
 	if (index_is_late(index))
 		return NOT_YET;
+	/* A segment must not grow once it is cached. */
+	index->threads.items[thread].cut_at = 0;
 	if (cached->count || cached->first.thread != thread ||
 	    cached->first.position != segment->first)
 		cached->count = cached->events.count = 0;

@@ -58,7 +58,9 @@ void index_free(struct event_index *index);
 
 bool index_is_late(const struct event_index *index);
 
-/* The rest is for when the first pass is over. */
+/* The rest move the trace's position. This moves it to @offset, if they have, so that the first
+ * pass can go on. */
+void index_hand_back(struct event_index *index, uint64_t offset);
 
 /* NOT_FOUND past the thread's end. The event lasts until the next call. */
 enum progress index_event(struct event_index *index, struct event_id id,

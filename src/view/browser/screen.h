@@ -82,6 +82,8 @@ struct browser {
 	struct analysis analysis;
 	struct event_index index;
 	bool is_reading;
+	uint64_t offset; /* where the first pass has got to */
+	unsigned percent;
 	uint64_t version;
 	uint64_t prunings; /* each gives the paths new indexes */
 	size_t prune_at;
