@@ -42,6 +42,7 @@ struct record_result record_run(struct record_args *args)
 			strsignal(result.signal));
 	free(args->only);
 	free(args->skip);
+	free(args->trigger);
 	vec_free(&args->pids);
 	return result;
 }

@@ -10,6 +10,7 @@
 struct record_args {
 	struct record_options options;
 	const char **only, **skip;
+	char *trigger;
 	VEC(pid_t) pids; /* a 0 follows the last */
 };
 

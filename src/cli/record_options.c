@@ -3,6 +3,7 @@
 #include "src/cli/record.h"
 #include "src/record/engines/list.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -39,8 +40,8 @@ static const struct argp_option option_list[] = {
 	{ "duration", OPTION_DURATION, "TIME", 0, "Stop recording after TIME, such as 2s" },
 	{ "snapshot", 'S', "SIZE", OPTION_ARG_OPTIONAL,
 	  "Keep only the latest SIZE (4M) of each buffer, and save it at the end or on SIGUSR2" },
-	{ "trigger", OPTION_TRIGGER, "FUNCTION", 0,
-	  "Save a snapshot and stop when FUNCTION is reached" },
+	{ "trigger", OPTION_TRIGGER, "FUNCTION[>TIME]", 0,
+	  "Save a snapshot and stop when FUNCTION is reached, or a call of it has taken longer than TIME" },
 	{ "only", OPTION_ONLY, "GLOB", 0, "Trace only these functions or modules" },
 	{ "skip", OPTION_SKIP, "GLOB", 0, "Put no probes on these functions" },
 	{ "timing", OPTION_TIMING, "LEVEL", 0,
@@ -119,6 +120,32 @@ static const char *parse_engine(struct argp_state *state, const char *name)
 	for (size_t i = 0; record_engines[i]; i++)
 		names[i + 1] = record_engines[i]->name;
 	return cli_choice(state, "--engine", name, names) ? name : NULL;
+}
+
+/* No C++ name has a digit after its last ">". */
+static void set_trigger(struct argp_state *state, char *arg)
+{
+	struct record_args *args = state->input;
+	struct record_options *options = &args->options;
+	const char *sign = strrchr(arg, '>');
+	const char *time = sign ? sign + 1 + strspn(sign + 1, " ") : "";
+	size_t length = strlen(arg);
+
+	options->trigger_time = 0;
+	if (isdigit((unsigned char)*time) || *time == '.') {
+		options->trigger_time = cli_duration(state, "--trigger", time);
+		options->trigger_time_text = time;
+		for (length = sign - arg; length && arg[length - 1] == ' ';)
+			length--;
+		if (!length || !options->trigger_time)
+			argp_error(
+				state,
+				"--trigger needs a function and a time above 0, as in 'handle>5ms'");
+	}
+	free(args->trigger);
+	options->trigger = args->trigger = strndup(arg, length);
+	if (!args->trigger)
+		argp_failure(state, RECORD_FAILED, ENOMEM, "--trigger");
 }
 
 static bool records_calls(const char *name)
@@ -208,7 +235,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		set_ring_size(state, "-m", arg);
 		return 0;
 	case OPTION_TRIGGER:
-		options->trigger = arg;
+		set_trigger(state, arg);
 		return 0;
 	case OPTION_ONLY:
 		cli_append(state, &args->only, arg);

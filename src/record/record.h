@@ -51,10 +51,12 @@ struct record_options {
 	uint64_t duration; /* nanoseconds */
 	enum record_timing timing;
 
-	bool snapshot;           /* -S; also set by --trigger */
-	const char *trigger;     /* a function */
-	const char *const *only; /* globs of functions or modules */
-	const char *const *skip; /* globs of functions */
+	bool snapshot;         /* -S; also set by --trigger */
+	const char *trigger;   /* a function */
+	uint64_t trigger_time; /* nanoseconds: only a call that takes longer is the trigger */
+	const char *trigger_time_text; /* that time as the user wrote it */
+	const char *const *only;       /* globs of functions or modules */
+	const char *const *skip;       /* globs of functions */
 
 	bool markers;
 	bool kernel;

@@ -51,8 +51,12 @@ static void the_self_test_passes(void **state)
 
 	(void)state;
 	assert_contains(outcome.out, "uses the pt engine");
-	if (outcome.status)
-		give_up("%s%s", outcome.out, outcome.err);
+	assert_contains(outcome.out, "pt       works\n"
+				     "         whole run  ok\n"
+				     "         -S         ok\n"
+				     "         --trigger  ok\n"
+				     "         --only     ok\n"
+				     "         -p         ok\n");
 }
 
 static const char *config_in(const char *path)

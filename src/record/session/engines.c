@@ -42,6 +42,7 @@ static int check_abilities(const struct engine *engine, const struct record_opti
 	} needs[] = {
 		{ options->pids, ENGINE_ATTACH, "-p" },
 		{ options->trigger, ENGINE_TRIGGER, "--trigger" },
+		{ options->trigger_time, ENGINE_TRIGGER_TIME, "--trigger 'GLOB>TIME'" },
 		{ options->snapshot, ENGINE_SNAPSHOT, "-S" },
 		{ options->only, ENGINE_ONLY, "--only" },
 		{ options->skip, ENGINE_SKIP, "--skip" },

@@ -104,9 +104,12 @@ static void report_ending(struct session *session)
 	if (recorder->pt && !session->options.snapshot && !drain_totals(session->drain).trace_bytes)
 		recorder_say_no_calls(recorder);
 	if (session->options.trigger && !session->triggered)
-		recorder_say(recorder, MESSAGE_WARNING,
-			     "%s was never reached; the snapshot is of the recording's end",
-			     session->options.trigger);
+		recorder_say(
+			recorder, MESSAGE_WARNING,
+			"%s %s%s; the snapshot is of the recording's end", session->options.trigger,
+			session->options.trigger_time ? "never took longer than "
+						      : "was never reached",
+			session->options.trigger_time ? session->options.trigger_time_text : "");
 	if (lost)
 		recorder_say(
 			recorder, MESSAGE_WARNING,

@@ -45,13 +45,21 @@ void recorder_crash(struct recorder *recorder, const struct crash *crash)
 void recorder_trigger(struct recorder *recorder)
 {
 	struct session *session = session_of(recorder);
+	const struct record_options *options = recorder->options;
 	const char *reason;
 
 	if (session->triggered)
 		return;
 	session->triggered = true;
-	perf_writer_fact(recorder->writer, "trigger", "%s", session->options.trigger);
-	reason = arena_printf(&recorder->arena, "%s was reached", session->options.trigger);
+	if (options->trigger_time) {
+		perf_writer_fact(recorder->writer, "trigger", "%s>%s", options->trigger,
+				 options->trigger_time_text);
+		reason = arena_printf(&recorder->arena, "%s took longer than %s", options->trigger,
+				      options->trigger_time_text);
+	} else {
+		perf_writer_fact(recorder->writer, "trigger", "%s", options->trigger);
+		reason = arena_printf(&recorder->arena, "%s was reached", options->trigger);
+	}
 	session_stop(session, reason ? reason : "");
 }
 
