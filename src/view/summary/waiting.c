@@ -32,8 +32,11 @@ static const char *const waiters[] = {
 	NULL,
 };
 
+/* Go's and Python's. */
 static const char *const runtime_waiters[] = {
-	"runtime.futex.abi0", "runtime.usleep.abi0", "runtime.epollwait.abi0", "time.sleep", NULL,
+	"runtime.futex.abi0", "runtime.usleep.abi0", "runtime.epollwait.abi0", "time.sleep",
+	"lock.acquire",       "RLock.acquire",       "SimpleQueue.get",        "select.select",
+	"poll.poll",          "epoll.poll",          "posix.waitpid",          NULL,
 };
 
 static bool only_waits(const struct symbol *symbol)
