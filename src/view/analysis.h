@@ -61,8 +61,8 @@ struct crash_point {
 };
 
 struct analysis {
-	struct view *view;
 	struct profile profile;
+	struct view *view;
 	struct paths paths;
 	VEC(struct analysis_thread) threads;
 	VEC(struct longest_call) longest; /* by path */

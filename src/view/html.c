@@ -21,8 +21,8 @@
 #define SUMMARY_COLUMNS 120
 
 struct page {
-	struct view *view;
 	struct analysis analysis;
+	struct view *view;
 	struct labels names;
 	VEC(uint32_t) numbers; /* by symbol: the place of its name in the page, from 1 */
 	VEC(uint32_t) named;   /* the other way round */
@@ -208,7 +208,7 @@ static const char *first_thread_name(const struct analysis *analysis)
 
 void view_html(struct view *view)
 {
-	struct page page = { view, .names.compose = compose_entry };
+	struct page page = { .view = view, .names.compose = compose_entry };
 	struct analysis *analysis = &page.analysis;
 	struct table table;
 

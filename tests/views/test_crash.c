@@ -85,7 +85,7 @@ static void the_library_lists_it(void **state)
 
 #define ON(engine, test)                                                                           \
 	{                                                                                          \
-#test " on " engine, test, .initial_state = engine                                 \
+#test " on " engine, test, .initial_state = (engine)                               \
 	}
 #define ON_EACH_ENGINE(test) ON("translate", test), ON("emulate", test), ON("ftrace", test)
 

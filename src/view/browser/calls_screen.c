@@ -241,11 +241,12 @@ static enum progress find_longest_callee(struct calls *calls, const struct call_
 		struct event_id next = walk->at;
 		enum progress progress = index_find(index, &next, 1, row->enter.depth + 1);
 
-		if (progress == DONE && next.position < row->last)
-			progress = index_event(index, next, &event);
+		if (progress == DONE)
+			progress = next.position < row->last ? index_event(index, next, &event)
+							     : NOT_FOUND;
 		if (progress == NOT_YET || (count % 1024 == 0 && index_is_late(index)))
 			return NOT_YET;
-		if (progress == NOT_FOUND || next.position >= row->last)
+		if (progress != DONE)
 			break;
 		if (event->kind == PTTRACE_LEAVE &&
 		    (!walk->longest || event->duration > walk->duration)) {
