@@ -8,7 +8,7 @@
 static void print_call(struct pttrace *trace, int32_t tid, const struct pttrace_event *leave)
 {
 	printf("%s took %" PRIu64 " ns in thread %" PRId32,
-	       pttrace_function(trace, leave->function).name, leave->duration, tid);
+	       pttrace_function(trace, leave->function).name, pttrace_call_duration(leave), tid);
 	if (leave->site) {
 		struct pttrace_location site = pttrace_locate(trace, leave->site, true);
 
@@ -38,7 +38,7 @@ int main(int argc, char **argv)
 	while (trace && (status = pttrace_next(trace, &batch, &error)) > 0)
 		for (size_t i = 0; i < batch.count; i++)
 			if (batch.events[i].kind == PTTRACE_LEAVE &&
-			    !(batch.events[i].notes & PTTRACE_PARTIAL))
+			    pttrace_ends_whole_call(&batch.events[i]))
 				print_call(trace, batch.thread->tid, &batch.events[i]);
 	if (status < 0)
 		fprintf(stderr, "%s\n", error.message);

@@ -24,6 +24,15 @@ static const char *import_name(const place_t *after)
 			     after->address + x86_signed(code.bytes + (address - code.start), 4));
 }
 
+static bool parse_at(const place_t *place, struct x86_instruction *insn)
+{
+	struct code code;
+
+	return module_code(place->function->module, place->address, &code) &&
+	       x86_parse(X86_64, code.bytes + (place->address - code.start),
+			 code.end - place->address, insn);
+}
+
 bool drops_return_address(const place_t *target)
 {
 	enum {
@@ -31,12 +40,9 @@ bool drops_return_address(const place_t *target)
 		ADD = 0x83
 	};
 	struct x86_instruction insn;
-	struct code code;
 
-	return module_code(target->function->module, target->address, &code) &&
-	       x86_parse(X86_64, code.bytes + (target->address - code.start),
-			 code.end - target->address, &insn) &&
-	       insn.map == X86_MAP_ONE_BYTE && (insn.opcode == LEA || insn.opcode == ADD);
+	return parse_at(target, &insn) && insn.map == X86_MAP_ONE_BYTE &&
+	       (insn.opcode == LEA || insn.opcode == ADD);
 }
 
 /* @target, which may be NULL, under the name by which the branch before @import reached it. */
@@ -191,6 +197,18 @@ static bool calls_callers_body(const struct thread *thread, const place_t *to)
 	       !may_be_entry(to) && !(top_of(thread)->flags & (FRAME_SILENT | FRAME_TAIL));
 }
 
+/* Probes do not see that call, but only those that the rest of the function makes. */
+static bool is_called_from_body(const struct thread *thread, const place_t *site)
+{
+	const struct frame *top = top_of(thread);
+	struct x86_instruction insn;
+
+	return site && top->ret && site->function == top->ret->function &&
+	       site->function != top->function && !(top->flags & (FRAME_SILENT | FRAME_TAIL)) &&
+	       top->sp - thread->sp > SWITCHER_FRAME_MAX && parse_at(top->ret, &insn) &&
+	       insn.flow == X86_RETURN;
+}
+
 /* The function has a frame already, and what is called from now on goes under that. */
 static void enter_body(struct thread *thread, struct frame frame, const place_t *to)
 {
@@ -210,6 +228,8 @@ void on_call(struct thread *thread, const struct branch *branch)
 	const place_t *import = branch->kind == BRANCH_CALL_IMPORT ? from : NULL;
 	struct frame frame = { .start = thread->now, .ret = from, .site = from, .sp = thread->sp };
 
+	if (thread->sp && !thread->sees_all && is_called_from_body(thread, from))
+		enter_body(thread, (struct frame){ .start = thread->now }, from);
 	if (thread->sp && !thread->sees_all)
 		check_stack(thread, from);
 	if (calls_callers_body(thread, to)) {

@@ -273,12 +273,14 @@ static bool find_frame(struct thread *thread, const place_t *to, enum arrival ho
 {
 	bool by_return = how == ARRIVAL_RETURN || how == ARRIVAL_FIRST_RETURN;
 	/* Where the return address lay, had control come by a return. */
-	uint64_t sp = by_return || !thread->sp ? thread->sp : thread->sp - RETURN_ADDRESS_SIZE;
+	uint64_t sp =
+		how != ARRIVAL_JUMP || !thread->sp ? thread->sp : thread->sp - RETURN_ADDRESS_SIZE;
 
 	if (by_return && return_by_sp(thread, to))
 		return true;
-	if (how != ARRIVAL_SEEN_BY_CALL && (return_from_runtime(thread, to, sp) ||
-					    ((to || by_return) && resume_context(thread, to, sp))))
+	/* A call can come from just that place too: a signal handler pushes one to preempt. */
+	if (return_from_runtime(thread, to, sp) ||
+	    ((to || by_return) && resume_context(thread, to, sp)))
 		return true;
 	if (!to)
 		return false;
@@ -307,7 +309,8 @@ void arrive_at(struct thread *thread, const place_t *to, enum arrival how)
 			return;
 		/* Probes do not see every function; the stack pointer says what is left. */
 		if (thread->sp && !thread->sees_all) {
-			unwind_below(thread, thread->sp + (how != ARRIVAL_JUMP));
+			if (!to || to->function != top_of(thread)->function)
+				unwind_below(thread, thread->sp + (how != ARRIVAL_JUMP));
 			return;
 		}
 	}

@@ -38,6 +38,8 @@ void on_gap(struct thread *thread, const struct branch *branch)
 	}
 	if (!thread->in_gap || branch->detail == GAP_LOST)
 		thread->gap_kind = branch->detail;
+	if (branch->detail == GAP_NO_CODE && thread->sp)
+		thread->stopped_at = branch->from;
 	thread->in_gap = true;
 	thread->is_new = false;
 	thread->transaction.count = 0;
@@ -226,6 +228,7 @@ void recover_for_probe(struct thread *thread, const struct branch *branch)
 	bool is_call = branch->kind == BRANCH_CALL || branch->kind == BRANCH_CALL_IMPORT;
 	size_t count = thread->frames.count, links;
 	const struct outer_return *chain;
+	bool after_no_code = thread->in_gap && thread->gap_kind == GAP_NO_CODE;
 	bool is_new = thread->is_new;
 
 	show_gap(thread);
@@ -235,6 +238,13 @@ void recover_for_probe(struct thread *thread, const struct branch *branch)
 	while (count > 1 && thread->frames.items[count - 1].sp < thread->sp + is_call)
 		count--;
 	close_frames(thread, count, PTTRACE_LOST_IN_GAP);
+	/* The missing code was called, and passes that call on, as a trampoline does. */
+	if (after_no_code && branch->kind == BRANCH_JUMP && branch->to &&
+	    top_of(thread)->sp > thread->sp)
+		open_frame(thread,
+			   (struct frame){ thread->now, thread->stopped_at, thread->stopped_at,
+					   branch->to->function, .sp = thread->sp,
+					   .flags = FRAME_STUB | FRAME_SILENT });
 	if (is_new || !branch->from || !(is_call || branch->kind == BRANCH_RETURN))
 		return;
 	trace_chain(thread, (struct outer_return){ branch->from }, branch);

@@ -1,4 +1,5 @@
-/* Coroutines that all wait at one place, without a stack pointer to tell them apart. */
+/* Coroutines that all wait at one place, most of them without a stack pointer to tell them apart.
+ */
 #include "support/text.h"
 #include "tests/stack/rig.h"
 
@@ -32,6 +33,38 @@ SHAPE(a_return_after_that_still_tells,
 SHAPE(a_jump_to_a_caller_that_is_not_shown_unwinds,
       A_AND_B_WAIT SWITCH("main+1", "loop+1") "call loop+2 longjmp; goto longjmp+1 b+2",
       "longjmp()[unwound])[unwound] b[earlier]()")
+
+/* Both run at one address, and are copied away while they wait. */
+#define SHARED_WAIT(root)                                                                          \
+	"call main+1 swapcontext @9000; ret " root " @5000; call " root                            \
+	"+1 loop @4900; call loop+1 swapcontext @4800; ret main+1 @9000;"
+
+SHAPE(returns_tell_apart_stacks_that_share_an_address,
+      "exec; resume main;" SHARED_WAIT("a")
+	      SHARED_WAIT("b") "call main+1 swapcontext @9000; ret loop+1 @4800; ret a+1 @4900",
+      " a[resumed](loop[resumed](swapcontext[resumed]()))")
+
+/* jump_fcontext stands for Go's mcall and morestack, which are known by their code. */
+#define GO(to) "call runtime.schedule+1 gogo; goto gogo+1 " to ";"
+#define PARK(root, sp)                                                                             \
+	GO(root)                                                                                   \
+	"call " root "+1 wait @" sp "8; call wait+1 jump_fcontext @" sp                            \
+	"0; call jump_fcontext+1 runtime.schedule @90000;"
+#define A_AND_B_PARK "exec; resume runtime.schedule;" PARK("a", "500") PARK("b", "600")
+
+SHAPE(a_scheduler_runs_outside_the_stack_that_it_parks, A_AND_B_PARK,
+      "jump_fcontext()[suspended])[suspended])[suspended] runtime.schedule()[open]")
+
+SHAPE(the_stack_pointer_tells_which_is_resumed, A_AND_B_PARK GO("wait+1 @6008"),
+      " b[resumed](wait[resumed](jump_fcontext[resumed]())[open])")
+
+SHAPE(a_parked_stack_can_move, A_AND_B_PARK GO("wait+1 @13200") "ret a+1 @13200; call a+2 c",
+      " a[resumed](wait[resumed](jump_fcontext[resumed]()) c()[open])")
+
+SHAPE(a_stack_that_grows_is_not_suspended,
+      "exec; resume a; call a+1 f @5008; call f+1 jump_fcontext @5000; call jump_fcontext+1 grow @90000;"
+      "call grow+1 gogo @89000; goto gogo+1 f+1 @20008; ret a+1 @20008",
+      "a(f(jump_fcontext(grow(gogo()[unwound])[unwound])))[open]")
 
 enum {
 	COROUTINES = 4,
@@ -157,6 +190,11 @@ int main(void)
 		cmocka_unit_test(without_one_no_caller_is_claimed),
 		cmocka_unit_test(a_return_after_that_still_tells),
 		cmocka_unit_test(a_jump_to_a_caller_that_is_not_shown_unwinds),
+		cmocka_unit_test(returns_tell_apart_stacks_that_share_an_address),
+		cmocka_unit_test(a_scheduler_runs_outside_the_stack_that_it_parks),
+		cmocka_unit_test(the_stack_pointer_tells_which_is_resumed),
+		cmocka_unit_test(a_parked_stack_can_move),
+		cmocka_unit_test(a_stack_that_grows_is_not_suspended),
 		cmocka_unit_test(the_callers_that_are_shown_are_true),
 	};
 

@@ -4,7 +4,9 @@
 
 static const place_t *random_place(struct rig *rig, uint64_t *seed)
 {
-	static const char *const names[] = { "a", "b", "c", "setjmp", "swapcontext" };
+	static const char *const names[] = {
+		"a", "b", "c", "setjmp", "swapcontext", "runtime.schedule", "_Unwind_Resume"
+	};
 
 	return rig_place(rig, text("%s+%d", names[random_below(seed, COUNT_OF(names))],
 				   (int)random_below(seed, 3)));
@@ -30,7 +32,7 @@ static struct branch random_branch(struct rig *rig, uint64_t *seed, uint64_t tim
 static void any_branches_give_balanced_events_however_they_are_batched(void **state)
 {
 	(void)state;
-	for (uint64_t round = 0; round < 400; round++) {
+	for (uint64_t round = 0; round < 1000; round++) {
 		uint64_t seed = round;
 		const char *tree;
 		struct rig rig;

@@ -91,6 +91,25 @@ SHAPE(kernel_frames_end_with_their_system_call,
       MAIN "call main+1 read; syscall read+1; kernel sys_read; resume read+1; close; ret main+1",
       "main(read(sys_read()))[open]")
 
+SHAPE(a_return_into_missing_code_ends_a_function_that_can_switch,
+      MAIN "call main+1 ?; no-code; resume swapcontext; ret ?; no-code; resume a; ret ?; no-code;"
+	   "resume main+1",
+      "main(GAP swapcontext() GAP a() GAP)[open]")
+
+SHAPE(missing_code_can_pass_a_call_on, MAIN "call main+1 ?; no-code; resume a; ret main+1",
+      "main(GAP a())[open]")
+
+#define RAISE MAIN "call main+1 vm; call vm+1 f; call f+1 _Unwind_Resume; goto _Unwind_Resume+1 pad"
+
+SHAPE(a_return_tells_where_an_exception_lands_in_another_symbol,
+      RAISE "; call pad+1 g; ret pad+1; ret main+1",
+      "main(vm(f(_Unwind_Resume()[unwound])[unwound] pad[tail](g())))[open]")
+
+SHAPE(so_does_the_stack_pointer,
+      MAIN "call main+1 vm @900; call vm+1 f @800; call f+1 _Unwind_Resume @700;"
+	   "goto _Unwind_Resume+1 pad @808",
+      "main(vm(f(_Unwind_Resume()[unwound])[unwound] pad[tail]()[open])[open])[open]")
+
 /* The parent calls fork, and is in @function by the time that the record of the fork has. */
 static const char *trees_of_fork(const char *function)
 {
@@ -130,6 +149,10 @@ int main(void)
 		cmocka_unit_test(a_child_inherits_frames_only_from_the_place_of_its_fork),
 		cmocka_unit_test(missing_code_keeps_its_callers),
 		cmocka_unit_test(probes_find_their_depth_after_a_gap),
+		cmocka_unit_test(a_return_into_missing_code_ends_a_function_that_can_switch),
+		cmocka_unit_test(missing_code_can_pass_a_call_on),
+		cmocka_unit_test(a_return_tells_where_an_exception_lands_in_another_symbol),
+		cmocka_unit_test(so_does_the_stack_pointer),
 		cmocka_unit_test(an_abort_undoes_calls),
 		cmocka_unit_test(an_abort_undoes_returns),
 		cmocka_unit_test(a_filter_range_is_entered_and_left),

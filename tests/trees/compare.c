@@ -11,6 +11,9 @@ enum {
 	TAIL_CALL = 1 << 0,
 	ENTERED_EARLIER = 1 << 3,
 	NOT_A_CALL = 1 << 1 | 1 << 2 | ENTERED_EARLIER,
+	SIGNAL = 1 << 4,
+	UNWOUND = 1 << 5,
+	NEVER_RETURNED = 1 << 7,
 };
 
 static const char *const note_names[] = { "tail call", "inherited", "resumed",   "entered earlier",
@@ -19,13 +22,21 @@ static const char *const note_names[] = { "tail call", "inherited", "resumed",  
 struct call {
 	const char *name;
 	long depth;
+	uint64_t sp; /* 0 where not reported */
+	bool returns_to_kernel;
+};
+
+struct open_frame {
+	const char *name;
+	uint64_t sp; /* as reported; 0 where not known */
+	bool is_unwinding;
 };
 
 struct compared_thread {
 	long tid;
 	VEC(struct call) reported;
 	size_t matched;
-	VEC(const char *) open;
+	VEC(struct open_frame) open;
 	long depth;         /* in t_* frames */
 	bool lacks_callers; /* of its outermost frame */
 };
@@ -78,10 +89,16 @@ static void take_report(struct comparison *comparison, char *line)
 		require(vec_push(&comparison->tallies, (struct tally){ rest + 1, count }));
 	} else if (*line) {
 		struct compared_thread *thread = thread_of(comparison, strtol(line, &rest, 10));
-		long depth = strtol(rest, &rest, 10);
+		struct call call = { .depth = strtol(rest, &rest, 10) };
 
 		require(starts_with(rest, " t_"));
-		require(vec_push(&thread->reported, (struct call){ rest + 1, depth }));
+		rest++;
+		call.name = strsep(&rest, " ");
+		if (rest) {
+			call.sp = strtoull(rest + 1, &rest, 16);
+			call.returns_to_kernel = !strcmp(rest, " signal");
+		}
+		require(vec_push(&thread->reported, call));
 	}
 }
 
@@ -99,10 +116,43 @@ static const char *match_call(struct compared_thread *thread, const char *name)
 	return NULL;
 }
 
+static const char *check_note(const char *name, unsigned notes, unsigned note, bool is_expected)
+{
+	if (!(notes & note) != is_expected)
+		return NULL;
+	return text("%s is %s marked '%s'", name, is_expected ? "not" : "wrongly",
+		    note_names[__builtin_ctz(note)]);
+}
+
+/* Only a caller that reports tells whether this is a tail call. */
+static const char *check_beginning(const struct compared_thread *thread, unsigned notes)
+{
+	const struct call *call = &thread->reported.items[thread->matched - 1];
+	uint64_t caller_sp = thread->open.count ? thread->open.items[thread->open.count - 1].sp : 0;
+	const char *fault = NULL;
+
+	if (!call->sp)
+		return NULL;
+	if (caller_sp)
+		fault = check_note(call->name, notes, TAIL_CALL, call->sp == caller_sp);
+	return fault ? fault
+		     : check_note(call->name, notes, SIGNAL,
+				  call->returns_to_kernel && !(notes & TAIL_CALL));
+}
+
+static void follow_unwinding(struct compared_thread *thread, const char *name)
+{
+	bool begins = !strcmp(name, "will_unwind");
+
+	for (size_t i = 0; i < thread->open.count && (begins || !strcmp(name, "has_unwound")); i++)
+		thread->open.items[i].is_unwinding = begins;
+}
+
 static const char *open_frame(struct comparison *comparison, struct compared_thread *thread,
 			      char *name)
 {
 	char *ending = strstr(name, "();") ? strstr(name, "();") : strstr(name, "() {");
+	struct open_frame frame = { name };
 	const char *fault = NULL;
 	bool is_reported = starts_with(name, "t_");
 	unsigned notes;
@@ -118,34 +168,41 @@ static const char *open_frame(struct comparison *comparison, struct compared_thr
 			comparison->leniency & UNKNOWN_CALLERS && notes & ENTERED_EARLIER;
 	if (is_reported)
 		comparison->traced_notes |= notes;
-	if (!(notes & NOT_A_CALL)) {
-		for (size_t i = 0; i < comparison->tallies.count; i++)
-			comparison->tallies.items[i].traced +=
-				!strcmp(comparison->tallies.items[i].name, name);
-		fault = is_reported ? match_call(thread, name) : NULL;
+	follow_unwinding(thread, name);
+	for (size_t i = 0; i < comparison->tallies.count && !(notes & NOT_A_CALL); i++)
+		comparison->tallies.items[i].traced +=
+			!strcmp(comparison->tallies.items[i].name, name);
+	if (is_reported && !(notes & NOT_A_CALL)) {
+		if ((fault = match_call(thread, name)) || (fault = check_beginning(thread, notes)))
+			return fault;
+		frame.sp = thread->reported.items[thread->matched - 1].sp;
 	}
-	if (ending[2] != ';') {
-		require(vec_push(&thread->open, name));
-		thread->depth += is_reported;
-	}
-	return fault;
+	if (ending[2] == ';')
+		return is_reported ? check_note(name, notes, UNWOUND, false) : NULL;
+	require(vec_push(&thread->open, frame));
+	thread->depth += is_reported;
+	return NULL;
 }
 
 static const char *close_frame(struct comparison *comparison, struct compared_thread *thread,
 			       const char *name)
 {
-	const char *open;
+	struct open_frame frame;
+	unsigned notes;
 
 	if (!thread->open.count)
 		return "no frame is open";
-	open = thread->open.items[--thread->open.count];
-	if (!starts_with(name, open) || !strchr(" :", name[strlen(open)]))
-		return text("the open frame is %s", open);
-	if (starts_with(open, "t_")) {
-		comparison->traced_notes |= notes_in(name + strlen(open));
-		thread->depth--;
-	}
-	return NULL;
+	frame = thread->open.items[--thread->open.count];
+	if (!starts_with(name, frame.name) || !strchr(" :", name[strlen(frame.name)]))
+		return text("the open frame is %s", frame.name);
+	if (!starts_with(frame.name, "t_"))
+		return NULL;
+	notes = notes_in(name + strlen(frame.name));
+	comparison->traced_notes |= notes;
+	thread->depth--;
+	/* Probes see nothing more of a thread that exits without running a destructor. */
+	return check_note(frame.name, notes, UNWOUND,
+			  frame.is_unwinding && !(notes & NEVER_RETURNED));
 }
 
 static const char *take_traced(struct comparison *comparison, char *line)

@@ -3,7 +3,7 @@
 #pragma once
 
 enum leniency {
-	ANY_NOTES = 1 << 0, /* the report does not list them */
+	ANY_NOTES = 1 << 0, /* the report does not list those that are not checked frame by frame */
 	ANY_GAPS = 1 << 1,
 	UNKNOWN_CALLERS = 1 << 2, /* a frame that was entered earlier may lack them */
 };

@@ -1,4 +1,4 @@
-/* Each program of fixtures/cases, in several builds, with both engines.
+/* Each program of fixtures/cases, in several builds, with each engine.
  * An argument chooses tests by a glob. With PTTRACE_ALL_BUILDS set, no build is left out. */
 #include "support/vec.h"
 #include "tests/trees/trial.h"
@@ -18,6 +18,7 @@ enum {
 struct example {
 	const char *source, *argument;
 	const char *probed_argument; /* where probes would be too slow for the other */
+	const char *translated_argument;
 	bool needs_loader;
 	unsigned leniency;
 };
@@ -32,10 +33,13 @@ static const struct example examples[] = {
 	{ "exceptions.cpp" },
 	{ "thread_exit.cpp" },
 	{ "signals.c" },
-	{ "nested_signals.c" },
+	/* The translator opens the frames of two signals that come at once, one inside the other.
+	 */
+	{ "nested_signals.c", .translated_argument = "singly" },
 	{ "signal_storm.c" },
 	{ "coroutines.c" },
 	{ "own_stacks.c" },
+	{ "other_stack.c" },
 	{ "threads.c" },
 	{ "fork.c" },
 	{ "exec.c" },
@@ -59,6 +63,8 @@ static const char *fault_in_build(const struct example *example, const char *eng
 
 	if (example->probed_argument && !strcmp(engine, "ftrace"))
 		argument = example->probed_argument;
+	if (example->translated_argument && !strcmp(engine, "translate"))
+		argument = example->translated_argument;
 	compile(builds[build], text(CASES "/%s", example->source), program);
 	return trial_fault(
 		&(struct trial){ engine, text("%s %s", program, argument), example->leniency });
@@ -73,7 +79,7 @@ static void gives_the_reported_tree(void **state)
 	unsigned faults = 0;
 
 	need_engine(pairing->engine);
-	if (getenv("PTTRACE_ALL_BUILDS"))
+	if (getenv("PTTRACE_ALL_BUILDS") || !strcmp(pairing->engine, "translate"))
 		count = BUILD_COUNT;
 	compile("gcc -O2 " LIBRARY_FLAGS " -DENTRY=t_one", CASES "/reload.c", "libone.so");
 	compile("gcc -O1 " LIBRARY_FLAGS " -DENTRY=t_two", CASES "/reload.c", "libtwo.so");
@@ -94,13 +100,14 @@ static void gives_the_reported_tree(void **state)
 
 int main(int argc, char **argv)
 {
-	static struct pairing pairings[2 * COUNT_OF(examples)];
+	static const char *const engines[] = { "translate", "emulate", "ftrace" };
+	static struct pairing pairings[COUNT_OF(engines) * COUNT_OF(examples)];
 	static struct CMUnitTest tests[COUNT_OF(pairings)];
 
 	for (size_t i = 0; i < COUNT_OF(tests); i++) {
-		const struct example *example = &examples[i / 2];
+		const struct example *example = &examples[i / COUNT_OF(engines)];
 
-		pairings[i] = (struct pairing){ example, i % 2 ? "ftrace" : "emulate" };
+		pairings[i] = (struct pairing){ example, engines[i % COUNT_OF(engines)] };
 		tests[i] = (struct CMUnitTest){
 			.name = text("%s %s %s", pairings[i].engine, example->source,
 				     example->argument ? example->argument : ""),

@@ -10,11 +10,12 @@ static const char tree[] = "#   TID    FUNCTION\n"
 			   " [     8] | t_a(); /* inherited */\n"
 			   " [     7] |     helper();\n"
 			   " [     7] |     t_b(); /* tail call */\n"
+			   " [     7] |     will_unwind();\n"
 			   " [     7] |   } /* t_a: unwound */\n"
 			   " [     7] | } /* main */\n";
 
 static const char report[] =
-	"7 0 t_a\n7 1 t_b\nnote unwound\nnote inherited\ncalls 1 helper\ndeepest 2\n";
+	"7 0 t_a @f0\n7 1 t_b @f0\nnote unwound\nnote inherited\ncalls 1 helper\ndeepest 2\n";
 
 static const char *changed(const char *string, const char *old, const char *new)
 {
@@ -47,8 +48,15 @@ static void notices_each_difference(void **state)
 	expect_fault("helper();", "/* gap: lost */", "gap");
 	expect_fault("calls 1", "calls 2", "called 2 times, not 1");
 	expect_fault("deepest 2", "deepest 1", "deeper than 1");
-	expect_fault(": unwound", "", "no frame is marked 'unwound'");
-	expect_fault("tail call", "signal", "wrongly marked 'signal'");
+	expect_fault("note inherited", "note inherited\nnote suspended",
+		     "no frame is marked 'suspended'");
+	expect_fault(": unwound", "", "t_a is not marked 'unwound'");
+	expect_fault("will_unwind", "has_unwound", "t_a is wrongly marked 'unwound'");
+	expect_fault("tail call", "tail call, unwound", "t_b is wrongly marked 'unwound'");
+	expect_fault("tail call", "tail call, signal", "t_b is wrongly marked 'signal'");
+	expect_fault("t_a @f0", "t_a @f0 signal", "t_a is not marked 'signal'");
+	expect_fault("/* tail call */", "", "t_b is not marked 'tail call'");
+	expect_fault("t_b @f0", "t_b @e0", "t_b is wrongly marked 'tail call'");
 	expect_fault("/* main */", "/* mainly */", "the open frame is main");
 	expect_fault("} /* main */", "other();", "leaves frames open");
 	assert_non_null(compare_tree("", "", 0));

@@ -1,4 +1,4 @@
-/* Generated programs, with both engines. `trees_random FIRST COUNT` runs other seeds than the usual
+/* Generated programs, with each engine. `trees_random FIRST COUNT` runs other seeds than the usual
  * few, and a third argument names a folder in which to keep the programs that fail.
  * PTTRACE_ENGINE chooses one engine. */
 #include "tests/trees/generator.h"
@@ -22,7 +22,7 @@ static void gives_the_reported_trees(void **state)
 			   *source = text("%s.cpp", program);
 		const char *build = builds[seed % BUILD_COUNT], *fault;
 		bool shares_yield = seed % 2;
-		/* Probes have the stack pointer to tell coroutines apart. */
+		/* The other engines have the stack pointer to tell coroutines apart. */
 		unsigned leniency =
 			shares_yield && !strcmp(engine, "emulate") ? UNKNOWN_CALLERS : 0;
 
@@ -44,6 +44,7 @@ static void gives_the_reported_trees(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
+		{ "translate", gives_the_reported_trees, .initial_state = "translate" },
 		{ "emulate", gives_the_reported_trees, .initial_state = "emulate" },
 		{ "ftrace", gives_the_reported_trees, .initial_state = "ftrace" },
 	};

@@ -8,13 +8,12 @@ enum {
 	OPEN_AT_EXIT_MAX = 16, /* from _start through exit() or execve(), with tail calls */
 };
 
-static void expect_steady_tree(const char *command, unsigned deepest)
+static void expect_steady_tree(void **state, const char *command, unsigned deepest)
 {
 	const char *tree, *fault;
 	uint64_t threads;
 
-	need_engine("emulate");
-	run_ok(PTTRACE " record --engine emulate -- %s >/dev/null", command);
+	run_ok(PTTRACE " record --engine %s -- %s >/dev/null", engine_of(state), command);
 	threads = value_of(run_ok(PTTRACE " info"), "threads");
 	tree = run_ok(PTTRACE " tree --all -f tid");
 	fault = compare_tree(tree, text("deepest %u", deepest), 0);
@@ -27,39 +26,38 @@ static void expect_steady_tree(const char *command, unsigned deepest)
 
 static void python(void **state)
 {
-	(void)state;
 	need_program("/usr/bin/python3");
-	expect_steady_tree("/usr/bin/python3 -ISc 'print(sorted(map(str, range(999))))'", 200);
+	expect_steady_tree(state, "/usr/bin/python3 -ISc 'print(sorted(map(str, range(999))))'",
+			   200);
 }
 
 static void compiler(void **state)
 {
-	(void)state;
 	run_ok("echo 'int sum(int n) { return n ? n + sum(n - 1) : 0; }' >small.c");
-	expect_steady_tree("$(gcc -print-prog-name=cc1) -quiet -nostdinc small.c -o small.s", 200);
+	expect_steady_tree(state, "$(gcc -print-prog-name=cc1) -quiet -nostdinc small.c -o small.s",
+			   200);
 }
 
 static void git(void **state)
 {
-	(void)state;
 	need_program("git");
-	run_ok("git init -q repository && cp " CASES "/*.c repository");
-	expect_steady_tree("git -C repository add .", 80);
+	run_ok("rm -rf repository && git init -q repository && cp " CASES "/*.c repository");
+	expect_steady_tree(state, "git -C repository add .", 80);
 }
 
 static void pipeline(void **state)
 {
-	(void)state;
-	expect_steady_tree("sh -c 'seq 300 | sort -r | head -n 300 | wc -l; echo $(date)'", 60);
+	expect_steady_tree(state, "sh -c 'seq 300 | sort -r | head -n 300 | wc -l; echo $(date)'",
+			   60);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(python),
-		cmocka_unit_test(compiler),
-		cmocka_unit_test(git),
-		cmocka_unit_test(pipeline),
+		WITH_ENGINE("translate", python),   WITH_ENGINE("emulate", python),
+		WITH_ENGINE("translate", compiler), WITH_ENGINE("emulate", compiler),
+		WITH_ENGINE("translate", git),      WITH_ENGINE("emulate", git),
+		WITH_ENGINE("translate", pipeline), WITH_ENGINE("emulate", pipeline),
 	};
 
 	return run_in_scratch(tests);

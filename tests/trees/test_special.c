@@ -1,21 +1,9 @@
-/* Programs that need a build or a check of their own, with both engines where both can see it. */
+/* Programs that need a build or a check of their own, with each engine that can see it. */
 #include "support/vec.h"
 #include "tests/trees/trial.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define WITH_BOTH_ENGINES(test)                                                                    \
-	{ "emulate " #test, test, .initial_state = "emulate" },                                    \
-	{                                                                                          \
-		"ftrace " #test, test, .initial_state = "ftrace"                                   \
-	}
-
-static const char *engine_of(void **state)
-{
-	need_engine(*state);
-	return *state;
-}
 
 /* The names come back from the symbols that were stripped, by their offsets. */
 static void stripped_functions_keep_their_bounds(void **state)
@@ -39,22 +27,14 @@ static void a_million_tail_calls_stay_shallow(void **state)
 	trial_check(&(struct trial){ engine_of(state), "./mutual" });
 }
 
-static uint64_t total_ns(const char *function)
-{
-	return strtoull(run_ok(PTTRACE " report --format tsv | awk -F '\t' "
-				       "'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i } "
-				       "$at[\"function\"] == \"%s\" { print $at[\"total_ns\"] }'",
-			       function),
-			NULL, 10);
-}
-
 /* The two stacks never run at once, so their times add up to no more than the whole. */
 static void suspended_time_is_not_charged(void **state)
 {
 	compile("gcc -O2", CASES "/own_stacks.c", "own_stacks");
 	trial_check(&(struct trial){ engine_of(state), "./own_stacks" });
-	assert_true(total_ns("t_sleep") >= 30000000 && total_ns("t_generator") > 0);
-	assert_true(total_ns("t_generator") + total_ns("t_drive") <=
+	assert_true(report_cell("t_sleep", "total_ns") >= 30000000 &&
+		    report_cell("t_generator", "total_ns") > 0);
+	assert_true(report_cell("t_generator", "total_ns") + report_cell("t_drive", "total_ns") <=
 		    strtoull(run_ok(PTTRACE " events | awk '$1 ~ /^[0-9]/ { sub(/[.]/, \"\", $1); "
 					    "if (!first) first = $1 } /\tt_drive\t/ { last = $1 } "
 					    "END { printf \"%%.0f\", last - first }'"),
@@ -71,16 +51,6 @@ static void rust_panics_unwind(void **state)
 		       level, level, level);
 		trial_check(&(struct trial){ engine, text("./panic%d", level) });
 	}
-}
-
-static void go_stays_shallow(void **state)
-{
-	const char *engine = engine_of(state);
-
-	need_program("go");
-	run_ok("test -e goroutines || go build -o goroutines " CASES "/goroutines.go");
-	trial_check(&(struct trial){ engine, "./goroutines" });
-	assert_contains(read_file("tree.txt", NULL), "main.survive(");
 }
 
 /* The code is entered three times, and once more by the return from its callback. */
@@ -104,10 +74,10 @@ static void generated_code_is_a_named_gap(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		WITH_BOTH_ENGINES(stripped_functions_keep_their_bounds),
-		WITH_BOTH_ENGINES(suspended_time_is_not_charged),
-		WITH_BOTH_ENGINES(rust_panics_unwind),
-		WITH_BOTH_ENGINES(go_stays_shallow),
+		WITH_EACH_ENGINE(stripped_functions_keep_their_bounds),
+		WITH_EACH_ENGINE(suspended_time_is_not_charged),
+		WITH_EACH_ENGINE(rust_panics_unwind),
+		cmocka_unit_test_prestate(a_million_tail_calls_stay_shallow, "translate"),
 		cmocka_unit_test_prestate(a_million_tail_calls_stay_shallow, "emulate"),
 		cmocka_unit_test_prestate(generated_code_is_a_named_gap, "emulate"),
 	};

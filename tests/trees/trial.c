@@ -1,5 +1,6 @@
 #include "tests/trees/trial.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,7 +20,7 @@ void need_engine(const char *engine)
 {
 	if (!strcmp(engine, "emulate"))
 		need_program("qemu-x86_64");
-	else if (geteuid())
+	else if (!strcmp(engine, "ftrace") && geteuid())
 		skip_because("the ftrace engine needs root");
 }
 
@@ -27,6 +28,21 @@ void need_program(const char *name)
 {
 	if (run("command -v %s", name).status)
 		skip_because(text("%s is not installed", name));
+}
+
+const char *engine_of(void **state)
+{
+	need_engine(*state);
+	return *state;
+}
+
+uint64_t report_cell(const char *function, const char *column)
+{
+	return strtoull(run_ok(PTTRACE " report --format tsv | awk -F '\t' "
+				       "'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i } "
+				       "$at[\"function\"] == \"%s\" { print $at[\"%s\"] }'",
+			       function, column),
+			NULL, 10);
 }
 
 void compile(const char *build, const char *source, const char *output)
@@ -41,10 +57,11 @@ void compile(const char *build, const char *source, const char *output)
 		       output);
 }
 
-/* Thread ids, the order of threads, and the counts of timer signals differ from run to run. */
+/* Thread ids, addresses, the order of threads, and the counts of timer signals differ from run to
+ * run. */
 static const char *lasting_part(const char *file)
 {
-	return run_ok("sed -n 's/^[0-9][0-9]* //p' %s | LC_ALL=C sort", file);
+	return run_ok("sed -n 's/ @[0-9a-f]*//; s/^[0-9][0-9]* //p' %s | LC_ALL=C sort", file);
 }
 
 const char *trial_fault(const struct trial *trial)

@@ -14,6 +14,19 @@ extern const char *const builds[BUILD_COUNT];
 void need_engine(const char *engine);
 void need_program(const char *name);
 
+#define WITH_ENGINE(engine, test)                                                                  \
+	{                                                                                          \
+		engine " " #test, test, .initial_state = engine                                    \
+	}
+#define WITH_EACH_ENGINE(test)                                                                     \
+	WITH_ENGINE("translate", test), WITH_ENGINE("emulate", test), WITH_ENGINE("ftrace", test)
+
+/* The engine of such a test, which is skipped if that cannot run. */
+const char *engine_of(void **state);
+
+/* From the report of pttrace.data; 0 if there is no such row. */
+uint64_t report_cell(const char *function, const char *column);
+
 /* Compiles C or C++, unless @output is there already. */
 void compile(const char *build, const char *source, const char *output);
 

@@ -1,0 +1,132 @@
+/* Runtimes that move or switch stacks, with each engine. An argument chooses tests by a glob. */
+#include "support/vec.h"
+#include "tests/trees/trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT_PATHS                                                                                \
+	PTTRACE " tree -f tid | awk -f " SOURCE_DIR "/tests/trees/paths.awk | LC_ALL=C sort"
+
+static const char *record_paths(const char *engine, const char *program)
+{
+	return run_ok("timeout -k 5 120 " PTTRACE " record --engine %s -- %s | LC_ALL=C sort",
+		      engine, program);
+}
+
+/* The sum of the counts of the paths that end with @ending. */
+static long count_ending(const char *paths, const char *ending)
+{
+	long sum = 0;
+
+	for (const char *end; (end = strchr(paths, '\n')); paths = end + 1)
+		if ((size_t)(end - paths) > strlen(ending) &&
+		    !strncmp(end - strlen(ending), ending, strlen(ending)))
+			sum += strtol(paths, NULL, 10);
+	return sum;
+}
+
+/* No path is shown more often than it was taken, with or without its outer part. */
+static void expect_true_paths(const char *traced, const char *reported)
+{
+	assert_int_equal(count_ending(traced, ""), count_ending(reported, ""));
+	for (char *rest = (char *)text("%s", traced), *line; *(line = strsep(&rest, "\n"));) {
+		const char *ending = strchr(line, '?') ? strchr(line, '/') + 1 : strchr(line, ' ');
+
+		if (strtol(line, NULL, 10) > count_ending(reported, ending))
+			give_up("the program did not make these calls: %s", line);
+	}
+}
+
+static void goroutines_keep_their_callers(void **state)
+{
+	const char *engine = engine_of(state), *reported, *traced;
+
+	need_program("go");
+	run_ok("test -e goroutines || go build -o goroutines " CASES "/goroutines.go");
+	reported = record_paths(engine, "./goroutines");
+	traced = run_ok("%s", COUNT_PATHS);
+	assert_contains(reported, "9 t_even/t_send/t_leaf\n");
+	expect_true_paths(traced, reported);
+	if (strcmp(engine, "emulate") != 0)
+		assert_string_equal(traced, reported);
+	assert_int_equal(value_of(run_ok(PTTRACE " info"), "gaps"), 0);
+	assert_int_equal(report_cell("main.t_descend", "calls"), 9 * 7 + 9 * 4);
+
+	assert_int_equal(report_cell("main.t_sleep", "calls"), 1);
+	assert_true(report_cell("main.t_sleep", "min_ns") >= 99000000);
+	assert_true(report_cell("main.t_sleep", "total_ns") + 90000000 <
+		    report_cell("main.t_sleep", "max_ns"));
+	assert_contains(run_ok(PTTRACE " slowest -F main.t_sleep"), " ms (suspended in between");
+	assert_contains(run_ok(PTTRACE " tree -t 90ms"), "main.t_sleep(");
+}
+
+static void ocaml_exceptions_unwind(void **state)
+{
+	const char *engine = engine_of(state), *reported;
+
+	need_program("ocamlopt");
+	run_ok("cp " CASES "/exceptions.ml . && ocamlopt -inline 0 exceptions.ml -o exceptions");
+	reported = record_paths(engine, "./exceptions");
+	assert_contains(reported, "30 t_main/t_try\n");
+	assert_string_equal(run_ok("%s", COUNT_PATHS), reported);
+}
+
+/* A fiber cannot say that it will be unwound, since it waits until then. */
+static void boost_fibers_are_unwound_on_their_own_stacks(void **state)
+{
+	static const char *const libraries[] = { "-lboost_context", "-l:libboost_context.a" };
+	const char *engine = engine_of(state);
+
+	if (run("echo '#include <boost/context/fiber.hpp>' | g++ -E -xc++ - >/dev/null").status)
+		skip_because("boost.context is not installed");
+	for (size_t i = 0; i < COUNT_OF(libraries); i++) {
+		run_ok("test -e fibers%zu || g++ -O2 " CASES "/fibers.cpp -o fibers%zu %s", i, i,
+		       libraries[i]);
+		trial_check(&(struct trial){ engine, text("./fibers%zu", i), ANY_NOTES,
+					     "sed s/unwound//" });
+		assert_int_equal(count_of(read_file("tree.txt", NULL), "t_endless: unwound"), 1);
+	}
+}
+
+static void split_stacks_make_no_further_calls(void **state)
+{
+	compile("gcc -O2 -fsplit-stack", CASES "/split_stack.c", "split_stack");
+	trial_check(&(struct trial){ engine_of(state), "./split_stack" });
+	assert_contains(read_file("tree.txt", NULL), "__morestack");
+}
+
+static void a_trampoline_leads_to_a_call(void **state)
+{
+	compile("gcc -O2 -Wl,-z,execstack", CASES "/trampoline.c", "trampoline");
+	trial_check(&(struct trial){ engine_of(state), "./trampoline", ANY_GAPS });
+}
+
+static void a_flat_loop_in_node_stays_shallow(void **state)
+{
+	const char *engine = engine_of(state);
+
+	need_program("node");
+	run_ok(PTTRACE " record --engine %s -- node -e "
+		       "'let s = 0; for (let i = 0; i < 2e4; i++) s += JSON.stringify(i).length'",
+	       engine);
+	assert_string_equal(run_ok(PTTRACE " graph --all -D 600 | wc -l"),
+			    run_ok(PTTRACE " graph --all -D 601 | wc -l"));
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		WITH_EACH_ENGINE(goroutines_keep_their_callers),
+		WITH_EACH_ENGINE(ocaml_exceptions_unwind),
+		WITH_EACH_ENGINE(boost_fibers_are_unwound_on_their_own_stacks),
+		WITH_EACH_ENGINE(split_stacks_make_no_further_calls),
+		WITH_EACH_ENGINE(a_trampoline_leads_to_a_call),
+		WITH_ENGINE("translate", a_flat_loop_in_node_stays_shallow),
+		WITH_ENGINE("emulate", a_flat_loop_in_node_stays_shallow),
+	};
+
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	return run_in_scratch(tests);
+}
