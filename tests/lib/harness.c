@@ -12,6 +12,9 @@
 static struct arena strings;
 static char scratch[] = "/tmp/pttrace-test-XXXXXX";
 
+static CMFixtureFunction group_set_up;
+static bool in_group_set_up;
+
 static const char *text_from(const char *format, va_list args)
 {
 	const char *kept;
@@ -55,6 +58,9 @@ void give_up(const char *format, ...)
 void skip_because(const char *reason)
 {
 	print_message("skipped: %s\n", reason);
+	/* cmocka would take it for a failure. */
+	if (in_group_set_up)
+		exit(leave_scratch(NULL));
 	skip();
 	abort();
 }
@@ -67,6 +73,22 @@ void need_emulator(void)
 		missing = system(PTTRACE " doctor | grep -q '^emulate *works'") != 0;
 	if (missing)
 		skip_because("there is no QEMU that loads the plugin");
+}
+
+static int set_up_group(void **state)
+{
+	int result;
+
+	in_group_set_up = true;
+	result = group_set_up(state);
+	in_group_set_up = false;
+	return result;
+}
+
+CMFixtureFunction allowing_skips(CMFixtureFunction set_up)
+{
+	group_set_up = set_up;
+	return set_up ? set_up_group : NULL;
 }
 
 int enter_scratch(void **state)
@@ -112,19 +134,17 @@ void write_file(const char *path, const void *bytes, size_t size)
 struct outcome run(const char *format, ...)
 {
 	const char *command, *out = text("%s/.out", scratch), *err = text("%s/.err", scratch);
-	struct outcome outcome;
 	int status;
 
 	FORMAT_INTO(command, format);
+	if (strstr(command, "--engine emulate"))
+		need_emulator();
 	status = system(text("(%s\n) </dev/null >%s 2>%s", command, out, err));
-	outcome = (struct outcome){
+	return (struct outcome){
 		.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
 		.out = read_file(out, NULL),
 		.err = read_file(err, NULL),
 	};
-	if (outcome.status && strstr(outcome.err, "cannot use the emulate engine"))
-		need_emulator();
-	return outcome;
 }
 
 const char *run_ok(const char *format, ...)

@@ -24,6 +24,13 @@ struct outcome {
 int enter_scratch(void **state);
 int leave_scratch(void **state);
 
+/* A skip in the group's set-up skips all its tests. */
+CMFixtureFunction allowing_skips(CMFixtureFunction set_up);
+
+#undef cmocka_run_group_tests
+#define cmocka_run_group_tests(tests, set_up, tear_down)                                           \
+	cmocka_run_group_tests_name(#tests, tests, allowing_skips(set_up), tear_down)
+
 #define run_in_scratch(tests) cmocka_run_group_tests(tests, enter_scratch, leave_scratch)
 
 const char *text(const char *format, ...) PRINTF_LIKE;
@@ -50,8 +57,8 @@ uint64_t random_below(uint64_t *state, uint64_t bound);
 _Noreturn void give_up(const char *format, ...) PRINTF_LIKE;
 _Noreturn void skip_because(const char *reason);
 
-/* Skips the test where the emulate engine does not work. run() does so by itself when a command
- * fails for that reason. */
+/* Skips the test where the emulate engine does not work. run() does so by itself for a command
+ * that names it. */
 void need_emulator(void);
 
 #define require(condition)                                                                         \

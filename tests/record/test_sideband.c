@@ -79,8 +79,9 @@ static void the_self_test_passes(void **state)
 	(void)state;
 	assert_lacks(outcome.out, "FAILED");
 	assert_int_equal(outcome.status, 0);
-	assert_contains(outcome.out, "emulate  works\n         whole run  ok\n");
 	assert_string_equal(run("ls -d pttrace-*").out, "");
+	need_emulator();
+	assert_contains(outcome.out, "emulate  works\n         whole run  ok\n");
 }
 
 static void the_self_test_can_fail(void **state)

@@ -92,6 +92,7 @@ static void with_a_native_program(void **state)
 static void with_an_emulated_program(void **state)
 {
 	(void)state;
+	need_emulator();
 	check_job_control("emulate");
 }
 

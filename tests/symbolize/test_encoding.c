@@ -55,7 +55,8 @@ static bool is_comparable(const uint8_t *slot, size_t size, const char *assembly
 	const char *last = strrchr(assembly, ' ');
 
 	return !strstr(assembly, "bad") && *assembly != '.' && !memchr(slot, 0x9b, size) &&
-	       strncmp(last ? last + 1 : assembly, "rex", 3) != 0 && !strstr(assembly, "%tr");
+	       strncmp(last ? last + 1 : assembly, "rex", 3) != 0 && !strstr(assembly, "%tr") &&
+	       (size > 1 || strncmp(assembly, "rep", 3) != 0); /* a prefix that it could not join */
 }
 
 static void compare_opcodes(enum x86_mode mode, const char *machine)
