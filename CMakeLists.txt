@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(pttrace VERSION 0.1.0 LANGUAGES C ASM
+project(pttrace VERSION 0.2.0 LANGUAGES C ASM
 	DESCRIPTION "Shows every call and return that a Linux program made")
 
 option(PTTRACE_WERROR "Treat warnings as errors" OFF)

@@ -83,6 +83,8 @@ static bool capstone_knows(struct x86_decoder *decoder, enum x86_mode mode,
 	memset(bytes, last_byte, sizeof(bytes)); /* 3DNow has its opcode there */
 	if (prefixes)
 		*next++ = prefixes & X86_HAS_REP ? 0xf3 : prefixes & X86_HAS_REPNE ? 0xf2 : 0x66;
+	if (mode == X86_64 && insn->map == X86_MAP_ONE_BYTE)
+		*next++ = 0x48; /* capstone 5 knows movsxd only with REX.W */
 	if (insn->map == X86_MAP_0F)
 		*next++ = 0x0f;
 	*next++ = insn->opcode;
