@@ -32,5 +32,5 @@ set_target_properties(libpttrace PROPERTIES
 
 # Packing neighbouring fields into vectors costs these loops more than the stores that it saves.
 set_source_files_properties(decoder/pt/walk.c decoder/stack/fast_path.c
-	decoder/stack/prebuild.c PROPERTIES
+	decoder/log/call_chunk.c PROPERTIES
 	COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -17,7 +17,7 @@ enum {
 	PART_SIZE_MAX = 16 << 10,
 	/* A part that filters leave nearly empty still ends, so that the reader sees progress. */
 	PART_STEPS_MAX = 4 << 10,
-	PARTS_AHEAD_PER_WORKER = 3,
+	PARTS_AHEAD_PER_WORKER = 2,
 	FIRST_CALL_EVENTS_MAX = 128,
 	/* To hand over a deeper stack would cost more than it gains. */
 	HANDOVER_DEPTH_MAX = 1024
@@ -353,14 +353,14 @@ static int list_next(struct parts *parts, struct pttrace_error *error)
 {
 	struct pass *pass = &parts->trace->pass;
 	const struct pttrace_thread *thread = pass->rest.thread;
+	size_t threads = builder_totals(parts->trace->builder)->threads;
 	struct filter_position position;
 
-	if (!vec_extend(&parts->threads, (size_t)thread->index + 1) ||
-	    !callers_of(&pass->callers, thread))
+	if (!vec_extend(&parts->threads, threads) || !vec_extend(&pass->callers, threads))
 		return error_nomem(error);
-	if (!pass->rest.count && pass->prebuilt.is_whole)
+	if (pass_is_at_prebuilt(pass))
 		take_first_call(parts);
-	if (!pass->rest.count && pass->prebuilt.is_whole &&
+	if (pass_is_at_prebuilt(pass) &&
 	    filter_position(pass->filter, thread, pass->prebuilt.start_time,
 			    pass->prebuilt.end_time, &position))
 		return list_prebuilt(parts, &position, error);

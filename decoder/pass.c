@@ -97,6 +97,7 @@ void pass_end(struct pttrace *trace)
 	checkpoints_free(&pass->checkpoints);
 	callers_free(&pass->callers);
 	vec_free(&pass->scratch);
+	order_free(&pass->order);
 	filter_free(pass->filter);
 	merge_free(pass->merge);
 	*pass = (struct pass){ 0 };
@@ -112,14 +113,26 @@ int pass_start(struct pttrace *trace, struct pttrace_error *error)
 		sources_free(&sources);
 		return -1;
 	}
-	pass->merge = merge_new(&sources, trace->options.time_ordered,
-				absolute(trace, trace->options.to, UINT64_MAX));
+	pass->merge = merge_new(&sources, false, absolute(trace, trace->options.to, UINT64_MAX));
 	if (!pass->merge)
 		return error_nomem(error);
+	merge_set_places(pass->merge, trace->places);
 	builder_restart(trace->builder, pass->merge);
-	pass->checkpoints.are_kept =
-		trace->options.seekable && merge_allow_seeking(pass->merge, &pass->totals);
+	pass->checkpoints.are_kept = trace->options.seekable && !trace->options.time_ordered &&
+				     merge_allow_seeking(pass->merge, &pass->totals);
 	return trace->info.timed && !trace->info.start_time ? find_start_time(trace, error) : 0;
+}
+
+/* This depends only on the merge's batches, which unlike the builder's are the same for any number
+ * of workers. @result is the builder's. */
+static void move_horizon(struct pass *pass, int result)
+{
+	const struct merge_span *span = merge_span(pass->merge);
+	bool is_ending = !result || merge_has_ended(pass->merge);
+
+	pass->order.horizon = is_ending ? UINT64_MAX : span->start;
+	pass->must_wait =
+		!is_ending && (!span->is_alone || order_first_time(&pass->order) <= span->end);
 }
 
 int pass_fill(struct pttrace *trace, struct pttrace_error *error)
@@ -131,7 +144,8 @@ int pass_fill(struct pttrace *trace, struct pttrace_error *error)
 		trace->is_canceled = false;
 		return error_set(error, PTTRACE_ECANCELED, "reading was canceled");
 	}
-	if (pass->rest.count || pass->prebuilt.count)
+	if (order_has_due(&pass->order) || pass->filtered.count || pass->rest.count ||
+	    pass->prebuilt.count)
 		return 1;
 	if (!pass->merge)
 		return error_set(error, PTTRACE_EINVAL,
@@ -144,7 +158,10 @@ int pass_fill(struct pttrace *trace, struct pttrace_error *error)
 		pass->prebuilt = *builder_prebuilt(trace->builder);
 	if (result <= 0 || pass->prebuilt.count)
 		pass->rest.count = 0;
-	return result;
+	if (!trace->options.time_ordered)
+		return result;
+	move_horizon(pass, result);
+	return result || !order_has_due(&pass->order) ? result : 1;
 }
 
 static int follow_callers(struct pass *pass, struct pttrace_batch *batch,
@@ -159,23 +176,63 @@ static int follow_callers(struct pass *pass, struct pttrace_batch *batch,
 	return error_nomem(error);
 }
 
+/* A batch ends at the position that is sought. */
+static size_t batch_limit(const struct pass *pass)
+{
+	return pass->position < pass->sought_position ? pass->sought_position - pass->position
+						      : SIZE_MAX;
+}
+
+static void take_front(struct pttrace_batch *rest, struct pttrace_batch *batch, size_t count)
+{
+	*batch = *rest;
+	batch->count = MIN(batch->count, count);
+	rest->events += batch->count;
+	rest->count -= batch->count;
+}
+
+/* Takes up to @count of the builder's events. */
+static void take_built(struct pass *pass, struct pttrace_batch *batch, size_t count)
+{
+	if (!pass->rest.count)
+		prebuilt_take(&pass->prebuilt, &pass->rest);
+	take_front(&pass->rest, batch, count);
+}
+
+static int take_in_order(struct pass *pass, struct pttrace_batch *batch,
+			 struct pttrace_error *error)
+{
+	if (order_has_due(&pass->order)) {
+		order_take(&pass->order, batch, batch_limit(pass));
+		pass->position += batch->count;
+		return 0;
+	}
+	if (!pass->filtered.count) {
+		take_built(pass, batch, SIZE_MAX);
+		if (filter_apply(pass->filter, batch, error))
+			return -1;
+		if (pass->must_wait && !order_add(&pass->order, batch))
+			return error_nomem(error);
+		pass->filtered = *batch;
+		pass->filtered.count = pass->must_wait ? 0 : batch->count;
+	}
+	take_front(&pass->filtered, batch, batch_limit(pass));
+	pass->position += batch->count;
+	return 0;
+}
+
 int pass_filter(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error)
 {
 	struct pass *pass = &trace->pass;
-	bool is_early = pass->position < pass->sought_position;
 
 	if (pass->has_skipped)
 		return error_set(error, PTTRACE_EINVAL,
 				 "pttrace_skip() left events out; seek or rewind first");
-	if (!pass->rest.count)
-		prebuilt_take(&pass->prebuilt, &pass->rest);
-	*batch = pass->rest;
-	if (is_early)
-		batch->count = MIN(batch->count, pass->sought_position - pass->position);
-	pass->rest.events += batch->count;
-	pass->rest.count -= batch->count;
-	pass->position += batch->count;
 	pass->is_filtered = true;
+	if (trace->options.time_ordered)
+		return take_in_order(pass, batch, error);
+	take_built(pass, batch, batch_limit(pass));
+	pass->position += batch->count;
 	return filter_apply(pass->filter, batch, error);
 }
 
@@ -195,6 +252,12 @@ static int pass_take(struct pttrace *trace, struct pttrace_batch *batch,
 	return 0;
 }
 
+bool pass_is_at_prebuilt(const struct pass *pass)
+{
+	return !pass->rest.count && pass->prebuilt.count && pass->prebuilt.is_whole &&
+	       !pass->must_wait && !order_has_due(&pass->order);
+}
+
 void pass_drop_prebuilt(struct pass *pass)
 {
 	pass->position += pass->prebuilt.count;
@@ -203,8 +266,16 @@ void pass_drop_prebuilt(struct pass *pass)
 
 int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error)
 {
+	struct pass *pass = &trace->pass;
 	int result;
 
+	/* Threads that run side by side give a few events at a time, so this is the common case. */
+	if (order_has_due(&pass->order) && !(pass->sought_position | pass->sought_time) &&
+	    !atomic_load_explicit(&trace->is_canceled, memory_order_relaxed)) {
+		order_take(&pass->order, batch, SIZE_MAX);
+		pass->position += batch->count;
+		return 1;
+	}
 	for (unsigned empty = 0; (result = pass_fill(trace, error)) > 0; empty++) {
 		if (pass_take(trace, batch, error))
 			return -1;
@@ -222,7 +293,8 @@ int pttrace_skip(struct pttrace *trace, struct pttrace_error *error)
 
 	while ((result = pass_fill(trace, error)) > 0) {
 		/* Checkpoints need the filter's state. */
-		if (trace->options.seekable) {
+		if (trace->options.seekable || order_has_due(&pass->order) ||
+		    pass->filtered.count) {
 			if (pass_take(trace, &batch, error))
 				return -1;
 			continue;

@@ -8,6 +8,7 @@
 #include "decoder/callers.h"
 #include "decoder/details.h"
 #include "decoder/filter/filter.h"
+#include "decoder/order.h"
 #include "decoder/stack/builder.h"
 #include "symbolize/elf/build_id.h"
 
@@ -31,7 +32,12 @@ struct pass {
 	struct pttrace_batch rest;
 	struct prebuilt_batch prebuilt;
 
-	uint64_t position; /* how many events have gone to the filter */
+	struct order order;
+	bool must_wait;                /* those have to go through it */
+	struct pttrace_batch filtered; /* what is left of those that did not, after a seek */
+
+	/* How many events have gone to the filter or, with options.time_ordered, have come out. */
+	uint64_t position;
 	struct checkpoints checkpoints;
 	uint64_t sought_position, sought_time;
 	thread_callers callers; /* where checkpoints, a seek or parts need them */
@@ -61,11 +67,13 @@ struct pttrace {
 /* pass.c. Those that can fail return 0 or -1, unless they say otherwise. */
 int pass_start(struct pttrace *trace, struct pttrace_error *error);
 void pass_end(struct pttrace *trace);
-/* Makes sure that the pass has some events left, in @rest or in @prebuilt. Returns 1, 0 at the end,
- * or -1. */
+/* Makes sure that the pass has some events left, in @rest, @prebuilt or @order. Returns 1, 0 at the
+ * end, or -1. */
 int pass_fill(struct pttrace *trace, struct pttrace_error *error);
 /* Takes some of those, and gives what the filter lets through, which may be none. */
 int pass_filter(struct pttrace *trace, struct pttrace_batch *batch, struct pttrace_error *error);
+/* Whether what comes next is a whole row of prebuilt events, that need not wait their turn. */
+bool pass_is_at_prebuilt(const struct pass *pass);
 /* Moves past the prebuilt events that are left. */
 void pass_drop_prebuilt(struct pass *pass);
 

@@ -7,8 +7,9 @@
 
 /* Each job ahead of the reader costs memory. */
 enum {
-	AHEAD_PER_WORKER = 3,
-	AHEAD_MAX = 4 * WORKERS_MAX
+	AHEAD_PER_WORKER = 2,
+	AHEAD_MAX = 4 * WORKERS_MAX,
+	AHEAD_BRANCHES_MAX = 2 << 20
 };
 
 struct jobs {
@@ -17,6 +18,7 @@ struct jobs {
 	void *context;
 
 	unsigned ahead, busy_queues;
+	size_t last_size; /* in branches */
 	const struct job_queue *last_queue;
 	unsigned streak; /* how many jobs in a row came from that queue */
 
@@ -120,6 +122,7 @@ static unsigned ahead_wanted(const struct jobs *jobs)
 	unsigned workers = pool_workers(jobs->pool);
 	unsigned all = workers > 1 ? workers * AHEAD_PER_WORKER : 0;
 
+	all = MIN(all, 1 + AHEAD_BRANCHES_MAX / (jobs->last_size + 1));
 	return MIN(all, howmany(all, jobs->busy_queues) + jobs->streak);
 }
 
@@ -160,6 +163,7 @@ struct job *job_queue_next(struct job_queue *queue, struct pttrace_error *error)
 	}
 	plan_ahead(queue);
 	pool_finish(queue->jobs->pool, &job->work);
+	queue->jobs->last_size = job->out.branches.count;
 	if (!job->result)
 		return job;
 	*error = job->error;

@@ -20,6 +20,7 @@ struct places {
 	struct arena arena;
 	VEC(struct module_places) modules; /* by module id */
 	struct map by_function;
+	atomic_bool have_switch;
 };
 
 struct places *places_new(struct symbolizer *symbolizer)
@@ -63,6 +64,8 @@ static place_t *add(struct places *places, struct map *map, uint64_t key,
 		place->flags |= PLACE_ENTRY;
 	if (function->flags & FUNCTION_UNBOUNDED && module_has_stub_at(function->module, address))
 		place->flags |= FUNCTION_THUNK;
+	if (place->flags & PLACE_SWITCHES)
+		places->have_switch = true;
 	return map_put(map, key, place) ? place : NULL;
 }
 
@@ -94,6 +97,11 @@ const place_t *place_after(struct places *places, struct module *module, uint64_
 		atomic_store_explicit(&place->branch_size, size, memory_order_relaxed);
 	pthread_mutex_unlock(&places->lock);
 	return place;
+}
+
+bool places_have_switch(const struct places *places)
+{
+	return places->have_switch;
 }
 
 const place_t *place_at(struct places *places, struct module *module, uint64_t address)

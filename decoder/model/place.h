@@ -7,7 +7,8 @@
 
 /* Above the function's own flags, of which a place has a copy. */
 enum {
-	PLACE_ENTRY = 1 << 15
+	PLACE_ENTRY = 1 << 15,
+	PLACE_SWITCHES = FUNCTION_SWITCHES_STACK | FUNCTION_SCHEDULER /* stacks, in some way */
 };
 
 /* The public API hands out only places that are call sites. A call site is the place after the
@@ -27,6 +28,9 @@ struct places;
 
 struct places *places_new(struct symbolizer *symbolizer);
 void places_free(struct places *places);
+
+/* Whether any place so far has one of the flags PLACE_SWITCHES. */
+bool places_have_switch(const struct places *places);
 
 const place_t *place_at(struct places *places, struct module *module, uint64_t address);
 

@@ -33,6 +33,7 @@ typedef VEC(struct input *) input_heap;
 
 struct held_batch {
 	struct branch_batch batch;
+	struct merge_span span;
 	void *memory;
 	struct job *job;
 };
@@ -57,6 +58,7 @@ struct merge {
 	input_heap main, sideband; /* sideband inputs are those whose source interleaves */
 	uint64_t lead_max;         /* how far an input may get ahead of the others */
 	uint64_t until;
+	const struct places *places;
 	struct source_totals *totals;
 	uint64_t read, taken; /* batches, from the sources and by the reader */
 
@@ -258,7 +260,7 @@ static size_t count_to_switch(const struct branch_batch *batch, uint64_t time)
 		bool is_prebuilt = rest.prebuilt && rest.prebuilt->branches == branch;
 
 		if (branch->kind <= BRANCH_JUMP_IMPORT && branch->to &&
-		    branch->to->flags & (FUNCTION_SWITCHES_STACK | FUNCTION_SCHEDULER))
+		    branch->to->flags & PLACE_SWITCHES)
 			break;
 		batch_drop(&rest,
 			   is_prebuilt ? MIN(MAX(rest.prebuilt->branch_count, 1), rest.count) : 1);
@@ -266,8 +268,9 @@ static size_t count_to_switch(const struct branch_batch *batch, uint64_t time)
 	return batch->count - rest.count;
 }
 
-static void take(struct merge *merge, input_heap *heap, struct branch_batch *batch)
+static void take(struct merge *merge, input_heap *heap, struct held_batch *held)
 {
+	struct branch_batch *batch = &held->batch;
 	struct input *input = heap->items[0];
 	bool is_sideband = heap == &merge->sideband;
 	/* At equal times, the main inputs go first. */
@@ -279,15 +282,19 @@ static void take(struct merge *merge, input_heap *heap, struct branch_batch *bat
 	merge->read++;
 	*batch = input->rest;
 	batch->count = count_until(batch, limit);
-	if (next < limit)
+	if (next < limit && (!merge->places || places_have_switch(merge->places)))
 		batch->count = count_to_switch(batch, next);
 	batch_drop(&input->rest, batch->count);
 	input->time = batch->branches[batch->count - !input->rest.count].time;
 	sink(heap, 0);
+	held->span = (struct merge_span){ batch->branches->time,
+					  batch->branches[batch->count - 1].time };
+	held->span.is_alone =
+		held->span.end <= MIN(time_at(&merge->main, 0), time_at(&merge->sideband, 0));
 }
 
 /* A main input is refilled only when its time has come, since its batch may be large. */
-static int read_batch(struct merge *merge, struct branch_batch *batch)
+static int read_batch(struct merge *merge, struct held_batch *held)
 {
 	for (;;) {
 		bool sideband_is_empty =
@@ -304,7 +311,7 @@ static int read_batch(struct merge *merge, struct branch_batch *batch)
 			/* One batch past @until shows the reader that its time is over. */
 			bool is_last = heap->items[0]->time > merge->until;
 
-			take(merge, heap, batch);
+			take(merge, heap, held);
 			if (is_last)
 				merge->main.count = merge->sideband.count = 0;
 			return 1;
@@ -314,9 +321,24 @@ static int read_batch(struct merge *merge, struct branch_batch *batch)
 	}
 }
 
+void merge_set_places(struct merge *merge, const struct places *places)
+{
+	merge->places = places;
+}
+
 struct branch_batch *merge_current(struct merge *merge)
 {
 	return &merge->current.batch;
+}
+
+const struct merge_span *merge_span(const struct merge *merge)
+{
+	return &merge->current.span;
+}
+
+bool merge_has_ended(const struct merge *merge)
+{
+	return merge->taken > merge->read;
 }
 
 int merge_advance(struct merge *merge, struct pttrace_error *error)
@@ -329,7 +351,7 @@ int merge_advance(struct merge *merge, struct pttrace_error *error)
 		return 1;
 	}
 	if (merge->result > 0)
-		merge->result = read_batch(merge, &merge->current.batch);
+		merge->result = read_batch(merge, &merge->current);
 	if (merge->result < 0)
 		*error = merge->error;
 	return merge->result;
@@ -374,7 +396,7 @@ static int widen_window(struct merge *merge)
 	}
 	if (!hold(&merge->current) || !vec_reserve(&merge->window, merge->window.count + 1))
 		return error_nomem(&merge->error);
-	result = read_batch(merge, &held.batch);
+	result = read_batch(merge, &held);
 	if (result <= 0)
 		return result;
 	if (!hold(&held))

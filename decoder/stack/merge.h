@@ -11,8 +11,22 @@ struct merge;
 struct merge *merge_new(source_list *sources, bool strict, uint64_t until);
 void merge_free(struct merge *merge);
 
+/* Says where all places come from, which spares most traces a search for switches of stacks. */
+void merge_set_places(struct merge *merge, const struct places *places);
+
 /* The batch at hand. Its reader takes branches off its front. */
 struct branch_batch *merge_current(struct merge *merge);
+
+/* The times of the batch at hand, as it was at first. No later batch has an earlier branch. */
+struct merge_span {
+	uint64_t start, end;
+	bool is_alone; /* nor does any begin before its end */
+};
+
+const struct merge_span *merge_span(const struct merge *merge);
+
+/* Whether merge_advance() has returned 0. */
+bool merge_has_ended(const struct merge *merge);
 
 /* Makes the next batch current. Returns 1, 0 at the end, or -1. */
 int merge_advance(struct merge *merge, struct pttrace_error *error);

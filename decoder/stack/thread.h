@@ -49,12 +49,8 @@ struct frame {
 		const place_t *jump_target;  /* where its call of setjmp returns */
 		const place_t *import;       /* in a stub: the jump through a GOT slot */
 		const place_t *local_target; /* of a local call */
-		const struct branch *branch; /* in prebuild.c: that opened it */
 	};
-	union {
-		uint64_t sp;                 /* where the return address lies; 0 where not known */
-		struct pttrace_event *enter; /* in prebuild.c */
-	};
+	uint64_t sp;   /* where the return address lies; 0 where not known */
 	uint64_t cost; /* the thread's, at @start */
 	uint32_t id;   /* of the function as shown, which can be an alias */
 	uint16_t notes;

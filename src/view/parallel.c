@@ -2,16 +2,10 @@
 
 #include "src/view/names.h"
 
-/* How much a worker had after a part. */
-struct tally {
-	uint32_t worker;
-	size_t symbols, rows;
-};
-
 struct slot {
 	char *text;
-	size_t size, room; /* LINE_ROOM comes on top */
-	struct tally tally;
+	size_t size, room;                  /* LINE_ROOM comes on top */
+	VEC(const struct symbol *) symbols; /* that the worker met first in this part */
 };
 
 /* Aligned, so that no two workers write to one cache line. */
@@ -20,14 +14,13 @@ struct view_worker {
 	struct pttrace_error error;
 	void *state;
 	_Alignas(64) struct slot slots[PTTRACE_SLOTS];
-	_Alignas(64) struct tally collected;
 };
 
 struct reading {
 	struct view *view;
 	const struct parallel_view *type;
+	void *state;
 	struct view_worker *workers;
-	VEC(struct tally) tallies; /* of the parts that brought something new, in order */
 };
 
 static void open_worker(struct view_worker *worker, const struct reading *reading)
@@ -62,18 +55,20 @@ static int read_part(void *context, struct pttrace_part *part, struct pttrace_er
 	struct view_worker *worker = &reading->workers[part->worker];
 	struct slot *slot = &worker->slots[part->slot];
 	struct view *view = &worker->view;
+	size_t known = view->symbols.count;
 
 	if (!view->trace)
 		open_worker(worker, reading);
 	if (!view->failed && view_use_buffer(view, slot->text, slot->room)) {
 		add_batches(worker, reading->type, part);
-		*slot = (struct slot){ view->buffer,
-				       view->at - view->buffer,
-				       view->limit - view->buffer,
-				       { part->worker, view->symbols.count,
-					 reading->type->count ? reading->type->count(worker->state)
-							      : 0 } };
+		if (reading->type->export && !view->failed)
+			reading->type->export(worker->state);
+		slot->text = view->buffer;
+		slot->size = view->at - view->buffer;
+		slot->room = view->limit - view->buffer;
 	}
+	for (slot->symbols.count = 0; known < view->symbols.count; known++)
+		view_got(view, vec_push(&slot->symbols, view->symbols.items[known]));
 	if (view->failed)
 		*error = worker->error;
 	return view->failed ? -1 : 0;
@@ -81,36 +76,21 @@ static int read_part(void *context, struct pttrace_part *part, struct pttrace_er
 
 static int collect_part(void *context, const struct pttrace_part *part, struct pttrace_error *error)
 {
-	struct reading *reading = context;
-	struct view_worker *worker = &reading->workers[part->worker];
+	const struct reading *reading = context;
+	const struct view_worker *worker = &reading->workers[part->worker];
 	const struct slot *slot = &worker->slots[part->slot];
 	struct view *view = reading->view;
 
 	(void)error; /* it is the view's own */
-	view_write(view, slot->text, slot->size);
-	if (slot->tally.symbols != worker->collected.symbols ||
-	    slot->tally.rows != worker->collected.rows)
-		view_got(view, vec_push(&reading->tallies, slot->tally));
-	worker->collected = slot->tally;
+	if (reading->type->import) {
+		for (size_t i = 0; i < slot->symbols.count; i++)
+			view_adopt(view, slot->symbols.items[i]);
+		reading->type->import(reading->state, worker->state, slot->text, slot->size);
+	} else {
+		view_write(view, slot->text, slot->size);
+	}
 	view_tick(view);
 	return view->failed ? -1 : 0;
-}
-
-static void merge_workers(const struct reading *reading, void *state)
-{
-	struct view *view = reading->view;
-
-	for (uint32_t i = 0; i < pttrace_workers(view->trace); i++)
-		reading->workers[i].collected = (struct tally){ i };
-	for (size_t i = 0; i < reading->tallies.count && !view->failed; i++) {
-		const struct tally *to = &reading->tallies.items[i];
-		struct view_worker *worker = &reading->workers[to->worker];
-
-		for (size_t j = worker->collected.symbols; j < to->symbols; j++)
-			view_adopt(view, worker->view.symbols.items[j]);
-		reading->type->merge(state, worker->state, worker->collected.rows, to->rows);
-		worker->collected = *to;
-	}
 }
 
 static void close_worker(struct view_worker *worker, const struct parallel_view *type)
@@ -119,14 +99,16 @@ static void close_worker(struct view_worker *worker, const struct parallel_view 
 		type->close(worker->state);
 	free(worker->state);
 	view_close(&worker->view);
-	for (size_t i = 0; i < PTTRACE_SLOTS; i++)
+	for (size_t i = 0; i < PTTRACE_SLOTS; i++) {
 		free(worker->slots[i].text);
+		vec_free(&worker->slots[i].symbols);
+	}
 }
 
 static void read_on_workers(struct view *view, const struct parallel_view *type, void *state)
 {
 	uint32_t count = pttrace_workers(view->trace);
-	struct reading reading = { view, type,
+	struct reading reading = { view, type, state,
 				   aligned_alloc(64, count * sizeof(*reading.workers)) };
 	struct pttrace_reader reader = { sizeof(reader), &reading, read_part, collect_part,
 					 type->handover_depth };
@@ -136,12 +118,12 @@ static void read_on_workers(struct view *view, const struct parallel_view *type,
 	memset(reading.workers, 0, count * sizeof(*reading.workers));
 	if (pttrace_read_parts(view->trace, &reader, view->error) < 0)
 		view_stop(view);
-	if (type->merge)
-		merge_workers(&reading, state);
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = 0; i < count; i++) {
+		if (type->merge && reading.workers[i].state && !view->failed)
+			type->merge(state, reading.workers[i].state);
 		close_worker(&reading.workers[i], type);
+	}
 	free(reading.workers);
-	vec_free(&reading.tallies);
 }
 
 void view_read(struct view *view, const struct parallel_view *type, void *state)

@@ -15,10 +15,13 @@ struct parallel_view {
 			  const struct pttrace_event *previous);
 	void (*close)(void *state);
 
-	/* Optional, for views that add up: how many rows a state has. At the end, @merge gets each
-	 * worker's rows a few at a time, in the order in which one pass would have made them. */
-	size_t (*count)(const void *state);
-	void (*merge)(void *into, void *state, size_t from, size_t to);
+	/* Optional, for views that add up. After each part, @export writes what is new in a
+	 * worker's state to its view, in place of text. @import gets those bytes in the order of
+	 * the parts, so that rows are made in the order of one pass. At the end, @merge adds what
+	 * is left. */
+	void (*export)(void *state);
+	void (*import)(void *into, void *state, const void *bytes, size_t size);
+	void (*merge)(void *into, void *state);
 };
 
 /* Adds the whole trace to @state, which is open on @view. */

@@ -1,6 +1,5 @@
 #include "src/view/paths.h"
 
-#include "src/view/parallel.h"
 #include "src/view/text.h"
 
 #include <sys/param.h>
@@ -19,7 +18,6 @@ void paths_close(struct paths *paths)
 	vec_free(&paths->all);
 	free(paths->slots);
 	vec_free(&paths->threads);
-	vec_free(&paths->merged);
 }
 
 static size_t home_of(const struct paths *paths, uint32_t parent, uint32_t symbol)
@@ -132,75 +130,6 @@ void paths_link(struct paths *paths, bool add_up)
 			parent->total += all[i].total;
 		}
 	}
-}
-
-static void open_worker(void *paths, struct view *view)
-{
-	paths_open(paths, view);
-}
-
-static void add_batch(void *paths, const struct pttrace_batch *batch)
-{
-	paths_add(paths, batch);
-}
-
-static void take_over(void *state, const struct pttrace_batch *callers,
-		      const struct pttrace_event *previous)
-{
-	struct paths *paths = state;
-	uint32_t path = 0;
-
-	for (size_t i = 0; i < callers->count; i++)
-		path = paths_enter(paths, path,
-				   view_symbol(paths->view, callers->events[i].function)->index);
-	if (view_reach(paths->view, &paths->threads, callers->thread->index))
-		paths->threads.items[callers->thread->index] =
-			(struct paths_thread){ path, previous->time };
-}
-
-static void close_worker(void *paths)
-{
-	paths_close(paths);
-}
-
-static size_t count_paths(const void *paths)
-{
-	return ((const struct paths *)paths)->all.count;
-}
-
-static void merge_paths(void *whole, void *state, size_t from, size_t to)
-{
-	struct paths *into = whole, *paths = state;
-
-	if (!view_reach(into->view, &paths->merged, to))
-		return;
-	for (size_t i = MAX(from, 1); i < to; i++) {
-		const struct path *path = &paths->all.items[i];
-		const struct symbol *symbol =
-			view_adopt(into->view, paths->view->symbols.items[path->symbol]);
-		uint32_t same = paths_child(into, paths->merged.items[path->parent], symbol->index);
-
-		paths->merged.items[i] = same;
-		into->all.items[same].calls += path->calls;
-		into->all.items[same].measured += path->measured;
-	}
-}
-
-void paths_read(struct paths *paths, struct view *view)
-{
-	static const struct parallel_view type = {
-		.size = sizeof(struct paths),
-		.open = open_worker,
-		.add = add_batch,
-		.take_over = take_over,
-		.close = close_worker,
-		.count = count_paths,
-		.merge = merge_paths,
-	};
-
-	paths_open(paths, view);
-	view_read(view, &type, paths);
-	paths_finish(paths, true);
 }
 
 static int compare_paths(const struct path_walk *walk, const struct path *a, const struct path *b)

@@ -25,7 +25,6 @@ struct paths {
 	uint32_t *slots;      /* a hash table by parent and symbol */
 	size_t slot_count;
 	VEC(struct paths_thread) threads;
-	VEC(uint32_t) merged; /* in a worker: what each path has become */
 };
 
 void paths_open(struct paths *paths, struct view *view);

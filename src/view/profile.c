@@ -258,25 +258,46 @@ static void close_worker(void *profile)
 	profile_close(profile);
 }
 
-static size_t count_rows(const void *profile)
+static void export_rows(void *state)
 {
-	return ((const struct profile *)profile)->rows.count;
+	struct profile *profile = state;
+	size_t count = profile->rows.count - profile->exported;
+
+	if (count)
+		view_write(profile->view, profile->rows.items + profile->exported,
+			   count * sizeof(struct profile_row *));
+	profile->exported += count;
 }
 
-static void merge_rows(void *whole, void *state, size_t from, size_t to)
+/* The row for the same function or thread as a worker's @row. */
+static struct profile_row *same_row(struct profile *profile, const struct profile_row *row)
+{
+	const struct profile_thread *thread;
+
+	if (!row->thread)
+		return row_of(profile, view_adopt(profile->view, row->symbol));
+	thread = switch_to(profile, row->thread);
+	return thread ? thread->row : &profile->outside;
+}
+
+static void import_rows(void *profile, void *worker, const void *bytes, size_t size)
+{
+	const struct profile_row *const *rows = bytes;
+
+	(void)worker;
+	for (size_t i = 0; i < size / sizeof(struct profile_row *); i++)
+		same_row(profile, rows[i]);
+}
+
+static void merge_rows(void *whole, void *state)
 {
 	struct profile *into = whole, *profile = state;
 
-	for (size_t i = 0; !from && i < profile->threads.count; i++)
+	for (size_t i = 0; i < profile->threads.count; i++)
 		give_up_frames(&profile->threads.items[i]);
-	for (size_t i = from; i < to; i++) {
-		struct profile_row *row = profile->rows.items[i], *sum = &into->outside;
-		const struct profile_thread *thread;
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		struct profile_row *row = profile->rows.items[i], *sum = same_row(into, row);
 
-		if (!row->thread)
-			sum = row_of(into, view_adopt(into->view, row->symbol));
-		else if ((thread = switch_to(into, row->thread)))
-			sum = thread->row;
 		sum->self += row->self;
 		sum->total += row->total;
 		sum->partial_calls += row->partial_calls;
@@ -295,7 +316,8 @@ void profile_read(struct profile *profile, struct view *view)
 		.add = add_batch,
 		.take_over = take_over,
 		.close = close_worker,
-		.count = count_rows,
+		.export = export_rows,
+		.import = import_rows,
 		.merge = merge_rows,
 	};
 

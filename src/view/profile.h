@@ -38,6 +38,7 @@ struct profile {
 	VEC(struct profile_row *) by_id, by_symbol;
 	VEC(struct profile_thread) threads;
 	size_t current;
+	size_t exported; /* in a worker: the rows that the main profile has been told of */
 };
 
 void profile_open(struct profile *profile, struct view *view);

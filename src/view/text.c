@@ -67,13 +67,25 @@ char *put_long_duration(char *at, uint64_t nanoseconds)
 char *put_rounded(char *at, uint64_t nanoseconds)
 {
 	static const char *const units[] = { "ns", "us", "ms", "s" };
-	double value = (double)nanoseconds;
-	size_t unit = 0;
+	uint64_t step = 10,
+		 digits; /* a hundredth of the unit, and then what the last digit is worth */
+	size_t unit = 1, decimals = 2;
 
-	for (; value >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
-		value /= 1000;
-	return at + sprintf(at, "%.*f %s", unit ? (value < 99.95) + (value < 9.995) : 0, value,
-			    units[unit]);
+	if (nanoseconds < 1000)
+		return PUT(put_number(at, nanoseconds), " ns");
+	for (;; step *= 10) {
+		digits = nanoseconds / step + (nanoseconds % step >= step / 2);
+		if (digits < 1000 || (!decimals && unit + 1 == COUNT_OF(units)))
+			break;
+		unit += !decimals;
+		decimals = decimals ? decimals - 1 : 2;
+	}
+	at = put_number(at, digits);
+	if (decimals) {
+		memmove(at + 1 - decimals, at - decimals, decimals);
+		*(at++ - decimals) = '.';
+	}
+	return stpcpy(PUT(at, " "), units[unit]);
 }
 
 char *put_notes(char *at, unsigned notes, const char *between)

@@ -28,7 +28,8 @@ struct pass {
 	VEC(struct mark) marks;
 };
 
-static const char *const recordings[] = { "threads.data", "switches.data", "python.data" };
+static const char *const recordings[] = { "threads.data", "switches.data", "python.data",
+					  "translated.data" };
 
 static int record(void **state)
 {
@@ -45,6 +46,7 @@ static int record(void **state)
 		   " gcc -O1 " FIXTURES "/views/switches.c -o switches && " PTTRACE
 		   " record --engine emulate -o threads.data -- ./threads 400 && " PTTRACE
 		   " record --engine emulate -o switches.data -- ./switches && " PTTRACE
+		   " record --engine translate -o translated.data -- ./threads 400 && " PTTRACE
 		   " record --engine python -o python.data -- /usr/bin/python3 fib.py")
 		.status;
 }
@@ -127,7 +129,7 @@ static void a_position_gives_the_same_events_again(void **state)
 	static const char *const hidden[] = { "*a*", NULL };
 	static const struct pttrace_options choices[] = {
 		{ .seekable = true, .all = true, .threads = 1 },
-		{ .seekable = true, .threads = 3 },
+		{ .seekable = true, .threads = 3, .subtract_cost = true },
 		{ .seekable = true, .time_ordered = true, .hide = hidden, .threads = 2 },
 		{ .seekable = true, .min_duration = 2000, .inlines = true, .from = 1 },
 		{ .all = true },
@@ -186,6 +188,33 @@ static void a_time_comes_with_its_callers(void **state)
 		assert_int_equal(found, expected);
 		close_pass(&pass);
 	}
+}
+
+/* Each thread's events are the same. Only a call through a stub at the edge of a job comes late. */
+static void time_order_only_interleaves_the_threads(void **state)
+{
+	struct pass passes[] = {
+		read_all("threads.data", (struct pttrace_options){ .all = true }),
+		read_all("threads.data",
+			 (struct pttrace_options){ .all = true, .time_ordered = true }),
+	};
+	uint64_t hashes[2][8] = { 0 }, late = 0;
+
+	(void)state;
+	for (size_t i = 0; i < 2; i++) {
+		for (size_t j = 0; j < passes[i].events.count; j++) {
+			const struct seen *seen = &passes[i].events.items[j];
+			uint64_t *hash = &hashes[i][seen->thread->index % 8];
+
+			*hash = *hash * 31 + seen->event.time + seen->event.duration +
+				seen->event.depth;
+			if (i && j && seen->event.time < seen[-1].event.time)
+				late += 1 + (seen->event.kind != PTTRACE_ENTER) * 1000;
+		}
+		close_pass(&passes[i]);
+	}
+	assert_memory_equal(hashes[0], hashes[1], sizeof(*hashes));
+	assert_true(late < 100);
 }
 
 static void totals_are_counted_once(void **state)
@@ -247,6 +276,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_position_gives_the_same_events_again),
 		cmocka_unit_test(a_time_comes_with_its_callers),
+		cmocka_unit_test(time_order_only_interleaves_the_threads),
 		cmocka_unit_test(totals_are_counted_once),
 		cmocka_unit_test(reading_goes_on_after_a_cancel),
 		cmocka_unit_test(a_strict_filter_can_give_empty_batches),
