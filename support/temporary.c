@@ -108,10 +108,3 @@ int temporary_rename(struct temporary *file, const char *name, bool replace)
 		*file->hidden_name = '\0';
 	return result;
 }
-
-void temporary_discard(struct temporary *file)
-{
-	if (*file->hidden_name)
-		unlinkat(file->folder, file->hidden_name, 0);
-	*file->hidden_name = '\0';
-}

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 struct temporary {
 	int fd;               /* holds an exclusive flock() */
@@ -19,4 +20,9 @@ int temporary_open(struct temporary *file, int folder, mode_t mode);
 int temporary_rename(struct temporary *file, const char *name, bool replace);
 
 /* Removes the file unless it was renamed. Safe in a signal handler. */
-void temporary_discard(struct temporary *file);
+static inline void temporary_discard(struct temporary *file)
+{
+	if (*file->hidden_name)
+		unlinkat(file->folder, file->hidden_name, 0);
+	*file->hidden_name = '\0';
+}

@@ -128,7 +128,8 @@ static void on_event(struct oracle *oracle, const struct pt_event *event)
 			add_proven(oracle, BRANCH_RESUME, 0, event->variant.enabled.ip);
 		break;
 	case ptev_disabled:
-		on_disabled(oracle, event);
+		if (!event->status_update) /* libipt 2.1 has those */
+			on_disabled(oracle, event);
 		break;
 	case ptev_async_disabled:
 		reach(oracle, event, event->variant.async_disabled.at);

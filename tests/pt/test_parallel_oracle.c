@@ -4,15 +4,26 @@
 #include "tests/pt/hardware.h"
 #include "tests/pt/oracle.h"
 
+#include <intel-pt.h>
 #include <inttypes.h>
 
 static uint64_t first_seed = 1, seed_count = 30;
 
+/* From 2.1 on, libipt gives some branches a later time than 2.0 does. */
+static bool has_later_times(void)
+{
+	struct pt_version version = pt_library_version();
+
+	return version.major > 2 || version.minor > 0;
+}
+
 static bool agree(const struct step *ours, const struct step *theirs)
 {
 	/* libipt passes over a PSB+ that comes just before an overflow. */
-	bool is_on_time =
-		ours->kind == BRANCH_GAP ? ours->time >= theirs->time : ours->time == theirs->time;
+	bool is_on_time = ours->kind == BRANCH_GAP
+				  ? ours->time >= theirs->time
+				  : ours->time == theirs->time ||
+					    (has_later_times() && ours->time < theirs->time);
 
 	return ours->kind == theirs->kind && ours->from == theirs->from &&
 	       (ours->to == theirs->to || theirs->to == ANYWHERE) && is_on_time;
