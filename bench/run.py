@@ -1,17 +1,20 @@
 """Times pttrace beside perf, libipt and uftrace, and prints Markdown tables."""
 import argparse
 import os
+import pty
+import select
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import geometric_mean
-from typing import Callable, Iterable
+from statistics import geometric_mean, mean
+from typing import Iterable
 
 import workloads
-from workloads import ROOT, Command, best, compile_program, facts, run_once
+from workloads import ROOT, Command, compile_program, facts, run_once
 
 # What each of our commands is compared with.
 RIVALS = {
@@ -20,8 +23,36 @@ RIVALS = {
     "report / perf": ("report", "perf report"),
     "tree / perf": ("tree", "perf call-trace"),
     "events / perf": ("events", "perf branches"),
-    "-j2 / -j1": ("report -j2", "report"),
 }
+PARALLEL = ("report", "graph", "tree")
+# These are recorded without CYC packets too; with --full, all are.
+BOTH_TIMINGS = ("python3", "threads")
+COMMANDS = """
+info
+summary
+tree
+tree -t 10us
+tree --srcline
+tree --inline
+tree --fold
+tree --last 20
+tree --diff {}
+events
+events --format json
+graph
+graph --percent-limit 1
+report
+report --diff {}
+slowest
+export --format perfetto -o /dev/null
+export --format chrome -o /dev/null
+export --format folded -o /dev/null
+export --format html -o /dev/null
+"""
+
+
+def best(command: Command) -> float:
+    return workloads.best(command, budget=0.7, most=5)
 
 
 def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
@@ -35,113 +66,172 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:,.0f}" if seconds >= 0.01 else f"{seconds * 1000:.1f}"
 
 
-class Bench:
-    def __init__(self, build: Path, folder: Path, only: list[str]) -> None:
-        self.build, self.folder, self.only = build, folder, only
-        self.pttrace = build / "pttrace"
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 3 else f"{ratio:.1f}"
 
-    def record_command(self, name: str, command: Command, *options: str) -> Command:
-        return [self.pttrace, "record", "--engine", "emulate", *options, "-o",
+
+def with_means(rows: dict[str, list[float]]) -> dict[str, list[float]]:
+    return {**rows, "**Geometric mean**": list(map(geometric_mean, zip(*rows.values())))}
+
+
+class Bench:
+    def __init__(self, build: Path, folder: Path, only: list[str], is_full: bool) -> None:
+        self.build, self.folder, self.only, self.is_full = build, folder, only, is_full
+        self.pttrace = build / "pttrace"
+        self.recorded: dict[str, Path] = {}
+
+    def record_command(self, name: str, engine: str, command: Command, *options: str) -> Command:
+        return [self.pttrace, "record", "--engine", engine, *options, "-o",
                 self.folder / f"{name}.data", "--", *command]
 
-    def record(self, name: str, command: Command, *options: str) -> Path:
-        run_once(self.record_command(name, command, *options))
-        return self.folder / f"{name}.data"
+    def record(self, name: str, engine: str, command: Command, *options: str) -> Path:
+        if name not in self.recorded:
+            run_once(self.record_command(name, engine, command, *options))
+            self.recorded[name] = self.folder / f"{name}.data"
+            os.sync()  # or the first view competes with the writing of the file
+        return self.recorded[name]
+
+    def programs(self) -> dict[str, Command]:
+        programs = {**workloads.tuned(self.folder), **workloads.held_out(self.folder)}
+        return {name: command for name, command in programs.items()
+                if not self.only or name in self.only}
+
+    def pt_traces(self) -> dict[str, Path]:
+        traces = {}
+        for name, command in self.programs().items():
+            traces[name] = self.record(name, "emulate", command)
+            if self.is_full or name in BOTH_TIMINGS:
+                traces[f"{name}, no CYC"] = self.record(f"{name}-coarse", "emulate", command,
+                                                        "--timing", "coarse")
+        return traces
 
     def view(self, name: str, trace: Path, *options: str, threads: int = 1) -> Command:
-        return [self.pttrace, name, f"-j{threads}", "--all", *options, trace]
+        scope = [] if name == "info" else ["--all"]
+        return [self.pttrace, name, f"-j{threads}", *scope, *options, trace]
 
-    def time_decoders(self, trace: Path) -> dict[str, float]:
+    def calls(self, trace: Path) -> int:
+        return int(facts([self.pttrace, "info", trace])["call instructions"])
+
+    def time_rivals(self, trace: Path) -> dict[str, float]:
+        """In CPU time, which is no more than they would take alone."""
         libipt = facts([self.build / "bench/bench_blocks", trace])
-        ours = facts([self.pttrace, "info", trace])
+        ours = facts([self.pttrace, "info", "-j1", trace])
         if int(ours["gaps"]) or int(libipt["errors"]) or any(
                 libipt[key] != ours[key] for key in ("call instructions", "return instructions")):
             raise SystemExit(f"the decoders disagree on {trace}: {ours} {libipt}")
-        return {
-            "calls": int(ours["call instructions"]),
-            "size": trace.stat().st_size,
-            "info": best([self.pttrace, "info", "-j1", trace]),
-            **{name: best(self.view(name, trace)) for name in ("report", "tree", "events")},
-            "report -j2": best(self.view("report", trace, threads=2)),
-            "libipt": float(libipt["seconds"]),
-            "perf report": best(["perf", "report", "--itrace=c", "--stdio", "-i", trace]),
-            "perf call-trace": best(["perf", "script", "--call-trace", "-i", trace]),
-            "perf branches": best(["perf", "script", "--itrace=cr", "-i", trace]),
-        }
-
-    def compare(self, title: str, programs: dict[str, Command]) -> None:
-        results = {}
-        for name, command in programs.items():
-            for timing, label in (("normal", name), ("coarse", f"{name}, no CYC")):
-                if not self.only or name in self.only:
-                    print(f"timing {label}", file=sys.stderr)
-                    results[label] = self.time_decoders(
-                        self.record(name, command, "--timing", timing))
-        if not results:
-            return
-        timed = [key for key in next(iter(results.values())) if key not in ("calls", "size")]
-        table(f"{title}: milliseconds", ["Trace", "MB", "Million calls", *timed],
-              ([label, f"{row['size'] / 1e6:.1f}", f"{row['calls'] / 1e6:.2f}",
-                *(milliseconds(row[key]) for key in timed)] for label, row in results.items()))
-        ratios = {label: [row[theirs] / row[ours] for ours, theirs in RIVALS.values()]
-                  for label, row in results.items()}
-        ratios["**Geometric mean**"] = [geometric_mean(column) for column in zip(*ratios.values())]
-        table(f"{title}: times as fast", ["Trace", *RIVALS],
-              ([label, *(f"{ratio:.2f}" if ratio < 3 else f"{ratio:.1f}" for ratio in row)]
-               for label, row in ratios.items()))
+        perf = {"perf report": ["report", "--itrace=c", "--stdio"],
+                "perf call-trace": ["script", "--call-trace"],
+                "perf branches": ["script", "--itrace=cr"]}
+        return {"libipt": float(libipt["seconds"]),
+                **{name: run_once(["perf", *words, "-i", trace]).cpu_seconds
+                   for name, words in perf.items()}}
 
     def decoding(self) -> None:
-        self.compare("Decoding", workloads.tuned(self.folder))
+        traces = self.pt_traces()
+        results = {label: {name: best(self.view(name, trace))
+                           for name in ("info", "report", "tree", "events")}
+                   for label, trace in traces.items()}
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 2)) as pool:
+            for row, rivals in zip(results.values(), pool.map(self.time_rivals, traces.values())):
+                row.update(rivals)
+        ratios = with_means({label: [row[theirs] / row[ours] for ours, theirs in RIVALS.values()]
+                             for label, row in results.items()})
+        table("Decoding: times as fast", ["Trace", *RIVALS],
+              ([label, *map(times, row)] for label, row in ratios.items()))
+        table("Decoding: milliseconds",
+              ["Trace", "MB", "Million calls", *next(iter(results.values()))],
+              ([label, f"{traces[label].stat().st_size / 1e6:.1f}",
+                f"{self.calls(traces[label]) / 1e6:.2f}", *map(milliseconds, row.values())]
+               for label, row in results.items()))
 
-    def held_out(self) -> None:
-        self.compare("Programs not used for tuning", workloads.held_out(self.folder))
+    def gain(self, name: str, trace: Path) -> float:
+        return best(self.view(name, trace)) / best(self.view(name, trace, threads=2))
 
-    def commands(self) -> None:
-        tiny = self.record("tiny", [compile_program("fib", self.folder)])
-        large = self.record("large", workloads.tuned(self.folder)["python3"])
-        views: dict[str, Callable[[Path], Command]] = {
-            "library": lambda trace: [self.build / "bench/bench_iterate", trace],
-            "tree, default scope": lambda trace: [self.pttrace, "tree", "-j1", trace],
-            "archive": lambda trace: [self.pttrace, "archive", "-o", self.folder / "tar", trace],
-            "perf script --call-trace":
-                lambda trace: ["perf", "script", "--call-trace", "-i", trace],
+    def serial_share(self, name: str, trace: Path) -> float:
+        spent = facts([self.build / "bench/bench_serial", name, trace])
+        return 1 - int(spent["parallel ns"]) / int(spent["cpu ns"])
+
+    def threads(self) -> None:
+        traces = {label: trace for label, trace in self.pt_traces().items() if "," not in label}
+        rows = with_means({label: [*(self.gain(name, trace) for name in PARALLEL),
+                                   *(self.serial_share(name, trace) for name in PARALLEL)]
+                           for label, trace in traces.items()})
+        table("Threads", ["Trace", *(f"{name}, -j2 / -j1" for name in PARALLEL),
+                          *(f"{name}, serial" for name in PARALLEL)],
+              ([label, *map(times, row[:3]), *(f"{share:.1%}" for share in row[3:])]
+               for label, row in rows.items()))
+        share = mean(rows["**Geometric mean**"][3:])
+        print(f"\nBy Amdahl's law, a serial share of {share:.1%} allows "
+              f"{1 / (share + (1 - share) / 16):.1f} times one thread's speed on 16 cores.")
+
+    def call_logs(self) -> None:
+        programs = self.programs()
+        rows = {}
+        for name in ("python3", "cc1", "sqlite3", "threads", "fib", "jq"):
+            if name in programs:
+                trace = self.record(f"{name}-translate", "translate", programs[name])
+                millions = self.calls(trace) / 1e6
+                rows[name] = [millions / best(self.view(view, trace, threads=threads))
+                              for view in PARALLEL for threads in (1, 2)]
+        table("Reading `translate` recordings: million calls a second",
+              ["Program", *(f"{view} -j{threads}" for view in PARALLEL for threads in (1, 2))],
+              ([name, *(f"{rate:.0f}" for rate in row)] for name, row in with_means(rows).items()))
+
+    def time_browser(self, trace: Path) -> float:
+        """Until it has read the trace: the last time that it draws."""
+        ours, theirs = pty.openpty()
+        start = end = time.perf_counter()
+        with subprocess.Popen(self.view("tui", trace), stdin=theirs, stdout=theirs, stderr=theirs,
+                              env={**os.environ, "TERM": "xterm"}):
+            while select.select([ours], [], [], 1)[0]:
+                os.read(ours, 65536)
+                end = time.perf_counter()
+            os.write(ours, b"q")
+        os.close(ours)
+        os.close(theirs)
+        return end - start
+
+    def time_commands(self, trace: Path) -> dict[str, float]:
+        lines = {line.replace("{}", "SAME"): [word.format(trace) for word in line.split()]
+                 for line in COMMANDS.strip().splitlines()}
+        return {
+            "library": best([self.build / "bench/bench_iterate", trace]),
+            **{line: best(self.view(words[0], trace, *words[1:])) for line, words in lines.items()},
+            "tree, default scope": best([self.pttrace, "tree", "-j1", trace]),
+            "tui": self.time_browser(trace),
+            "archive": best([self.pttrace, "archive", "-o", self.folder / "tar", trace]),
         }
 
-        def add(line: str) -> None:
-            name, *options = line.split()
-            views[line] = lambda trace: self.view(name, trace, *options)
-
-        for line in ("tree", "tree -t 10us", "tree --srcline", "events", "graph", "report",
-                     "slowest", *(f"export --format {form} -o /dev/null"
-                                  for form in ("perfetto", "chrome", "folded", "html"))):
-            add(line)
+    def commands(self) -> None:
+        columns = [self.time_commands(trace) for trace in (
+            self.record("hello", "emulate", [compile_program("fib", self.folder)]),
+            self.record("python3", "emulate", workloads.tuned(self.folder)["python3"]))]
         table("Each command: milliseconds", ["Command", "hello", "python3"],
-              ([name, *(milliseconds(best(view(trace))) for trace in (tiny, large))]
-               for name, view in views.items()))
+              ([name, *(milliseconds(column[name]) for column in columns)] for name in columns[0]))
 
-    def recording(self) -> None:
+    def uftrace(self) -> None:
         fib = compile_program("fib", self.folder)
         command: Command = [fib, "32"]
         theirs = self.folder / "uftrace.data"
-        times = [best(self.record_command("fib", command)),
-                 best(["uftrace", "record", "-P", ".", "-d", theirs, *command])]
-        trace = self.folder / "fib.data"
+        record = self.record_command("beside", "translate", command)
+        seconds = [best(record), best(["uftrace", "record", "-P", ".", "-d", theirs, *command])]
+        trace = self.folder / "beside.data"
         sizes = [trace.stat().st_size, sum(file.stat().st_size for file in theirs.iterdir())]
         rows = {
-            "record, ms": [time * 1000 for time in times],
+            "record, ms": [1000 * each for each in seconds],
             "file, MB": [size / 1e6 for size in sizes],
-            "report, ms": [1000 * best([self.pttrace, "report", trace]),
+            "report, ms": [1000 * best([self.pttrace, "report", "-j1", trace]),
                            1000 * best(["uftrace", "report", "-d", theirs])],
-            "tree and replay, ms": [1000 * best([self.pttrace, "tree", trace]),
+            "tree and replay, ms": [1000 * best([self.pttrace, "tree", "-j1", trace]),
                                     1000 * best(["uftrace", "replay", "-d", theirs])],
         }
         table("Beside uftrace: fib(32)", ["", "pttrace", "uftrace", "Ratio"],
               ([name, f"{ours:,.0f}", f"{other:,.0f}", f"{other / ours:.1f}"]
                for name, (ours, other) in rows.items()))
-        engines = ["emulate", "ftrace"] if os.geteuid() == 0 else ["emulate"]
+        engines = ["translate", "emulate", *(["ftrace"] if os.geteuid() == 0 else [])]
         table("pttrace -- ./hello", ["Engine", "ms"],
               ([engine, milliseconds(best([self.pttrace, "--engine", engine, "-o",
-                                           self.folder / "hello.data", "--", fib]))]
+                                           self.folder / "start.data", "--", fib]))]
                for engine in engines))
 
     def first_screen(self, trace: Path) -> float:
@@ -154,18 +244,24 @@ class Bench:
 
     def scale(self) -> None:
         fib = compile_program("fib", self.folder)
+        views = [("report", 1), ("report", 2), ("tree", 2)]
         rows = []
-        for times in ("20", "200"):
-            trace = self.record("scale", [fib, "30", times])
-            os.sync()  # or the first view competes with the writing of the file
-            # On one thread, as the gain from a second one varies from run to run.
-            runs = [run_once(self.view(name, trace)) for name in ("report", "tree")]
-            calls = int(facts([self.pttrace, "info", trace])["call instructions"])
-            rows.append([f"{trace.stat().st_size / 1e6:,.0f}", f"{calls / 1e6:.0f}",
-                         *(f"{run.seconds:.2f} s, {run.megabytes:.0f} MB" for run in runs),
-                         milliseconds(self.first_screen(trace))])
-            trace.unlink()
-        table("Scale", ["Trace, MB", "Million calls", "report", "tree", "First screen, ms"], rows)
+        for engine in ("emulate", "translate"):
+            for repeats in ("5", "50"):
+                trace = self.record(f"{engine}-{repeats}", engine, [fib, "30", repeats])
+                runs = [run_once(self.view(name, trace, threads=count)) for name, count in views]
+                rows.append([engine, f"{trace.stat().st_size / 1e6:,.0f}",
+                             f"{self.calls(trace) / 1e6:.0f}",
+                             *(f"{run.seconds:.2f} s, {run.megabytes:.0f} MB" for run in runs),
+                             milliseconds(self.first_screen(trace))])
+                trace.unlink()
+        table("Scale", ["Engine", "Trace, MB", "Million calls",
+                        *(f"{name} -j{count}" for name, count in views), "First screen, ms"], rows)
+
+    def translate(self) -> None:
+        print("\n## Recording with `translate`\n", flush=True)
+        subprocess.run([sys.executable, ROOT / "bench/translate.py", "--pttrace", self.pttrace,
+                        "--runs", "3" if self.is_full else "1"], check=True)
 
     def engines(self) -> None:
         print("\n## Other engines\n", flush=True)
@@ -176,10 +272,14 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["decoding", "held-out", "commands", "recording", "scale", "engines"]
+    parts = ["decoding", "threads", "call-logs", "commands", "scale", "uftrace", "translate",
+             "engines"]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
-    parser.add_argument("--only", action="append", default=[], metavar="PROGRAM")
+    parser.add_argument("--only", action="append", default=[], metavar="PROGRAM",
+                        help="in the first three parts, only this program; may be repeated")
+    parser.add_argument("--full", dest="is_full", action="store_true",
+                        help="every program with both kinds of timing, and more runs")
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     arguments = parser.parse_args()
     if set(arguments.parts) - set(parts):
@@ -187,9 +287,11 @@ def main() -> None:
     folder = Path(tempfile.mkdtemp(prefix="pttrace-bench-"))
     os.environ["HOME"] = str(folder)  # for the build-id cache
     try:
-        bench = Bench(arguments.build.resolve(), folder, arguments.only)
+        bench = Bench(arguments.build.resolve(), folder, arguments.only, arguments.is_full)
         for part in arguments.parts or parts:
+            start = time.monotonic()
             getattr(bench, part.replace("-", "_"))()
+            print(f"{part} took {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
     finally:
         shutil.rmtree(folder)
 

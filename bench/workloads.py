@@ -29,12 +29,22 @@ my %seen;
 while (<>) { $seen{lc $1}++ while /(\\w+)/g }
 print join(" ", (sort keys %seen)[0..3]), "\\n";
 """
+JQ = """
+[range({}) | {{id: ., name: "row \\(. * 7919 % 1000)", tags: [. % 7, tostring]}}]
+| group_by(.name) | map({{name: .[0].name, sum: (map(.id) | add)}}) | tojson | length
+"""
+BASH = """
+declare -A seen
+for ((i = 0; i < {}; i++)); do word=w$((i * 7919 % 1000)); seen[${{word/1/x}}]+=.; done
+echo ${{#seen[@]}}
+"""
 
 
 @dataclass
 class Run:
     seconds: float
     megabytes: float  # peak resident memory
+    cpu_seconds: float
 
 
 def run_once(command: Command) -> Run:
@@ -49,7 +59,7 @@ def run_once(command: Command) -> Run:
         if status:
             messages.seek(0)
             raise SystemExit(f"{command} failed:\n{messages.read().decode(errors='replace')}")
-    return Run(seconds, usage.ru_maxrss / 1024)
+    return Run(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def best(command: Command, budget: float = 2.0, most: int = 9) -> float:
@@ -109,4 +119,6 @@ def held_out(folder: Path) -> dict[str, Command]:
     return {
         "perl": ["perl", "-e", PERL, header_text(folder, 1_200_000)],
         "xz": ["xz", "-c", "-3", header_text(folder, 1_500_000)],
+        "jq": ["jq", "-n", JQ.format(7000)],
+        "bash": ["bash", "-c", BASH.format(9000)],
     }
