@@ -107,7 +107,8 @@ static int set_up(struct pttrace *trace, const char *path, const struct pttrace_
 	if (!trace->recording)
 		return -1;
 	describe(&trace->info, trace->recording);
-	if (trace->options.subtract_cost && trace->recording->call_notes.count &&
+	if (trace->options.subtract_cost &&
+	    (trace->recording->call_notes.count || trace->recording->probe_cost) &&
 	    trace->info.slowed)
 		trace->info.slowed =
 			arena_printf(&trace->recording->arena, "%s; durations leave that out",

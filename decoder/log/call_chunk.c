@@ -247,7 +247,7 @@ static void read_stack_pointers(struct decoding *decoding, struct position *at)
 	size_t count = read_count(decoding, at);
 
 	for (size_t i = 0; i < count && at->at < decoding->end; i++, at->at += 8)
-		set_stack_pointer(decoding, at->top[-i].branch, read_64(at->at));
+		set_stack_pointer(decoding, (at->top - i)->branch, read_64(at->at));
 	decoding->floor = at->top;
 }
 
@@ -313,9 +313,12 @@ static void take_edge(struct decoding *decoding, struct position *at, const stru
 			spread(decoding, at);
 		on_stop(decoding, at, edge->from);
 	} else if (edge->flags & EDGE_ENTERS && !open_call[8]) {
-		const place_t *from = place_now(decoding, at, read_64(open_call) << 8 >> 8, 0);
+		uint64_t return_address = read_64(open_call) << 8 >> 8;
 
-		push_call(decoding, at, add(decoding, at, is_stamped, BRANCH_CALL, from, edge->to));
+		branch = add(decoding, at, is_stamped, BRANCH_CALL,
+			     place_now(decoding, at, return_address, 0), edge->to);
+		if (return_address)
+			push_call(decoding, at, branch);
 	} else if (edge->kind != EDGE_DROPPED) {
 		branch = add(decoding, at, is_stamped, edge->kind, edge->from, edge->to);
 		branch->detail = edge->detail;

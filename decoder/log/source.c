@@ -9,6 +9,7 @@
 #include "symbolize/x86/x86.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #define BATCH_MAX 512
 
@@ -17,6 +18,7 @@ struct log_set {
 	size_t users;
 	const struct recording *recording;
 	struct source_totals *totals;
+	uint64_t probe_cost; /* to take off durations */
 	struct address_cache addresses;
 };
 
@@ -24,7 +26,8 @@ struct log_set {
 struct position {
 	struct cursor cursor;
 	uint64_t time, from, to, stack_pointer; /* the last of each */
-	uint16_t notes;                         /* these three are for the next branch */
+	uint64_t debt;  /* the cost that the last interval was too short for */
+	uint16_t notes; /* these three are for the next branch */
 	uint8_t detail, branch_size;
 };
 
@@ -207,19 +210,32 @@ static inline bool is_sound(enum branch_kind kind, uint8_t detail, uint8_t tag)
 	return detail <= details_max[kind] && (tag & LOG_HAS_TO || !needs_target(kind));
 }
 
+/* Probes that are single-stepped cost more than the mean, and others less. */
+HOT uint32_t take_cost(const struct log_set *set, struct position *at, uint64_t interval)
+{
+	uint64_t due = at->debt + set->probe_cost, cost = MIN(due, interval);
+
+	at->debt = MIN(due - cost, set->probe_cost);
+	set->totals->cost += cost;
+	return (uint32_t)cost;
+}
+
 /* Returns whether @branch is to be kept. */
 HOT bool read_branch(struct log *log, struct position *at, uint8_t tag, struct branch *branch,
 		     uint64_t *stack_pointer)
 {
 	struct cursor *cursor = &at->cursor;
 	enum branch_kind kind = kinds[tag & LOG_CODE_MASK] - 1;
+	uint64_t interval = read_number(cursor);
 
 	/* The last possible time has a meaning of its own. */
-	cursor->failed |= __builtin_add_overflow(at->time, read_number(cursor), &at->time) ||
-			  at->time == TIME_UNKNOWN;
+	cursor->failed |=
+		__builtin_add_overflow(at->time, interval, &at->time) || at->time == TIME_UNKNOWN;
 	*branch = (struct branch){
 		.time = at->time, .kind = kind, .detail = at->detail, .notes = at->notes
 	};
+	if (tag & LOG_HAS_STACK && interval)
+		branch->cost = take_cost(log->set, at, interval);
 	if (tag & LOG_HAS_TO)
 		branch->to = resolve(log, at, at->to += read_signed(cursor), 0);
 	if (tag & LOG_HAS_FROM && log_kind_has_value(kind))
@@ -426,6 +442,7 @@ int log_add_sources(const struct source_context *context, struct pttrace_error *
 	set->users = 1;
 	set->recording = recording;
 	set->totals = context->totals;
+	set->probe_cost = context->options->subtract_cost ? recording->probe_cost : 0;
 	set->addresses.places = context->places;
 	for (size_t i = 0; i < recording->log_chunks.count && !status; i++)
 		status = add_chunk(set, &logs, context->sources, &recording->log_chunks.items[i],

@@ -232,7 +232,8 @@ static bool replay_on_thread(struct recording *recording, const struct sideband 
 	case SIDEBAND_CRASH:
 		return replay_crash(recording, thread, record->crash);
 	case SIDEBAND_EXIT:
-		if (thread->left_cpu && !mark_lost_records(recording, thread, record->time))
+		/* An engine that reports exits itself ends a thread that is still waiting. */
+		if (thread->left_cpu && !replay_switch_in(recording, thread, record))
 			return false;
 		thread->ended = true;
 		thread->exit_time = record->time;

@@ -3,6 +3,8 @@
 #include "decoder/perfdata/note.h"
 #include "decoder/perfdata/scan.h"
 
+#include <sys/param.h>
+
 static const char *const fact_keys[] = {
 	[FEATURE_HOSTNAME] = "host",        [FEATURE_OS_RELEASE] = "kernel",
 	[FEATURE_VERSION] = "perf version", [FEATURE_CPU_NAME] = "cpu name",
@@ -30,6 +32,8 @@ static bool take_fact(struct recording *recording, const char *key, const char *
 		return recording->has_tracer_work = true;
 	if (strcmp(key, FACT_SYSCALL_TIME) == 0)
 		recording->syscalls_are_off_cpu = recording->has_switches = true;
+	if (strcmp(key, FACT_PROBE_COST) == 0)
+		recording->probe_cost = (uint16_t)MIN(strtoul(value, NULL, 10), UINT16_MAX);
 	if (strcmp(key, "warning") == 0)
 		return recording_warn(recording, "%s", value);
 	if (strcmp(key, "cpuid") != 0)

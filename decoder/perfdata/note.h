@@ -17,6 +17,9 @@
 /* With any value: there are no records of switches, and time in system calls stands in. */
 #define FACT_SYSCALL_TIME "off-CPU time"
 
+/* What a probe adds to the time before each branch of an event log, in nanoseconds. */
+#define FACT_PROBE_COST "probe cost"
+
 /* Between the items of a fact that is a list. */
 #define FACT_LIST_SEPARATOR ", "
 

@@ -84,8 +84,8 @@ static int rig_close(void **state)
 
 static int add_sources(struct rig *rig)
 {
-	struct source_context context = { &rig->recording, NULL, rig->places, &rig->totals,
-					  &rig->sources };
+	struct source_context context = { &rig->recording, &(struct pttrace_options){ 0 },
+					  rig->places, &rig->totals, &rig->sources };
 
 	drop_sources(rig);
 	return log_add_sources(&context, &rig->error);

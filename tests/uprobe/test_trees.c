@@ -4,14 +4,16 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static void auto_picks_probes_for_root_only(void **state)
+static void auto_picks_probes_for_attaching_with_only(void **state)
 {
 	(void)state;
 	need_probes();
 	if (!access("/sys/bus/event_source/devices/intel_pt", F_OK))
 		skip_because("this machine has Intel PT, which goes first");
 	build_fixture("acts");
-	assert_contains(run_ok(PTTRACE " -- ./acts fib 2"), "probes add about");
+	assert_contains(run_ok(PTTRACE " -- ./acts fib 2"), "engine: translate");
+	run_ok("./acts fib 55 & until [ /proc/$!/exe -ef acts ]; do :; done; " PTTRACE
+	       " record -p $! --only main --duration 1ms; s=$?; kill $!; exit $s");
 	assert_contains(run_ok(PTTRACE " info"), "engine: ftrace");
 	run_ok("cp " PTTRACE " .");
 	assert_contains(run("setpriv --reuid 65534 --regid 65534 --clear-groups "
@@ -162,7 +164,7 @@ static void refuses_a_program_with_too_many_probes(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(auto_picks_probes_for_root_only),
+		cmocka_unit_test(auto_picks_probes_for_attaching_with_only),
 		cmocka_unit_test(loses_no_call_and_names_what_costs),
 		cmocka_unit_test(dropped_hits_are_a_gap),
 		cmocka_unit_test(overlapping_children_keep_their_probes),

@@ -6,8 +6,8 @@ extern const struct engine pt_engine, translate_engine, ftrace_engine, emulate_e
 	python_engine, none_engine, kernel_engine;
 
 const struct engine *const record_engines[ENGINES_MAX + 1] = {
-	&pt_engine,        &ftrace_engine, &emulate_engine,
-	&translate_engine, &python_engine, &none_engine,
+	&pt_engine,      &translate_engine, &ftrace_engine,
+	&emulate_engine, &python_engine,    &none_engine,
 };
 
 const struct engine *const record_addons[] = { &kernel_engine, NULL };

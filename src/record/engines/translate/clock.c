@@ -5,9 +5,11 @@
 enum {
 	ROUNDS = 8,
 	REPEATS = 128,
-	/* What the sequences in runtime/sequences.c add to a program, in processor cycles. */
-	EVENT_CYCLES = 8,
-	STAMP_CYCLES = 4, /* besides rdtsc */
+	WORK_CYCLES = 20,
+	/* What the sequences in runtime/sequences.c add besides rdtsc: where they overlap with the
+	 * program's work, and where a fence keeps them from it. */
+	EVENT_CYCLES = 5,
+	FENCED_EVENT_CYCLES = 24,
 };
 
 void clock_update(struct translator *translator, uint64_t age)
@@ -35,50 +37,50 @@ uint64_t clock_time(struct translator *translator, uint64_t ticks)
 	return MIN(tsc_time(segment.base, segment.rate, ticks), monotonic_now());
 }
 
-/* Both give the least ticks that REPEATS repetitions took. */
+enum ending {
+	NOTHING,
+	RDTSC,
+	FENCED_RDTSC,
+};
 
-static uint64_t time_rdtsc(void)
-{
-	uint64_t best = UINT64_MAX;
-
-	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t start = __builtin_ia32_rdtsc(), end = start;
-
-		for (int i = 0; i < REPEATS; i++)
-			end = __builtin_ia32_rdtsc();
-		best = MIN(best, end - start);
-	}
-	return best;
-}
-
-static uint64_t time_32_cycles(void)
+/* The ticks that a short function's work takes, with each way to end it. The least of several. */
+static double time_work(enum ending ending)
 {
 	uint64_t best = UINT64_MAX, value = 1;
 
 	for (int round = 0; round < ROUNDS; round++) {
 		uint64_t start = __builtin_ia32_rdtsc(), ticks;
 
-		for (int i = 0; i < REPEATS; i++)
-			__asm__ volatile(".rept 32\n\trol $1, %0\n\t.endr" : "+r"(value));
+		for (int i = 0; i < REPEATS; i++) {
+			__asm__ volatile(".rept %c1\n\trol $1, %0\n\t.endr"
+					 : "+r"(value)
+					 : "i"(WORK_CYCLES));
+			if (ending == FENCED_RDTSC)
+				__builtin_ia32_lfence();
+			if (ending != NOTHING)
+				__asm__ volatile("rdtsc" : : : "rax", "rdx");
+		}
 		ticks = __builtin_ia32_rdtsc() - start;
 		best = MIN(best, ticks);
 	}
-	return best;
+	return (double)best / REPEATS;
 }
 
+/* Work goes on while rdtsc runs, so a stamp adds less than it takes by itself. */
 void clock_write_costs(struct translator *translator)
 {
-	struct tsc_reading first = tsc_read();
-	double stamp = (double)time_rdtsc() / REPEATS,
-	       cycle = (double)time_32_cycles() / REPEATS / 32;
-	double picoseconds = (double)tsc_rate(first, tsc_read()) * 0x1p-32 * 1000;
-	struct call_costs costs = { (uint32_t)(EVENT_CYCLES * cycle * picoseconds),
-				    (uint32_t)((stamp + STAMP_CYCLES * cycle) * picoseconds) };
 	struct perf_writer *writer = translator->recorder->writer;
-	bool is_coarse = translator->settings.coarse;
+	const struct runtime_settings *settings = &translator->settings;
+	struct tsc_reading first = tsc_read();
+	double work = time_work(NOTHING), cycle = work / WORK_CYCLES;
+	double stamp = MAX(time_work(settings->stamps_all ? FENCED_RDTSC : RDTSC) - work, 0);
+	double picoseconds = (double)tsc_rate(first, tsc_read()) * 0x1p-32 * 1000;
+	double event = (settings->stamps_all ? FENCED_EVENT_CYCLES : EVENT_CYCLES) * cycle;
+	struct call_costs costs = { (uint32_t)(event * picoseconds),
+				    (uint32_t)(stamp * picoseconds) };
 
 	perf_writer_note(writer, NOTE_COSTS, 0, &costs, sizeof(costs));
-	perf_writer_fact(writer, "slowed", "tracing adds up to %.0f ns to each call%s",
-			 2e-3 * (costs.event + (is_coarse ? 0 : costs.stamp)),
-			 is_coarse ? ", and times are sampled" : "");
+	perf_writer_fact(writer, "slowed", "tracing adds about %.0f ns to each call%s",
+			 2e-3 * (costs.event + (settings->coarse ? 0 : costs.stamp)),
+			 settings->coarse ? ", and times are sampled" : "");
 }

@@ -16,16 +16,22 @@
 /* A child that was killed before it asked for adoption never will. */
 #define ADOPTION_PATIENCE_NS UINT64_C(5000000000)
 
-static bool may_trace_anyone(void)
+/* A small kernel can lack these, and a container's seccomp profile can deny them. */
+static const char *missing_syscall(void)
 {
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	int channel = channel_create(), pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
+	struct iovec byte = { &(char){ 0 }, 1 };
 
-	return !syscall(SYS_capget, &header, sets) && sets->effective & CAP_TO_MASK(CAP_SYS_PTRACE);
+	close(channel);
+	close(pidfd);
+	if (channel < 0 || pidfd < 0)
+		return channel < 0 ? "memfd_create" : "pidfd_open";
+	return process_vm_writev(getpid(), &byte, 1, &byte, 1, 0) < 0 ? "process_vm_writev" : NULL;
 }
 
 static int translate_probe(struct pttrace_error *error)
 {
+	const char *missing = missing_syscall();
 	void *page = mmap(NULL, CHANNEL_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	char scope[8] = "0";
@@ -35,8 +41,13 @@ static int translate_probe(struct pttrace_error *error)
 			error, PTTRACE_EUNAVAILABLE,
 			"memory may not be both writable and executable; lift MemoryDenyWriteExecute, or SELinux's deny_execmem");
 	munmap(page, CHANNEL_PAGE);
+	if (missing)
+		return error_set(
+			error, PTTRACE_EUNAVAILABLE,
+			"%s() is not available; it needs Linux 5.3 or later, and a container that allows that call",
+			missing);
 	proc_read(scope, sizeof(scope), "/proc/sys/kernel/yama/ptrace_scope");
-	if (*scope == '3' || (*scope == '2' && !may_trace_anyone()))
+	if (*scope == '3' || (*scope == '2' && !proc_has_capability(CAP_SYS_PTRACE)))
 		return error_set(
 			error, PTTRACE_EUNAVAILABLE,
 			"kernel.yama.ptrace_scope is %s; set it to 1, which after 3 takes a restart",
@@ -89,7 +100,7 @@ static void *translate_open(struct recorder *recorder, struct pttrace_error *err
 		.coarse = options->timing == TIMING_COARSE,
 		.stamps_all = options->timing == TIMING_FINE,
 		.filtered = options->only || options->skip,
-		.follows_setid = may_trace_anyone(),
+		.follows_setid = proc_has_capability(CAP_SYS_PTRACE),
 	};
 	if (translator->settings.coarse)
 		recorder->tick_ms = 1;
@@ -169,7 +180,8 @@ static int translate_attach(void *self, struct pttrace_error *error)
 	struct pttrace_error ignored;
 
 	clock_write_costs(translator);
-	perf_writer_fact(recorder->writer, FACT_SYSCALL_TIME, "time inside system calls");
+	if (recorder_follow_switches(recorder, &ignored))
+		perf_writer_fact(recorder->writer, FACT_SYSCALL_TIME, "time inside system calls");
 	if (!recorder->attached.count)
 		return hold_program(translator, error);
 	for (size_t i = 0; i < recorder->attached.count; i++) {

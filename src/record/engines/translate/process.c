@@ -227,12 +227,25 @@ static int drain_slot(struct traced_process *process, size_t index, struct slot 
 }
 
 /* Copies the chunk that the thread is writing. False if it has moved on to the next meanwhile. */
-static bool copy_open_chunk(const struct slot *slot, struct packet *packet, uint8_t *log)
+static bool copy_open_chunk(const struct slot *slot, struct packet *packet, uint8_t *log,
+			    uint64_t ticks)
 {
+	struct __attribute__((packed)) {
+		uint8_t time_tag;
+		uint64_t ticks;
+		uint8_t branch_tag, kind, no_place[16];
+	} end = { CALL_TIME, 0, CALL_BRANCH, CALL_BRANCH_RESUME };
+
 	packet->value = slot->sequence;
 	packet->ticks = slot->chunk_ticks;
 	packet->size = MIN(cursor_log_size(slot->cursor), LOG_SIZE);
 	memcpy(log, slot->log, packet->size);
+	/* Without switches, a wait shows only once its system call has ended. */
+	if (slot->in_syscall && packet->size <= LOG_SIZE - sizeof(end)) {
+		end.ticks = ticks;
+		memcpy(log + packet->size, &end, sizeof(end));
+		packet->size += sizeof(end);
+	}
 	return slot->sequence == packet->value;
 }
 
@@ -241,7 +254,9 @@ static int drain_whole_slot(struct traced_process *process, size_t index, struct
 {
 	static uint8_t log[LOG_SIZE];
 	struct packet packet = { 0 };
-	bool is_copied = copy_open_chunk(slot, &packet, log);
+	uint64_t exit_ticks = process->shared->exit_ticks;
+	bool is_copied = copy_open_chunk(slot, &packet, log,
+					 exit_ticks ? exit_ticks : __builtin_ia32_rdtsc());
 	struct thread_chunks *chunks;
 
 	if (drain_slot(process, index, slot, error) || save_edges(process, error))

@@ -121,11 +121,16 @@ void costs_report(const struct costs *costs, const struct probed_files *files)
 				      hit_cost(costs->intervals[1]) };
 	const struct uprobes *uprobes = files->uprobes;
 	struct perf_writer *writer = uprobes->recorder->writer;
-	double total = 0;
+	double total = 0, hits = 0;
 
-	for (size_t i = 0; i < uprobes->probes.count; i++)
-		total += uprobes->probes.items[i]->hits *
-			 hit_costs[uprobes->probes.items[i]->stepped];
+	for (size_t i = 0; i < uprobes->probes.count; i++) {
+		const struct probe *probe = uprobes->probes.items[i];
+
+		hits += probe->hits;
+		total += probe->hits * hit_costs[probe->stepped];
+	}
+	if (total > 0)
+		perf_writer_fact(writer, FACT_PROBE_COST, "%.0f ns", total / hits);
 	perf_writer_fact(writer, "probes", "%zu", uprobes->probes.count);
 	if (total > 0 && costs->calls)
 		perf_writer_fact(writer, "slowed", "probes add about %.1f us to each call",

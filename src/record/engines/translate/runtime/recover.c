@@ -136,6 +136,8 @@ void recover_state(struct thread *thread, struct regs *regs)
 {
 	const struct cache *cache = thread->cache;
 
+	if (thread->slot->in_syscall)
+		log_branch(thread, CALL_BRANCH_RESUME, 0, 0);
 	thread->slot->in_syscall = false;
 	if (!cache)
 		return;

@@ -24,7 +24,6 @@
 
 enum {
 	SIGNAL_COUNT = 65,
-	SIGNAL_FRAMES_KEPT = 8,
 };
 
 /* As the kernel takes it. */
@@ -36,11 +35,6 @@ struct signal_action {
 struct signal_actions {
 	struct signal_action of[SIGNAL_COUNT];
 	uint64_t last_handler[SIGNAL_COUNT]; /* for a signal that was on its way during a change */
-};
-
-/* Where a signal interrupted the program, to tell whether its handler changed that. */
-struct interrupted {
-	uint64_t frame, rip, rsp;
 };
 
 struct cache;
@@ -66,8 +60,6 @@ struct thread {
 
 	struct signal_actions *actions; /* its process's */
 	struct signal_actions own_actions;
-	struct interrupted interrupted[SIGNAL_FRAMES_KEPT];
-	unsigned signal_count;
 	uint8_t last_code[128]; /* takes it back to native code */
 };
 

@@ -25,6 +25,14 @@ struct frame {
 	siginfo_t info;
 };
 
+/* Where a signal interrupted the program, to tell whether its handler changed that. It is kept in a
+ * part of the frame that the kernel does not use. */
+struct interruption {
+	uint64_t check; /* the frame's address, inverted: it can be from before attaching */
+	uint64_t rip, rsp;
+	uint64_t starts_handler; /* of a signal that came with this one */
+};
+
 static const uint8_t context_index[REG_COUNT] = {
 	REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
 	REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
@@ -198,12 +206,9 @@ static _Noreturn void crash(struct thread *thread, struct frame *frame)
 	return_from_signal((uint64_t)&frame->context);
 }
 
-static struct interrupted *interruption_in(struct thread *thread, const struct frame *frame)
+static struct interruption *interruption_in(struct frame *frame)
 {
-	for (size_t i = 0; i < SIGNAL_FRAMES_KEPT; i++)
-		if (thread->interrupted[i].frame == (uint64_t)frame)
-			return &thread->interrupted[i];
-	return NULL;
+	return (struct interruption *)frame->context.machine.__reserved1;
 }
 
 /* @regs are the program's state when the signal came, and become that at the start of its handler.
@@ -213,7 +218,6 @@ static void deliver(struct thread *thread, struct frame *frame, struct regs *reg
 	enum {
 		FLAGS_CLEARED = 0x10500 /* resume, direction, trap */
 	};
-	struct interrupted *interrupted = interruption_in(thread, frame);
 	siginfo_t *info = &frame->info;
 	uint64_t handler = take_handler(thread, info->si_signo);
 
@@ -223,9 +227,8 @@ static void deliver(struct thread *thread, struct frame *frame, struct regs *reg
 	write_context(&frame->context, regs);
 	if (!handler)
 		crash(thread, frame);
-	if (!interrupted)
-		interrupted = &thread->interrupted[thread->signal_count++ % SIGNAL_FRAMES_KEPT];
-	*interrupted = (struct interrupted){ (uint64_t)frame, regs->rip, regs->r[RSP] };
+	*interruption_in(frame) =
+		(struct interruption){ ~(uint64_t)frame, regs->rip, regs->r[RSP] };
 
 	regs->rip = handler;
 	regs->rflags &= ~(uint64_t)FLAGS_CLEARED;
@@ -234,9 +237,6 @@ static void deliver(struct thread *thread, struct frame *frame, struct regs *reg
 	regs->r[RDI] = info->si_signo;
 	regs->r[RSI] = (uint64_t)info;
 	regs->r[RDX] = (uint64_t)&frame->context;
-	log_flush_if_full(thread);
-	if (is_traced(handler))
-		log_branch(thread, CALL_BRANCH_SIGNAL, handler, regs->r[RSP]);
 }
 
 /* The frame of the signal whose handler had not begun when this one came, or NULL. */
@@ -284,7 +284,10 @@ void signal_main(struct thread *thread)
 		frame = inner;
 		inner = (struct frame *)frame->context.machine.gregs[REG_RSP];
 		deliver(thread, frame, &thread->regs);
+		interruption_in(frame)->starts_handler = true;
 	}
+	if (is_traced(thread->regs.rip))
+		log_branch(thread, CALL_BRANCH_SIGNAL, thread->regs.rip, thread->regs.r[RSP]);
 	/* A program that single-steps itself would count the cache's instructions. */
 	if (innermost->info.si_signo == SIGTRAP && innermost->info.si_code == TRAP_TRACE)
 		leave(thread, OBSTACLE_DEBUGGED);
@@ -293,14 +296,18 @@ void signal_main(struct thread *thread)
 
 /* A handler can send the thread elsewhere: Go makes it call its scheduler, and a JVM sends it to
  * the code for a null pointer. */
-static void log_redirection(struct thread *thread, const struct frame *frame)
+static void log_redirection(struct thread *thread, struct frame *frame)
 {
-	const struct interrupted *before = interruption_in(thread, frame);
+	const struct interruption *before = interruption_in(frame);
 	const struct regs *regs = &thread->regs;
+	bool is_same = before->rip == regs->rip;
 
-	if (!before || before->rip == regs->rip || !is_traced(regs->rip))
+	if (before->check != ~(uint64_t)frame || (is_same && !before->starts_handler) ||
+	    !is_traced(regs->rip))
 		return;
-	log_branch(thread, regs->r[RSP] == before->rsp - 8 ? CALL_BRANCH_SIGNAL : CALL_BRANCH_JUMP,
+	log_branch(thread,
+		   is_same || regs->r[RSP] == before->rsp - 8 ? CALL_BRANCH_SIGNAL
+							      : CALL_BRANCH_JUMP,
 		   regs->rip, regs->r[RSP]);
 }
 
