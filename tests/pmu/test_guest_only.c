@@ -102,7 +102,7 @@ static void any_number_of_functions_and_files_is_exact(void **state)
 	(void)state;
 	run_ok("cp loader 'the loader, renamed'");
 	record(IN_LIBRARY " --only t_trigger --only t_handler --only sched_yield -- "
-			  "'./the loader, renamed' load=./libround.so settle slow=0 trigger signal "
+			  "'./the loader, renamed' load=./libround.so settle quick trigger signal "
 			  "yield=5");
 	assert_all_rounds(rounds_by_pttrace(DATA), 1, 5);
 	report = run_ok("./pttrace report");
@@ -110,7 +110,7 @@ static void any_number_of_functions_and_files_is_exact(void **state)
 	assert_contains(report, "t_handler");
 	assert_contains(report, "sched_yield");
 	assert_lacks(report, "t_slow");
-	record("--only t_trigger -- './the loader, renamed' slow=0 trigger");
+	record("--only t_trigger -- './the loader, renamed' quick trigger");
 	assert_contains(run_ok("./pttrace tree"), "t_trigger();");
 }
 

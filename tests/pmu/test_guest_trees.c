@@ -131,6 +131,36 @@ static void a_trigger_waits_for_its_library(void **state)
 			"the trigger was never set");
 	assert_contains(record("--trigger t_trigger -- ./actor 1"), "t_trigger was never reached");
 	assert_contains(attach("--trigger t_trigger", "./moving wait trigger"), "was reached");
+	assert_contains(run_script("./pttrace record --engine pt --trigger 't_*' -- ./actor").err,
+			"only 4 hardware breakpoints");
+}
+
+/* The slow call comes from a sixth place, when the others have taken all the debug registers. */
+static void a_trigger_with_a_time_waits_for_a_slow_call(void **state)
+{
+	const char *said =
+		record("-S256K --trigger 't_slow>1s' -- ./moving quick settle quick settle "
+		       "20 [ quick ] slow settle 20");
+	struct rounds rounds = rounds_by_pttrace(DATA);
+
+	(void)state;
+	assert_contains(said, "t_slow took longer than 1s");
+	assert_true(rounds.count == 1 && rounds.threads[0].first == 0 &&
+		    rounds.threads[0].count < 40);
+	assert_contains(run_ok("./pttrace tree -t 1s"), "} /* t_slow */");
+	assert_contains(record("--trigger 't_slow>100s' -- ./actor quick settle slow quick"),
+			"t_slow never took longer than 100s");
+}
+
+/* Each process has the function at another address. */
+static void a_trigger_is_set_in_each_process(void **state)
+{
+	(void)state;
+	assert_contains(
+		attach("-p $other --trigger t_trigger",
+		       "./moving wait trigger <>go >ready & other=$!; read line <ready;"
+		       "rm -f never; mkfifo never; start() { exec ./moving wait <>never; }; start"),
+		"t_trigger was reached");
 }
 
 static void attaching_follows_old_and_new_threads(void **state)
@@ -220,6 +250,8 @@ int main(int argc, char **argv)
 		root_test(each_snapshot_adds_what_is_new),
 		everyones_test(a_trigger_saves_what_led_up_to_it),
 		test_as(as_user, a_trigger_waits_for_its_library),
+		test_as(as_user, a_trigger_with_a_time_waits_for_a_slow_call),
+		root_test(a_trigger_is_set_in_each_process),
 		everyones_test(attaching_follows_old_and_new_threads),
 		root_test(attaching_to_moving_threads_shows_no_wrong_calls),
 		root_test(a_full_file_has_no_wrong_calls),

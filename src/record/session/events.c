@@ -149,6 +149,7 @@ void event_set_free(struct event_set *set)
 
 struct opening {
 	struct recorder *recorder;
+	pid_t pid; /* 0 for all */
 	struct perf_event_attr attr;
 	const struct cpu_rings *rings;
 	const char *what;
@@ -191,7 +192,8 @@ static int open_new_threads(struct event_set *set, struct opening *opening,
 			    struct pttrace_error *error)
 {
 	id_list tids = { 0 };
-	int found = traced_threads(opening->recorder, &tids, error);
+	int found = opening->pid ? proc_threads(opening->pid, &tids, error)
+				 : traced_threads(opening->recorder, &tids, error);
 
 	for (size_t i = 0; found >= 0 && i < tids.count; i++) {
 		if (map_get(&opening->seen, tids.items[i]))
@@ -205,12 +207,13 @@ static int open_new_threads(struct event_set *set, struct opening *opening,
 	return found;
 }
 
-struct event_set *event_set_open(struct recorder *recorder, const struct perf_event_attr *attr,
-				 const struct cpu_rings *rings, const char *what,
-				 struct pttrace_error *error)
+struct event_set *event_set_open_in(struct recorder *recorder, pid_t pid,
+				    const struct perf_event_attr *attr,
+				    const struct cpu_rings *rings, const char *what,
+				    struct pttrace_error *error)
 {
 	struct event_set *set = calloc(1, sizeof(*set));
-	struct opening opening = { recorder, *attr, rings, what };
+	struct opening opening = { recorder, pid, *attr, rings, what };
 	size_t cpu_count = rings->list.items[rings->list.count - 1]->cpu + 1;
 	int found = set && vec_extend(&opening.allowed, cpu_count) ? 1 : error_nomem(error), cause;
 
@@ -226,6 +229,13 @@ struct event_set *event_set_open(struct recorder *recorder, const struct perf_ev
 	event_set_free(set);
 	errno = cause;
 	return NULL;
+}
+
+struct event_set *event_set_open(struct recorder *recorder, const struct perf_event_attr *attr,
+				 const struct cpu_rings *rings, const char *what,
+				 struct pttrace_error *error)
+{
+	return event_set_open_in(recorder, 0, attr, rings, what, error);
 }
 
 uint64_t event_set_first_id(const struct event_set *set)

@@ -24,6 +24,12 @@ struct event_set *event_set_open(struct recorder *recorder, const struct perf_ev
 				 const struct cpu_rings *rings, const char *what,
 				 struct pttrace_error *error);
 
+/* The same for the threads of one traced process. */
+struct event_set *event_set_open_in(struct recorder *recorder, pid_t pid,
+				    const struct perf_event_attr *attr,
+				    const struct cpu_rings *rings, const char *what,
+				    struct pttrace_error *error);
+
 /* Accepts NULL. */
 void event_set_free(struct event_set *set);
 

@@ -315,10 +315,22 @@ static int pt_on_wait(void *self, pid_t pid, int status, struct pttrace_error *e
 	return pt->trigger ? trigger_on_wait(pt->trigger, pid, status, error) : 0;
 }
 
+static int pt_tick(void *self, struct pttrace_error *error)
+{
+	struct pt *pt = self;
+
+	(void)error;
+	if (pt->trigger)
+		trigger_tick(pt->trigger);
+	return 0;
+}
+
 static int pt_drain(void *self, struct pttrace_error *error)
 {
 	struct pt *pt = self;
 
+	if (pt->trigger && trigger_drain(pt->trigger, error))
+		return -1;
 	if (pt->filter && !pt->stopped && pt_filter_update(pt->filter, error))
 		return -1;
 	return pt->losses && !pt->stopped ? losses_recover(pt->losses, error) : 0;
@@ -363,12 +375,13 @@ static int pt_finish(void *self, struct pttrace_error *error)
 const struct engine pt_engine = {
 	.name = "pt",
 	.abilities = ENGINE_NATIVE_CALLS | ENGINE_IN_PLACE | ENGINE_ATTACH | ENGINE_SNAPSHOT |
-		     ENGINE_TRIGGER | ENGINE_ONLY,
+		     ENGINE_TRIGGER | ENGINE_TRIGGER_TIME | ENGINE_ONLY,
 	.merit = "this machine has Intel PT",
 	.probe = pt_probe,
 	.open = pt_open,
 	.attach = pt_attach,
 	.on_wait = pt_on_wait,
+	.tick = pt_tick,
 	.drain = pt_drain,
 	.pause = pt_pause,
 	.stop = pt_stop,

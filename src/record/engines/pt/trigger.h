@@ -6,7 +6,8 @@
 
 struct trigger;
 
-/* Finds the function. @fire is called at each hit. Returns NULL and fills @error on failure. */
+/* Finds the function. @fire is called at each hit, or after each slow call. Returns NULL and fills
+ * @error on failure. */
 struct trigger *trigger_new(struct recorder *recorder, void (*fire)(void *context), void *context,
 			    struct pttrace_error *error);
 void trigger_free(struct trigger *trigger);
@@ -20,5 +21,7 @@ int trigger_map_rings(struct trigger *trigger, const struct traced_cpus *cpus,
 /* These do the work of the engine's hooks of the same names. */
 int trigger_attach(struct trigger *trigger, struct pttrace_error *error);
 int trigger_on_wait(struct trigger *trigger, pid_t pid, int status, struct pttrace_error *error);
+void trigger_tick(struct trigger *trigger);
+int trigger_drain(struct trigger *trigger, struct pttrace_error *error);
 void trigger_stop(struct trigger *trigger);
 void trigger_finish(struct trigger *trigger);
