@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define VIEWS_AHEAD_MAX 64
+
 static void fail(struct walk *walk)
 {
 	walk->failed = true;
@@ -431,6 +433,23 @@ static void settle_unsure_call(struct walk *walk, const place_t *place)
 	walk->unsure_call = NULL;
 }
 
+/* Without MTC packets, nothing stamps the trace at an exec. So where the thread arrives in code
+ * that only a later program of this time slice has, the clock moves on to that program's start. */
+static void pass_exec(struct walk *walk, uint64_t ip)
+{
+	struct space_view view;
+
+	find_thread(walk);
+	view = walk->view;
+	for (int i = 0; i < VIEWS_AHEAD_MAX && !space_find(&view, ip); i++) {
+		if (view.until >= walk->slice.until)
+			return;
+		view = spaces_view(walk->decoding->recording->spaces, walk->slice.pid, view.until);
+	}
+	if (view.from > walk->clock.ns && space_find(&view, ip))
+		walk->clock.ns = view.from + 1;
+}
+
 void on_enable(struct walk *walk, uint64_t ip)
 {
 	const place_t *place;
@@ -439,6 +458,8 @@ void on_enable(struct walk *walk, uint64_t ip)
 		lose_position(walk, MISMATCH);
 	walk->fup_stands_alone = walk->aborting = false;
 	go_nowhere(walk, WALK_OFF);
+	if (walk->clock.has_tsc && !walk->clock.has_tma && !(ip >> 63))
+		pass_exec(walk, ip);
 	arrive(walk, ip);
 	if (walk->state != WALK_ON)
 		return;

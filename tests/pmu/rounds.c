@@ -1,5 +1,6 @@
 #include "tests/pmu/rounds.h"
 
+#include "decoder/model/task_source.h"
 #include "fixtures/pmu/round.h"
 
 #include <pttrace/pttrace.h>
@@ -30,11 +31,11 @@ static struct reading *thread_of(struct reader *reader, int32_t tid)
 	return &reader->threads[i];
 }
 
-static void add_gap(struct reader *reader, int32_t tid)
+static void add_gap(struct reader *reader, int32_t tid, const char *reason)
 {
 	struct reading *thread = thread_of(reader, tid);
 
-	reader->totals.gaps++;
+	reader->totals.gaps += strcmp(reason, TOGGLE_GAP) != 0;
 	thread->seen.gaps++;
 	thread->seen.begins_with_gap |= !thread->seen.count;
 	thread->seen.ends_with_gap = true;
@@ -106,7 +107,8 @@ struct rounds rounds_by_pttrace(const char *path)
 		for (const struct pttrace_event *event = batch.events;
 		     event < batch.events + batch.count; event++) {
 			if (event->kind == PTTRACE_GAP)
-				add_gap(&reader, batch.thread->tid);
+				add_gap(&reader, batch.thread->tid,
+					pttrace_function(trace, event->function).name);
 			if (event->kind == PTTRACE_ENTER && !(event->notes & PTTRACE_NOT_A_CALL))
 				add_call(&reader, batch.thread->tid,
 					 pttrace_function(trace, event->function).name,

@@ -17,7 +17,7 @@ struct thread_rounds {
 struct rounds {
 	struct thread_rounds threads[ROUND_THREADS_MAX]; /* those with a round, by tid */
 	size_t count;
-	unsigned gaps;        /* in any thread */
+	unsigned gaps;        /* in any thread, but for those that starting or stopping can cause */
 	unsigned other_calls; /* of functions whose names do not begin with t_ */
 	unsigned distinct_times;
 };

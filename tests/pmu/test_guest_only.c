@@ -134,6 +134,10 @@ static void a_recording_without_the_chosen_code_says_so(void **state)
 {
 	(void)state;
 	assert_contains(record(IN_LIBRARY " -- ./loader"), "libround.so was never loaded");
+	if (!has_capability("ip_filtering")) {
+		assert_contains(record("--only t_trigger -- ./actor 10"), "has no address filters");
+		return;
+	}
 	assert_contains(record("--only t_trigger -- ./actor 10"),
 			"nothing that --only selects ran");
 	assert_contains(run_ok("./pttrace info"), "no calls were recorded");

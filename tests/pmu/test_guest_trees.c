@@ -28,13 +28,16 @@ static void a_whole_run_has_every_call(void **state)
 	assert_all_rounds(rounds_by_pttrace(DATA), CROWD_THREADS, 100);
 }
 
-/* Without MTC, perf gives each time slice to the thread before. */
+/* Without MTC, perf gives each time slice to the thread before, and cannot read the first. */
 static void perf_reads_the_same_calls(void **state)
 {
 	bool has_mtc = has_capability("mtc");
 
 	(void)state;
-	record(has_mtc ? "-- ./actor " CROWD : "-- ./actor 100");
+	if (has_mtc)
+		record("-- ./actor " CROWD);
+	else
+		attach("", "./actor wait 100");
 	assert_all_rounds(rounds_by_perf(DATA), has_mtc ? CROWD_THREADS : 1, 100);
 }
 
