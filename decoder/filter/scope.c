@@ -329,12 +329,57 @@ static int scope_start(struct stage *stage, struct pttrace_error *error)
 	return 0;
 }
 
+static bool has_fact(const struct recording *recording, const char *key)
+{
+	for (size_t i = 0; i < recording->facts.count; i++)
+		if (!strcmp(recording->facts.items[i].key, key))
+			return true;
+	return false;
+}
+
+static bool was_chosen(const struct recording *recording, const struct module *module)
+{
+	for (size_t i = 0; i < recording->chosen.count; i++)
+		if (!strcmp(recording->chosen.items[i].path, module->path))
+			return true;
+	return false;
+}
+
+/* Probes see only the calls into a system library, and `record --only` leaves out the rest. */
+static void complain_of_insides(const struct scope *scope, const struct pattern *pattern,
+				struct complaints *complaints)
+{
+	const struct recording *recording = scope->stage.context->recording;
+	bool has_probes = has_fact(recording, "probes"), is_lacking = has_fact(recording, "only");
+
+	for (uint32_t id = 0; id < scope->roles.count; id++) {
+		struct module *module =
+			scope->roles.items[id]
+				? symbolizer_function(recording->symbolizer, id)->module
+				: NULL;
+
+		if (module && pattern_matches_module(pattern, module)) {
+			if (!has_probes || !(module->flags & MODULE_SYSTEM) ||
+			    was_chosen(recording, module))
+				return;
+			is_lacking = true;
+		}
+	}
+	if (is_lacking)
+		complain(
+			complaints,
+			"--module '%s': the calls inside it were not recorded; record again with --only '%s'",
+			pattern->text, pattern->text);
+}
+
 static void scope_review(struct stage *stage, bool emptied, struct complaints *complaints)
 {
 	struct scope *scope = (struct scope *)stage;
 
 	patterns_complain_of_modules(&scope->modules, stage->context->recording->symbolizer,
 				     &scope->roles, complaints);
+	for (size_t i = 0; i < scope->modules.count; i++)
+		complain_of_insides(scope, &scope->modules.parsed.patterns.items[i], complaints);
 	if (emptied)
 		complain(complaints, "every call was made by system libraries or start-up code, "
 				     "which are hidden; add --all");

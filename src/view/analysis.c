@@ -180,6 +180,9 @@ void analysis_add(struct analysis *analysis, const struct pttrace_batch *batch)
 	}
 	thread->at = at;
 	thread->starts.count = top - thread->starts.items;
+	/* There can be a million threads that have ended. */
+	if (!thread->starts.count)
+		vec_free(&thread->starts);
 	thread->calls += calls;
 	thread->events += batch->count;
 }

@@ -24,44 +24,68 @@ char *put_short_name(struct view *view, char *at, const char *name, size_t width
 	return (char *)memmove(at, kept, end - kept) + (end - kept);
 }
 
-static char *put_function(const struct paths *paths, char *at, uint32_t path, size_t width)
-{
-	struct view *view = paths->view;
-	const struct symbol *symbol = view->symbols.items[paths->all.items[path].symbol];
+/* One function in a chain, with its calls of itself. */
+struct link {
+	uint32_t outermost; /* a path */
+	uint32_t depth;
+};
 
-	return put_short_name(view, at, symbol->function.name, width);
+static struct link link_at(const struct path *all, uint32_t path, uint32_t first)
+{
+	struct link link = { path, 1 };
+
+	for (;
+	     link.outermost != first && all[all[link.outermost].parent].symbol == all[path].symbol;
+	     link.depth++)
+		link.outermost = all[link.outermost].parent;
+	return link;
 }
 
-static size_t caller_width(const struct paths *paths, char *at, uint32_t path)
+static char *put_link(const struct paths *paths, char *at, struct link link, size_t width)
 {
-	return put_function(paths, at, path, CALLER_WIDTH) - at + strlen(JOINT);
+	struct view *view = paths->view;
+	const struct symbol *symbol = view->symbols.items[paths->all.items[link.outermost].symbol];
+
+	at = put_short_name(view, at, symbol->function.name, width);
+	return link.depth > 1 ? PUT(put_number(PUT(at, " ("), link.depth), " deep)") : at;
+}
+
+static size_t caller_width(const struct paths *paths, char *at, struct link link)
+{
+	return put_link(paths, at, link, CALLER_WIDTH) - at + strlen(JOINT);
 }
 
 char *put_chain(const struct paths *paths, char *at, uint32_t first, uint32_t last, size_t width)
 {
 	const struct path *all = paths->all.items;
-	size_t used = put_function(paths, at, last, width) - at, count = 0;
-	uint32_t callers[NAMES_MAX], path = last;
+	struct link links[NAMES_MAX]; /* innermost first */
+	size_t used, count = 1;
 
 	if (!first)
 		for (first = last; all[first].parent;)
 			first = all[first].parent;
-	for (; path != first && count < NAMES_MAX; callers[count++] = path = all[path].parent) {
-		size_t more = caller_width(paths, at, all[path].parent);
+	*links = link_at(all, last, first);
+	used = put_link(paths, at, *links, width) - at;
+	while (links[count - 1].outermost != first && count < NAMES_MAX) {
+		struct link caller = link_at(all, all[links[count - 1].outermost].parent, first);
+		size_t more = caller_width(paths, at, caller);
 
-		if (used + more + (all[path].parent == first ? 0 : strlen(DOTS JOINT)) > width)
+		if (used + more + (caller.outermost == first ? 0 : strlen(DOTS JOINT)) > width)
 			break;
 		used += more;
+		links[count++] = caller;
 	}
-	if (path != first) {
+	if (links[count - 1].outermost != first) {
+		struct link top = { first, 1 };
+
 		used += strlen(DOTS JOINT);
-		if (used + caller_width(paths, at, first) <= width)
-			at = PUT(put_function(paths, at, first, CALLER_WIDTH), JOINT);
+		if (used + caller_width(paths, at, top) <= width)
+			at = PUT(put_link(paths, at, top, CALLER_WIDTH), JOINT);
 		at = stpcpy(at, used <= width ? DOTS JOINT : "");
 	}
-	while (count)
-		at = PUT(put_function(paths, at, callers[--count], CALLER_WIDTH), JOINT);
-	return put_function(paths, at, last, width);
+	while (--count)
+		at = PUT(put_link(paths, at, links[count], CALLER_WIDTH), JOINT);
+	return put_link(paths, at, *links, width);
 }
 
 /* Steps over at most *@width characters, and sets that to how many there were. */

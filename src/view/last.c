@@ -51,9 +51,20 @@ static void trim(struct view *view, struct last_thread *thread)
 	thread->trim_at = 2 * tail->count;
 }
 
+/* There can be a million threads that have ended. */
+static void shrink(event_list *list)
+{
+	struct pttrace_event *items = realloc(list->items, (list->count + 1) * sizeof(*items));
+
+	if (items)
+		*list = (event_list){ items, list->count, list->count + 1 };
+}
+
 static void add_batch(struct view *view, struct last_thread *thread,
 		      const struct pttrace_batch *batch)
 {
+	const struct pttrace_event *last = &batch->events[batch->count - 1];
+	bool has_ended = !last->depth && last->kind != PTTRACE_ENTER; /* or may have */
 	event_list *tail = &thread->tail;
 
 	thread->thread = batch->thread;
@@ -63,8 +74,13 @@ static void add_batch(struct view *view, struct last_thread *thread,
 		tail->items[tail->count++] = batch->events[i];
 		thread->has_crashed |= view_is_crash(&batch->events[i]);
 	}
-	if (tail->count > thread->trim_at + TRIM_MIN)
+	if (tail->count > thread->trim_at + (has_ended ? 0 : TRIM_MIN)) {
 		trim(view, thread);
+		if (has_ended) {
+			shrink(tail);
+			shrink(&thread->callers);
+		}
+	}
 }
 
 static void print_thread(struct tree *tree, struct last_thread *thread)

@@ -32,7 +32,7 @@ static const char *see(const char *wanted)
 	give_up("the screen does not show '%s':\n%s", wanted, screen);
 }
 
-static void start(const char *before, const char *arguments)
+static void launch(const char *before, const char *arguments)
 {
 	const char *commands = text("trap : INT; %s " PTTRACE " tui %s; echo status $?; read line",
 				    before, arguments);
@@ -44,6 +44,12 @@ static void start(const char *before, const char *arguments)
 	run_ok("for i in $(seq %d); do " TMUX
 	       "capture-pane -p | grep -q 'q quit' && break; sleep 0.02; done",
 	       PATIENCE);
+}
+
+static void start(const char *before, const char *arguments)
+{
+	launch(before, arguments);
+	see("q quit");
 }
 
 static const char *press(const char *keys, const char *wanted)
@@ -180,7 +186,7 @@ static void seeking_while_it_reads_loses_nothing(void **state)
 		script_call(script, i % 1000 ? "often" : "seldom", 10);
 	script_play(script, "last{ 1 } }");
 	script_end(script);
-	start("", "");
+	launch("", "");
 	run_ok("for i in 1 2 3 4 5 6; do " TMUX "send-keys t Down T End Home G; done");
 	assert_contains(press("G", "5994000      often\n"), "6000      seldom\n");
 	assert_contains(press("t Down T", "often();"), "60.000 ms  - main();\n");

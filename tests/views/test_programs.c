@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MS INT64_C(1000000)
 
@@ -146,6 +147,24 @@ static void the_tracers_cost_is_taken_off(void **state)
 	assert_contains(view("summary --raw-times"), "pttrace tui --raw-times");
 }
 
+static void insides_that_were_not_recorded_are_named(void **state)
+{
+	static const char message[] = "--module 'libc': the calls inside it were not recorded";
+
+	(void)state;
+	try_view("record --engine translate -- ./naps");
+	assert_lacks(try_view("report --module libc").err, message);
+	try_view("record --engine translate --only libc -- ./naps");
+	assert_lacks(try_view("report --module libc").err, message);
+	try_view("record --engine translate --only fib -- ./naps");
+	assert_contains(try_view("report --module libc").err, message);
+	if (geteuid())
+		skip_because("the ftrace engine needs root");
+	try_view("record --engine ftrace --skip fib -- ./naps");
+	assert_contains(try_view("report --module libc").err, message);
+	assert_lacks(try_view("report --module naps").err, "were not recorded");
+}
+
 static void a_missing_program_is_named_with_its_build_id(void **state)
 {
 	const char *id = run_ok("readelf -n naps | sed -n 's/.*Build ID: //p' | tr -d '\\n'");
@@ -168,6 +187,7 @@ int main(void)
 		cmocka_unit_test(a_trace_without_timing_shows_only_counts),
 		cmocka_unit_test(one_command_records_and_prints),
 		cmocka_unit_test(the_tracers_cost_is_taken_off),
+		cmocka_unit_test(insides_that_were_not_recorded_are_named),
 		cmocka_unit_test(a_missing_program_is_named_with_its_build_id),
 	};
 

@@ -97,6 +97,21 @@ static void the_commands_are_ready_to_paste(void **state)
 			text("1. %s: 90.0 ms", name));
 }
 
+static void recursion_takes_one_line(void **state)
+{
+	struct script *script = script_new("pttrace.data");
+
+	(void)state;
+	script_play(script, "main{");
+	for (int i = 0; i < 500; i++)
+		script_play(script, "down{ 100");
+	script_play(script, "bottom{ 50000 }");
+	script_end(script);
+	assert_contains(section(view("summary"), "Hot paths"),
+			")\n   100 us 100%          1  main > down\n"
+			"  50.0 us  50%          1    down (499 deep) > bottom\n");
+}
+
 static void record_everything_at_once(void)
 {
 	struct script *script = script_new("pttrace.data");
@@ -203,6 +218,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(waiting_and_outliers_are_told_from_work),
 		cmocka_unit_test(the_commands_are_ready_to_paste),
+		cmocka_unit_test(recursion_takes_one_line),
 		cmocka_unit_test(it_fits_the_screen),
 		cmocka_unit_test(a_long_tree_gives_way_to_it_on_a_terminal),
 		cmocka_unit_test(stripped_code_is_pointed_out),

@@ -82,11 +82,13 @@ static size_t choose(node_list *nodes, const struct path *all, unsigned percent,
 						 nodes->items[i].weight };
 	for (size_t i = nodes->count - 1; i; i--) {
 		struct node *node = &nodes->items[i], *parent = &nodes->items[node->parent];
-		bool is_heavy = node->weight - node->explained >= threshold;
+		/* The levels of a recursion count as its outermost call. */
+		bool is_recursive = all[node->path].symbol == all[parent->path].symbol;
+		bool is_heavy = !is_recursive && node->weight - node->explained >= threshold;
 
 		if (!is_heavy && !node->branches)
 			continue;
-		node->has_line = is_heavy || node->branches > 1 || node->is_loop;
+		node->has_line = is_heavy || node->branches > 1 || (node->is_loop && !is_recursive);
 		lines += node->has_line;
 		parent->explained += is_heavy ? node->weight : node->explained;
 		parent->branches++;
