@@ -39,13 +39,14 @@ install(FILES completion.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/\${zsh_fol
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The pttrace project")
-set(CPACK_PACKAGE_DESCRIPTION "Records with Intel PT, uprobes, an emulator or a Python hook, and prints
+set(CPACK_PACKAGE_DESCRIPTION "Records with Intel PT, a code cache, uprobes, an emulator or a Python hook, and prints
 a timed call tree, an exact profile or a flame graph. The program needs no
 rebuild. The package also holds libpttrace and its headers.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 # dpkg-shlibdeps does not see the libraries that are loaded at first use.
 string(REGEX MATCH "^[0-9]+" capstone_major ${CORE_capstone_VERSION})
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "qemu-user, libarchive13, libcapstone${capstone_major}, libjansson4, libncursesw6, libtracecmd1")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS qemu-user)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libcapstone${capstone_major}, libjansson4, libncursesw6, libtracecmd1")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)
