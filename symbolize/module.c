@@ -1,4 +1,5 @@
 /* A module's code, and the tables that are read from its file. */
+#include "support/lock.h"
 #include "symbolize/elf/stubs.h"
 #include "symbolize/internal.h"
 #include "symbolize/inventory.h"
@@ -20,7 +21,7 @@ struct module_state *module_lock(struct module *module)
 {
 	struct module_state *state = state_of(module);
 
-	pthread_mutex_lock(&state->lock);
+	lock_briefly(&state->lock);
 	if (!state->is_open) {
 		state->problem = open_code(state);
 		state->is_open = true;

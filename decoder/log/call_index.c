@@ -2,9 +2,11 @@
 
 #include "decoder/perfdata/note.h"
 #include "support/error.h"
+#include "support/lock.h"
 #include "symbolize/x86/encoding.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 static int damaged(const struct call_index *index, const struct call_note *note,
@@ -279,11 +281,23 @@ static enum edge_form form_of(const struct known_edge *edge)
 	return (is_call ? FORM_CALL : FORM_JUMP) + !!(edge->flags & EDGE_STAMPED);
 }
 
+/* Another worker may have been quicker. */
+static void publish(struct call_index *index, struct known_edge *shared,
+		    const struct known_edge *known)
+{
+	lock_briefly(&index->lock);
+	if (!shared->form) {
+		memcpy(shared, known, offsetof(struct known_edge, form));
+		shared->form = form_of(known);
+	}
+	pthread_mutex_unlock(&index->lock);
+}
+
 bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32_t number,
 		   uint64_t time)
 {
 	const struct process_edges *owner = edges;
-	struct known_edge *known = &edges->known[number];
+	struct known_edge *known = &(struct known_edge){ 0 };
 	bool out_of_memory = false;
 	struct call_edge edge;
 
@@ -291,25 +305,21 @@ bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32
 		owner = owner->parent;
 	edge = owner->own[number - owner->first];
 	edge.size = MAX(MIN(edge.size, X86_LONGEST), 1);
-	pthread_mutex_lock(&index->lock);
-	if (!known->form) {
-		known->from =
-			call_place(index, edges->pid, time, edge.from, edge.size, &out_of_memory);
-		if (edge.kind != EDGE_SYSCALL)
-			known->to = call_place(index, edges->pid, time, edge.to, 0, &out_of_memory);
-		if (edge.flags & EDGE_THROUGH_STUB && known->from && known->to)
-			known->to = imported(index, known, edge.size, &out_of_memory);
-		known->kind = kind_of(&edge, known,
-				      edge.kind == EDGE_CALL ? NULL
-							     : call_place(index, edges->pid, time,
-									  edge.from - edge.size, 0,
-									  &out_of_memory));
-		known->detail = edge.kind == EDGE_SYSCALL    ? STOP_SYSCALL
-				: edge.flags & EDGE_FILTERED ? STOP_FILTERED
-							     : 0;
-		known->flags = (uint8_t)edge.flags;
-		known->form = out_of_memory ? FORM_UNKNOWN : form_of(known);
-	}
-	pthread_mutex_unlock(&index->lock);
+	known->from = call_place(index, edges->pid, time, edge.from, edge.size, &out_of_memory);
+	if (edge.kind != EDGE_SYSCALL)
+		known->to = call_place(index, edges->pid, time, edge.to, 0, &out_of_memory);
+	if (edge.flags & EDGE_THROUGH_STUB && known->from && known->to)
+		known->to = imported(index, known, edge.size, &out_of_memory);
+	known->kind = kind_of(&edge, known,
+			      edge.kind == EDGE_CALL
+				      ? NULL
+				      : call_place(index, edges->pid, time, edge.from - edge.size,
+						   0, &out_of_memory));
+	known->detail = edge.kind == EDGE_SYSCALL    ? STOP_SYSCALL
+			: edge.flags & EDGE_FILTERED ? STOP_FILTERED
+						     : 0;
+	known->flags = (uint8_t)edge.flags;
+	if (!out_of_memory)
+		publish(index, &edges->known[number], known);
 	return !out_of_memory;
 }

@@ -1,11 +1,11 @@
 #include "decoder/model/place.h"
 
 #include "support/arena.h"
+#include "support/lock.h"
 #include "support/map.h"
 #include "support/vec.h"
 #include "symbolize/inventory.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -29,8 +29,7 @@ struct places *places_new(struct symbolizer *symbolizer)
 
 	if (!places)
 		return NULL;
-	/* It is held for less time than sleeping on it would take. */
-	places->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+	pthread_mutex_init(&places->lock, NULL);
 	places->symbolizer = symbolizer;
 	return places;
 }
@@ -91,7 +90,7 @@ const place_t *place_after(struct places *places, struct module *module, uint64_
 {
 	place_t *place;
 
-	pthread_mutex_lock(&places->lock);
+	lock_briefly(&places->lock);
 	place = find_or_add(places, module, address + size);
 	if (place && size)
 		atomic_store_explicit(&place->branch_size, size, memory_order_relaxed);
@@ -115,7 +114,7 @@ const place_t *place_of(struct places *places, const struct function *function)
 
 	if (!function)
 		return NULL;
-	pthread_mutex_lock(&places->lock);
+	lock_briefly(&places->lock);
 	place = map_get(&places->by_function, function->id);
 	if (!place)
 		place = add(places, &places->by_function, function->id, function, function->entry);

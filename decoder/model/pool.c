@@ -21,7 +21,7 @@ struct worker {
 struct pool {
 	unsigned count, started; /* workers, with the owner */
 	bool cannot_start;
-	_Atomic uint64_t work_time;
+	uint64_t own_work_time; /* of the owner */
 
 	pthread_mutex_t lock;
 	struct worker workers[WORKERS_MAX];
@@ -91,7 +91,13 @@ unsigned pool_workers(const struct pool *pool)
 
 uint64_t pool_work_time(const struct pool *pool)
 {
-	return atomic_load_explicit(&pool->work_time, memory_order_relaxed);
+	uint64_t time = pool->own_work_time;
+	clockid_t clock;
+
+	for (unsigned i = 1; i < pool->started; i++)
+		if (!pthread_getcpuclockid(pool->workers[i].thread, &clock))
+			time += nanoseconds_on(clock);
+	return time;
 }
 
 static void dequeue(struct pool *pool, struct work *work)
@@ -112,9 +118,7 @@ static void run_timed(struct pool *pool, struct work *work)
 
 	work->run(work);
 	if (pool->count > 1)
-		atomic_fetch_add_explicit(&pool->work_time,
-					  nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) - start,
-					  memory_order_relaxed);
+		pool->own_work_time += nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 /* Runs the next work for this worker; false if there is none. The lock is held before and after. */
@@ -132,7 +136,10 @@ static bool run_next(struct pool *pool, unsigned index)
 		work->worker = index;
 	atomic_store_explicit(&work->state, WORK_RUNNING, memory_order_relaxed);
 	pthread_mutex_unlock(&pool->lock);
-	run_timed(pool, work);
+	if (index)
+		work->run(work);
+	else
+		run_timed(pool, work);
 	pthread_mutex_lock(&pool->lock);
 	if (pool->awaited == work)
 		wake(pool->workers);

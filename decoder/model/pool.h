@@ -50,5 +50,6 @@ void pool_finish(struct pool *pool, struct work *work);
 /* Returns when @work is neither queued nor running. It may not have run. */
 void pool_withdraw(struct pool *pool, struct work *work);
 
-/* Nanoseconds of CPU time in finished work, on all workers. Not measured if there is only one. */
+/* Nanoseconds of CPU time: all that of the other workers, and the owner's in work. Not measured if
+ * there is only one worker. */
 uint64_t pool_work_time(const struct pool *pool);

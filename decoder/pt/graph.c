@@ -1,9 +1,9 @@
 #include "decoder/pt/graph.h"
 
 #include "support/arena.h"
+#include "support/lock.h"
 #include "support/map.h"
 
-#include <pthread.h>
 #include <stddef.h>
 
 enum {
@@ -64,6 +64,8 @@ struct reader {
 	uint64_t address;
 	uint64_t after; /* the end of that instruction */
 	uint8_t size;
+	bool is_parsed; /* the one at @address is in @insn */
+	struct x86_instruction insn;
 };
 
 struct graph *graph_new(struct places *places)
@@ -72,8 +74,7 @@ struct graph *graph_new(struct places *places)
 
 	if (!graph)
 		return NULL;
-	/* It is held for less time than sleeping on it would take. */
-	graph->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+	pthread_mutex_init(&graph->lock, NULL);
 	graph->places = places;
 	return graph;
 }
@@ -283,7 +284,7 @@ static link_t read_on(struct reader *reader)
 {
 	struct module_graph *owner = reader->owner;
 	uint64_t loop_start = UINT64_MAX;
-	struct x86_instruction insn;
+	struct x86_instruction insn = reader->insn;
 
 	for (unsigned jumps = 0; jumps < JUMP_CHAIN_MAX;) {
 		const struct extent *left = reader->extent;
@@ -297,9 +298,11 @@ static link_t read_on(struct reader *reader)
 			if (left && left->function != reader->extent->function)
 				return leave_function(reader);
 		}
-		if (!x86_parse(owner->mode, owner->code.bytes + (address - owner->code.start),
+		if (!reader->is_parsed &&
+		    !x86_parse(owner->mode, owner->code.bytes + (address - owner->code.start),
 			       owner->code.end - address, &insn))
 			return stuck(reader, address, "unknown instruction");
+		reader->is_parsed = false;
 		reader->size = insn.size;
 		reader->address = reader->after = address + insn.size;
 		if (insn.flow == X86_JUMP) {
@@ -314,6 +317,26 @@ static link_t read_on(struct reader *reader)
 		}
 	}
 	return stuck(reader, loop_start, "trace goes on past an endless loop");
+}
+
+/* Does the part of read_on() that needs no lock: up to the first branch within the extent. */
+static void skip_to_branch(struct reader *reader)
+{
+	const struct module_graph *owner = reader->owner;
+	struct x86_instruction *insn = &reader->insn;
+	struct code code;
+
+	if (!reader->extent || !module_code(owner->module, reader->address, &code))
+		return;
+	while (holds(reader->extent, reader->address) && reader->address < code.end &&
+	       x86_parse(owner->mode, code.bytes + (reader->address - code.start),
+			 code.end - reader->address, insn)) {
+		reader->is_parsed = insn->flow != X86_NO_BRANCH;
+		if (reader->is_parsed)
+			return;
+		reader->size = insn->size;
+		reader->address = reader->after = reader->address + insn->size;
+	}
 }
 
 static struct module_graph *module_graph_of(struct graph *graph, struct module *module,
@@ -336,7 +359,7 @@ link_t graph_at(struct graph *graph, struct module *module, uint64_t address, en
 	uint64_t key = key_of(address, KEY_INSTRUCTION);
 	link_t link = 0;
 
-	pthread_mutex_lock(&graph->lock);
+	lock_briefly(&graph->lock);
 	reader.owner = module_graph_of(graph, module, mode);
 	if (reader.owner)
 		link = known(&reader, key);
@@ -359,7 +382,8 @@ link_t graph_read(struct graph *graph, link_t link)
 		.size = unread->size,
 	};
 
-	pthread_mutex_lock(&graph->lock);
+	skip_to_branch(&reader);
+	lock_briefly(&graph->lock);
 	link = read_on(&reader);
 	if (link)
 		atomic_store_explicit(&unread->node->next[taken], link, memory_order_release);

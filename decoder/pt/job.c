@@ -7,17 +7,21 @@
 #include "support/error.h"
 
 #include <string.h>
+#include <sys/param.h>
+#include <wchar.h>
 
 /* Room for a whole PSB+ with the padding and timing packets that can come inside it. */
 enum {
 	HEADER_MAX = 512,
-	READ_STEP = 20 << 10
+	READ_STEP = 12 << 10,
+	PSB_SEARCH_WORDS = 1024
 };
 
 /* Real code gives at most a return, a call and a jump for each of a byte's six bits. */
 enum {
 	BRANCHES_PER_BYTE = 32,
-	BRANCHES_BASE = 16 << 10
+	BRANCHES_BASE = 16 << 10,
+	BRANCHES_RESERVED_MAX = 56 << 10
 };
 
 struct pt_worker {
@@ -62,6 +66,23 @@ static int fill(struct pt_job *job, struct pt_worker *worker, uint64_t wanted)
 				  worker->bytes.items + have, wanted - have, &job->base.error);
 }
 
+/* Skips bytes that can hold no PSB, many times faster than libipt. A PSB repeats two bytes, so it
+ * has one of two aligned words. */
+static size_t skip_to_psb(const struct pt_worker *worker, size_t from)
+{
+	const wchar_t *words = (const wchar_t *)(const void *)worker->bytes.items, *found;
+	size_t first = from / sizeof(*words), end = worker->bytes.count / sizeof(*words);
+
+	for (size_t stop; first < end; first = stop) {
+		stop = MIN(first + PSB_SEARCH_WORDS, end);
+		found = wmemchr(words + first, (wchar_t)0x82028202, stop - first);
+		end = found ? stop = found - words : end;
+		found = wmemchr(words + first, 0x02820282, stop - first);
+		end = found ? stop = found - words : end;
+	}
+	return MAX(from + PSB_SIZE, end * sizeof(*words)) - PSB_SIZE;
+}
+
 /* Sets @found to the first PSB in the buffer at or after @from, or to the buffer's size. */
 static int find_psb(struct pt_job *job, const struct pt_worker *worker, size_t from, size_t *found)
 {
@@ -72,6 +93,7 @@ static int find_psb(struct pt_job *job, const struct pt_worker *worker, size_t f
 	*found = worker->bytes.count;
 	if (from + PSB_SIZE > worker->bytes.count)
 		return 0;
+	from = skip_to_psb(worker, from);
 	packets = decoding_packets(worker->decoding, bytes + from, bytes + worker->bytes.count);
 	if (!packets)
 		return error_nomem(&job->base.error);
@@ -118,7 +140,9 @@ static int start_walk(struct walk *walk, struct pt_job *job, struct pt_worker *w
 		.decoding = worker->decoding,
 		.job = job,
 	};
-	if (!vec_reserve(&job->base.out.branches, (size_t)OUTPUT_STEP + OUTPUT_SLACK))
+	/* Enough for most jobs: to grow a buffer interrupts all other workers. */
+	if (!vec_reserve(&job->base.out.branches, MIN(worker->bytes.count, BRANCHES_RESERVED_MAX) +
+							  OUTPUT_STEP + OUTPUT_SLACK))
 		return error_nomem(&job->base.error);
 	walk->out = job->base.out.branches.items;
 	walk->limit = walk->out + OUTPUT_STEP;

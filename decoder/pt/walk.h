@@ -6,7 +6,7 @@
 #include "decoder/pt/job.h"
 
 enum {
-	TARGET_CACHE_SIZE = 4096,
+	TARGET_CACHE_SIZE = 16384,
 	CALLERS = 256
 };
 

@@ -132,8 +132,8 @@ bool prebuild(void *context, struct job *job)
 	if (!worker->builder)
 		worker->builder = builder_new(prebuilder->recording, prebuilder->places, NULL);
 	/* A tail call gives two events. Only the part that is used takes memory. */
-	if (!worker->builder || !vec_reserve(&out->events, 2 * count) ||
-	    !vec_reserve(&worker->frames, count + 1))
+	if (!worker->builder || !vec_reserve(&out->events, 2 * out->branches.capacity) ||
+	    !vec_reserve(&worker->frames, out->branches.capacity + 1))
 		return false;
 	for (size_t i = 0; i < out->runs.count; i++) {
 		struct run *run = &out->runs.items[i];
