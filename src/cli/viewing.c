@@ -9,10 +9,11 @@
 #include <unistd.h>
 
 #define SHORT_TREE 100 /* lines */
-#define SUMMARY_ROWS_MIN 16
+#define SUMMARY_ROWS_MIN 21
 #define SUMMARY_ROWS_MAX 44
 #define SUMMARY_COLUMNS_MIN 60
-#define PROMPT_ROWS 2 /* the command, and the prompt after it */
+#define PROMPT_ROWS 2  /* the command, and the prompt after it */
+#define OUTPUT_ROWS 10 /* those, and the end of the program's own output */
 
 static void say_warnings(const struct pttrace_info *info, size_t first)
 {
@@ -60,14 +61,15 @@ static int choose_first_screen(struct viewing *viewing, struct pttrace *trace,
 	return is_long < 0 ? -1 : 0;
 }
 
-static void fit_summary(struct view_options *view, struct output *output)
+static void fit_summary(struct viewing *viewing, struct output *output)
 {
-	size_t rows, columns;
+	size_t rows, columns, spare = viewing->just_recorded ? OUTPUT_ROWS : PROMPT_ROWS;
+	struct view_options *view = &viewing->view;
 
 	output->wants_pager = false;
 	if (!output_size(output, &rows, &columns))
 		return;
-	rows = rows < SUMMARY_ROWS_MIN + PROMPT_ROWS ? SUMMARY_ROWS_MIN : rows - PROMPT_ROWS;
+	rows = rows < SUMMARY_ROWS_MIN + spare ? SUMMARY_ROWS_MIN : rows - spare;
 	view->rows = rows < SUMMARY_ROWS_MAX ? rows : SUMMARY_ROWS_MAX;
 	view->columns = columns > SUMMARY_COLUMNS_MIN ? columns : SUMMARY_COLUMNS_MIN;
 }
@@ -81,7 +83,7 @@ static int run_view(struct viewing *viewing, struct pttrace *trace, struct outpu
 	if (viewing->just_recorded && choose_first_screen(viewing, trace, output, error) < 0)
 		return -1;
 	if (viewing->show == view_summary)
-		fit_summary(&viewing->view, output);
+		fit_summary(viewing, output);
 	return view_run(viewing->show, trace, &viewing->view, &output->sink, error);
 }
 

@@ -12,5 +12,5 @@ const char *cost_warning(struct view *view, uint64_t work)
 	if (!trace || trace->keep || trace->only_modules || trace->min_duration || trace->from ||
 	    trace->tids || trace->pids || cost / COST_FACTOR_MAX <= work)
 		return NULL;
-	return "tracing cost over 5 times the work, so times of short calls and their ranking cannot be trusted; record fewer functions with --only, or use Intel PT";
+	return "the ranking cannot be trusted: tracing cost 5x the work; try --only, or Intel PT";
 }

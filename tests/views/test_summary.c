@@ -186,7 +186,7 @@ static void check_planted(const char *build, const char *quadratic, const char *
 	if (run("command -v %.*s", (int)strcspn(build, " "), build).status)
 		skip_because("a compiler is not installed");
 	run_ok("%s", build);
-	view("record --engine translate -- ./planted");
+	view("record -- ./planted");
 	summary = view("summary");
 	assert_contains(section(summary, "Hot paths"), quadratic);
 	assert_contains(section(summary, "Outliers"), rare);

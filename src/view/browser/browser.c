@@ -45,6 +45,7 @@ void screen_close(struct browser *browser)
 
 	if (screen->type->free)
 		screen->type->free(screen);
+	vec_free(&screen->drawn);
 	free(screen);
 }
 

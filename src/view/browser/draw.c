@@ -62,6 +62,13 @@ static void draw_title(struct browser *browser, struct screen *screen)
 		  LINE_BAR);
 }
 
+static void show_row(struct screen *screen, row_id row, int line, char *end, enum line_style style)
+{
+	if (view_reach(screen->view, &screen->drawn, line))
+		screen->drawn.items[line] = row;
+	show_line(screen->view, TOP_LINES + line, end, screen->skip, style);
+}
+
 /* Draws rows from the cursor's on, in one direction. Returns how many it drew, or -1 if it came
  * to one that is not decoded. With @only_counts it draws nothing. */
 static int draw_rows(struct screen *screen, int direction, int most, bool only_counts)
@@ -80,8 +87,8 @@ static int draw_rows(struct screen *screen, int direction, int most, bool only_c
 		if (progress == NOT_YET || !end)
 			return -1;
 		if (!only_counts)
-			show_line(view, TOP_LINES + screen->line + direction * (count + 1), end,
-				  screen->skip, LINE_NORMAL);
+			show_row(screen, row, screen->line + direction * (count + 1), end,
+				 LINE_NORMAL);
 	}
 	return most;
 }
@@ -123,9 +130,9 @@ static bool draw_body(struct screen *screen)
 	if (!screen->type->put_row(screen, view->at, screen->cursor))
 		return false;
 	settle_cursor(screen);
+	screen->drawn.count = 0;
 	end = screen->type->put_row(screen, view->at, screen->cursor);
-	show_line(view, TOP_LINES + screen->line, end ? end : view->at, screen->skip,
-		  LINE_SELECTED);
+	show_row(screen, screen->cursor, screen->line, end ? end : view->at, LINE_SELECTED);
 	is_whole = draw_rows(screen, 1, rows_shown() - 1 - screen->line, false) >= 0;
 	return draw_rows(screen, -1, screen->line, false) >= 0 && is_whole && end;
 }

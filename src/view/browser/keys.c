@@ -215,6 +215,18 @@ static enum progress take_shared_key(struct browser *browser, struct screen *scr
 	return DONE;
 }
 
+/* A jump to a row that is in sight does not scroll. */
+static enum progress take_screen_key(struct screen *screen, int key)
+{
+	row_id before = screen->cursor;
+	enum progress progress = screen->type->take_key(screen, key);
+
+	for (size_t line = 0; screen->cursor != before && line < screen->drawn.count; line++)
+		if (screen->drawn.items[line] == screen->cursor)
+			screen->line = (int)line;
+	return progress;
+}
+
 static enum progress take_key(struct browser *browser, int key)
 {
 	struct screen *screen = screen_current(browser);
@@ -227,7 +239,7 @@ static enum progress take_key(struct browser *browser, int key)
 	if (screen->cursor == NO_ROW && go_to_edge(screen, 1) == NOT_YET)
 		return NOT_YET;
 	if (screen->cursor != NO_ROW && screen->type->take_key)
-		progress = screen->type->take_key(screen, key);
+		progress = take_screen_key(screen, key);
 	if (progress == NOT_FOUND && screen->cursor != NO_ROW)
 		progress = take_movement_key(browser, screen, key);
 	return progress == NOT_FOUND ? take_shared_key(browser, screen, key) : progress;

@@ -49,11 +49,12 @@ struct screen {
 	struct browser *browser;
 	struct view *view;
 	row_id cursor;
-	int line;         /* of the cursor, counted from the first that shows a row */
-	size_t skip;      /* characters scrolled off to the left */
-	uint32_t subject; /* the symbol that the screen is about, or NO_SYMBOL */
-	uint64_t version; /* the browser's, at the last refresh */
-	bool is_waiting;  /* it has no rows until the first pass is over */
+	int line;          /* of the cursor, counted from the first that shows a row */
+	VEC(row_id) drawn; /* by line */
+	size_t skip;       /* characters scrolled off to the left */
+	uint32_t subject;  /* the symbol that the screen is about, or NO_SYMBOL */
+	uint64_t version;  /* the browser's, at the last refresh */
+	bool is_waiting;   /* it has no rows until the first pass is over */
 };
 
 struct search {

@@ -16,6 +16,7 @@
 #define TIME_WIDTH 9
 #define SHARE_WIDTH 5
 #define CALLS_WIDTH 11
+#define HOT_LINES_MIN 2
 #define INDENT_MAX 8
 #define NAME_WIDTH 40
 #define ROOMY_ROWS 30 /* a screen this high gets blank lines between its sections */
@@ -164,6 +165,7 @@ static void print_threads(struct summary *summary)
 	const struct findings *findings = &summary->findings;
 	struct view *view = summary->view;
 	char *at = PUT(put_counted(view->at, findings->calls, "call", "calls"), " in ");
+	const struct pttrace_info *info = pttrace_info(view->trace);
 	const char *warning;
 
 	at = put_counted(at, findings->threads.count, "thread", "threads");
@@ -176,9 +178,8 @@ static void print_threads(struct summary *summary)
 
 		end = put_short_name(view, end, thread->thread.name, NAME_WIDTH);
 		end = PUT(put_signed(PUT(end, " ["), thread->thread.tid), "] ");
-		end = pttrace_info(view->trace)->has_switches
-			      ? put_rounded(end, analysis_cpu_time(thread))
-			      : put_counted(end, thread->calls, "call", "calls");
+		end = info->has_switches ? put_rounded(end, analysis_cpu_time(thread))
+					 : put_counted(end, thread->calls, "call", "calls");
 		if (line_width(view->at, end) > summary->columns)
 			break;
 		at = end;
@@ -186,6 +187,11 @@ static void print_threads(struct summary *summary)
 	end_line(summary, at);
 	at = PUT(paint(view, view->at, DIM), "engine: ");
 	at = put_name(view, at, describe_engine(view->trace).text, QUOTE_TEXT);
+	if (line_width(view->at, at) > summary->columns && info->slowed) {
+		at = PUT(put_name(view, paint(view, view->at, DIM), info->engine, QUOTE_TEXT),
+			 ": ");
+		at = put_name(view, at, info->slowed, QUOTE_TEXT);
+	}
 	end_whole_line(summary, paint(view, at, PLAIN));
 	if ((warning = cost_warning(view, findings->work)))
 		end_whole_line(summary,
@@ -393,7 +399,7 @@ static void print_commands(struct summary *summary)
 		print_command(summary, begin_command(summary, "graph --percent-limit 1"),
 			      "more of the paths");
 	}
-	if (findings->busy_callee) {
+	if (findings->busy_callee && summary->list_size > 1) {
 		at = PUT(begin_command(summary, "graph"), " --callers");
 		print_command(summary, put_shell_word(view, at, findings->busy_callee),
 			      "who calls it");
@@ -432,7 +438,8 @@ static size_t lay_out(struct summary *summary)
 			break;
 	}
 	summary->only_counts = false;
-	return summary->lines < summary->rows ? summary->rows - summary->lines : 0;
+	return summary->lines + HOT_LINES_MIN < summary->rows ? summary->rows - summary->lines
+							      : HOT_LINES_MIN;
 }
 
 void summary_print(const struct analysis *analysis, size_t rows, size_t columns, bool with_commands)
