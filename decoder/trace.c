@@ -1,6 +1,7 @@
 #include "decoder/trace.h"
 #include "decoder/perfdata/note.h"
 
+#include "decoder/model/values.h"
 #include "decoder/open.h"
 #include "decoder/pt/source.h"
 #include "decoder/stack/prebuild.h"
@@ -38,6 +39,7 @@ static void describe(struct pttrace_info *info, const struct recording *recordin
 		.off_cpu_is_syscalls = recording->syscalls_are_off_cpu,
 		.has_branches = recording->streams.count || recording->call_notes.count,
 		.has_switches = recording->has_switches,
+		.has_values = recording->signatures.count,
 		.start_time = recording->start_time,
 		.facts = recording->facts.items,
 		.fact_count = recording->facts.count,
@@ -228,6 +230,17 @@ struct pttrace_function pttrace_function(struct pttrace *trace, uint32_t id)
 const struct pttrace_function_details *pttrace_function_details(struct pttrace *trace, uint32_t id)
 {
 	return details_of(&trace->details, trace->recording->symbolizer, id);
+}
+
+size_t pttrace_values(struct pttrace *trace, const struct pttrace_event *event, char *text,
+		      size_t capacity)
+{
+	if (!capacity)
+		return 0;
+	*text = '\0';
+	return event->notes & PTTRACE_HAS_VALUES
+		       ? values_text(trace->recording, event, text, capacity)
+		       : 0;
 }
 
 struct pttrace_location pttrace_locate(struct pttrace *trace, const struct pttrace_site *site,

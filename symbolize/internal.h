@@ -139,6 +139,9 @@ uint32_t startup_flags_in_hole(const struct module_state *module, uint64_t start
 /* NULL if the module has no DWARF. */
 struct debug_info *module_debug_info(struct module_state *module);
 
+/* What DWARF has for the function at @entry, or NULL. */
+const struct scope *module_function_scope(struct module_state *module, uint64_t entry);
+
 /* The symbol of the function at @entry; NULL if there is none. */
 const char *module_name_from_dwarf(struct module_state *module, uint64_t entry);
 

@@ -10,6 +10,8 @@ struct code_range {
 	uint64_t entry;   /* of its function: the same for a function and its .cold parts */
 	uint16_t flags;   /* of enum function_flag, only FUNCTION_PLT and FUNCTION_UNBOUNDED */
 	uint16_t choices; /* 0, until selection_mark() fills in its enum choice bits */
+	/* In a function's first range: the patterns of -A and of -R that count, from 1; or 0. */
+	uint16_t arguments_pattern, result_pattern;
 };
 
 typedef VEC(struct code_range) range_list;

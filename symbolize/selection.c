@@ -7,18 +7,46 @@
 #include "symbolize/elf/demangle.h"
 #include "symbolize/internal.h"
 #include "symbolize/inventory.h"
+#include "symbolize/values/signature.h"
 
 #include <stdio.h>
 
+static const char *types_in(enum choice choice, const char *text)
+{
+	const char *at = strrchr(text, '@');
+
+	if (!at || !(choice & (CHOICE_ARGUMENTS | CHOICE_RESULT)))
+		return NULL;
+	at++;
+	return starts_with(at, "retval") ||
+			       (starts_with(at, "arg") && isdigit((unsigned char)at[3])) ||
+			       starts_with(at, "fparg")
+		       ? at
+		       : NULL;
+}
+
+bool pattern_has_sound_types(const char *text)
+{
+	const char *types = types_in(CHOICE_ARGUMENTS, text);
+
+	return !types || signature_by_hand((struct signature_text){ 0 }, types);
+}
+
 static bool add_pattern(struct selection *selection, enum choice choice, const char *text)
 {
-	struct pattern pattern = { choice, arena_strndup(&selection->arena, text, SIZE_MAX) };
+	const char *types = types_in(choice, text);
+	struct pattern pattern = { choice, .text = arena_strndup(&selection->arena, text,
+								 types ? (size_t)(types - 1 - text)
+								       : SIZE_MAX) };
 	char real[PATH_MAX];
 	struct stat status;
 	const char *at;
 
-	if (!pattern.text)
+	if (!pattern.text ||
+	    (types && !(pattern.types = arena_strndup(&selection->arena, types, SIZE_MAX))))
 		return false;
+	text = pattern.text;
+	pattern.number = (uint16_t)(selection->patterns.count + 1);
 	/* A path may hold an @ too. */
 	at = *text == '/' || starts_with(text, "./") ? NULL : strchr(pattern.text, '@');
 	pattern.module = at ? at + 1 : pattern.text;
@@ -149,9 +177,21 @@ static bool symbol_matches(const char *glob, const char *symbol)
 	return matches;
 }
 
-unsigned selection_of_symbol(struct selection *selection, struct module *module, const char *symbol)
+/* A pattern with types by hand overrules those without. */
+static void choose(struct code_range *range, const struct pattern *pattern)
 {
-	unsigned choices = 0;
+	uint16_t *number = pattern->choice == CHOICE_ARGUMENTS ? &range->arguments_pattern
+							       : &range->result_pattern;
+
+	if (pattern->choice & (CHOICE_ARGUMENTS | CHOICE_RESULT) && (!*number || pattern->types))
+		*number = pattern->number;
+	range->choices |= pattern->choice;
+}
+
+struct code_range selection_of_symbol(struct selection *selection, struct module *module,
+				      const char *symbol)
+{
+	struct code_range range = { 0 };
 
 	for (size_t i = 0; i < selection->patterns.count; i++) {
 		struct pattern *pattern = &selection->patterns.items[i];
@@ -160,20 +200,20 @@ unsigned selection_of_symbol(struct selection *selection, struct module *module,
 		if (reach == REACH_ALL ||
 		    (reach == REACH_FUNCTIONS && symbol_matches(pattern->function, symbol))) {
 			pattern->matched = true;
-			choices |= pattern->choice;
+			choose(&range, pattern);
 		}
 	}
-	return choices;
+	return range;
 }
 
 /* Marks only the first range of the function at @entry. Returns whether there is one. */
-static bool mark_entry(range_list *ranges, uint64_t entry, enum choice choice)
+static bool mark_entry(range_list *ranges, uint64_t entry, const struct pattern *pattern)
 {
 	struct code_range *range = range_at(ranges, entry);
 
 	if (!range || range->entry != entry || range->flags)
 		return false;
-	range->choices |= choice;
+	choose(range, pattern);
 	return true;
 }
 
@@ -187,10 +227,10 @@ static bool mark_by_symbols(struct module_state *module, const struct pattern *p
 	for (size_t i = 0; i < symbols->count; i++)
 		if (!(symbols->items[i].flags & SYMBOL_IFUNC) &&
 		    symbol_matches(pattern->function, symbols->items[i].name))
-			found |= mark_entry(ranges, symbols->items[i].start, pattern->choice);
+			found |= mark_entry(ranges, symbols->items[i].start, pattern);
 	for (size_t i = 0; i < ifuncs->count; i++)
 		if (symbol_matches(pattern->function, ifuncs->items[i].ifunc->name))
-			found |= mark_entry(ranges, ifuncs->items[i].entry, pattern->choice);
+			found |= mark_entry(ranges, ifuncs->items[i].entry, pattern);
 	return found;
 }
 
@@ -209,7 +249,7 @@ static bool mark_by_shown_names(struct module_state *module, const struct patter
 			continue;
 		function = module_function_of(module, chunk);
 		if (function && glob_matches(pattern->function, function_shown_name(function)))
-			found |= mark_entry(ranges, function->entry, pattern->choice);
+			found |= mark_entry(ranges, function->entry, pattern);
 	}
 	return found;
 }
@@ -217,7 +257,7 @@ static bool mark_by_shown_names(struct module_state *module, const struct patter
 static bool mark_all(const struct pattern *pattern, range_list *ranges)
 {
 	for (size_t i = 0; i < ranges->count; i++)
-		ranges->items[i].choices |= pattern->choice;
+		choose(&ranges->items[i], pattern);
 	return ranges->count;
 }
 

@@ -4,7 +4,8 @@
  *   MODULE           a glob, for a file's name with or without its ".so.1.2", or for its path
  *   FUNCTION@MODULE  both
  *
- * docs/symbols.md has the rules that tell the first two apart. */
+ * For -A and -R, types such as @arg1/s,retval may follow. docs/symbols.md has the rules that tell
+ * the first two apart. */
 #pragma once
 
 #include "support/arena.h"
@@ -21,9 +22,12 @@ enum choice {
 
 struct pattern {
 	enum choice choice;
+	uint16_t number; /* in the selection, from 1 */
 	const char *text;
 	const char *function, *module; /* both are @text if it has no @ */
 	const char *file;              /* the real path, if @module names a file that exists */
+	const char *types;             /* for -A and -R, if they are given by hand */
+	bool has_signature;            /* for the recorder to note that they led to one */
 	bool matched;                  /* in any module so far */
 	bool matched_in_program;       /* or in one of the program's own libraries */
 };
@@ -52,9 +56,9 @@ void selection_mark(struct selection *selection, struct module *module, bool is_
 		    range_list *ranges);
 
 /* The same for a function of a system library that is known only by a symbol, such as an import.
- * Returns enum choice bits. */
-unsigned selection_of_symbol(struct selection *selection, struct module *module,
-			     const char *symbol);
+ * The result has no addresses. */
+struct code_range selection_of_symbol(struct selection *selection, struct module *module,
+				      const char *symbol);
 
 /* Whether --only and --skip leave code with these @choices to be traced. */
 static inline bool selection_traces(const struct selection *selection, unsigned choices)
@@ -74,3 +78,6 @@ bool pattern_matches_module(const struct pattern *pattern, struct module *module
 
 /* Whether it has an @, or else looks like the name or path of a library. */
 bool pattern_names_module(const struct pattern *pattern);
+
+/* False if the text ends in types by hand that cannot be read. */
+bool pattern_has_sound_types(const char *text);

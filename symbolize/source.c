@@ -16,7 +16,8 @@ struct debug_info *module_debug_info(struct module_state *module)
 						    elf_file_has_dwarf(&module->file)
 							    ? &module->file
 							    : module_debug_file(module, true),
-						    dwarf_finder_for(&module->origin));
+						    dwarf_finder_for(&module->origin),
+						    module->symbolizer->options.reads_locations);
 	return module->debug_info && module->debug_info->file ? module->debug_info : NULL;
 }
 
@@ -166,12 +167,19 @@ size_t module_source(struct module *module, uint64_t address, struct source_fram
 	return count;
 }
 
-const char *module_name_from_dwarf(struct module_state *module, uint64_t entry)
+const struct scope *module_function_scope(struct module_state *module, uint64_t entry)
 {
 	struct unit *unit = module_unit_at(module, entry);
 	const struct scope *scope = unit ? unit_scope_at(module->debug_info, unit, entry) : NULL;
 
 	while (scope && scope->caller)
 		scope = scope->caller;
+	return scope;
+}
+
+const char *module_name_from_dwarf(struct module_state *module, uint64_t entry)
+{
+	const struct scope *scope = module_function_scope(module, entry);
+
 	return scope ? symbol_of(module, scope->die) : NULL;
 }

@@ -31,6 +31,7 @@ struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
 		return symbolizer;
 	own = &symbolizer->options;
 	own->demangle = options->demangle;
+	own->reads_locations = options->reads_locations;
 	if (options->symfs && !(own->symfs = keep(symbolizer, options->symfs))) {
 		symbolizer_free(symbolizer);
 		return NULL;

@@ -45,6 +45,7 @@ struct source_frame {
 struct symbolizer_options {
 	const char *symfs;
 	enum pttrace_demangle demangle;
+	bool reads_locations; /* of variables, and types; names and lines need neither */
 };
 
 struct symbolizer;

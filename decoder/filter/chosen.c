@@ -61,7 +61,8 @@ static bool matches(struct chosen *chosen, const struct function *function)
 		return false;
 	if (function->flags & FUNCTION_NO_CODE)
 		return selection_of_symbol(&chosen->selection, function->module,
-					   function_mangled_name(function));
+					   function_mangled_name(function))
+			.choices;
 	ranges = marked_ranges(chosen, function->module, false);
 	range = ranges ? range_at(ranges, function->entry) : NULL;
 	return range && range->choices;

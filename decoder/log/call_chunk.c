@@ -1,5 +1,7 @@
 #include "decoder/log/call_chunk.h"
 
+#include "decoder/model/values.h"
+#include "support/cursor.h"
 #include "support/inline.h"
 
 #include <string.h>
@@ -39,6 +41,7 @@ struct decoding {
 	struct branch *branches;
 	uint64_t *stack_pointers;
 	const uint8_t *records, *end;
+	uint64_t end_offset; /* in the file */
 	int error;
 	bool is_coarse;
 
@@ -260,6 +263,45 @@ static void read_gap(struct decoding *decoding, struct position *at)
 	at->at = (end ? end : decoding->end) + 1;
 }
 
+/* Whether the last branch entered a function, and has no arguments yet. */
+static bool awaits_arguments(const struct decoding *decoding, const struct branch *last)
+{
+	return last >= decoding->branches && last->kind != BRANCH_RETURN &&
+	       (last->kind <= BRANCH_JUMP_IMPORT || last->kind == BRANCH_SIGNAL) &&
+	       (last == decoding->branches || last[-1].kind != BRANCH_VALUES);
+}
+
+/* Arguments are logged after their call, but the builder needs them first. */
+static void read_values(struct decoding *decoding, struct position *at)
+{
+	struct cursor rest = cursor_over(at->at, MAX(decoding->end - at->at, 0));
+	uint64_t offset = decoding->end_offset - cursor_left(&rest);
+	struct cursor values = cursor_part(&rest, cursor_u16(&rest));
+	uint32_t tag = cursor_u32(&values);
+	struct branch *branch = at->branch, *last = branch - 1;
+	uint64_t *stack_pointer = &decoding->stack_pointers[branch - decoding->branches];
+	uint32_t cost = 0;
+
+	at->at = values.failed ? decoding->end + 1 : rest.at;
+	if (values.failed || !(tag & 1 || awaits_arguments(decoding, last)))
+		return;
+	if (!(tag & 1)) {
+		cost = last->cost;
+		last->cost = 0;
+		*branch = *last;
+		stack_pointer[0] = stack_pointer[-1];
+		stack_pointer[-1] = 0;
+		if (at->top != decoding->open && at->top->branch == last)
+			at->top->branch = branch;
+		branch = last;
+	}
+	*branch = (struct branch){ .time = at->now,
+				   .value = values_reference(offset, tag),
+				   .kind = BRANCH_VALUES,
+				   .cost = cost };
+	at->branch++;
+}
+
 static void read_rare(struct decoding *decoding, struct position *at, uint8_t tag)
 {
 	switch (tag) {
@@ -280,6 +322,9 @@ static void read_rare(struct decoding *decoding, struct position *at, uint8_t ta
 		break;
 	case CALL_BRANCH:
 		read_branch(decoding, at);
+		break;
+	case CALL_VALUES:
+		read_values(decoding, at);
 		break;
 	case CALL_GAP:
 		read_gap(decoding, at);
@@ -485,7 +530,7 @@ static uint64_t scaled_cost(const struct chunk_options *options, uint32_t picose
 
 int chunk_decode(struct call_index *index, struct process_edges *edges,
 		 const struct chunk_options *options, const uint8_t *bytes, size_t size,
-		 struct job_output *out, struct source_totals *totals)
+		 uint64_t file_offset, struct job_output *out, struct source_totals *totals)
 {
 	struct decoding decoding;
 	struct call_chunk header;
@@ -509,6 +554,7 @@ int chunk_decode(struct call_index *index, struct process_edges *edges,
 	decoding.records = at.at =
 		bytes + sizeof(header) + header.sample_count * sizeof(struct call_sample);
 	decoding.end = bytes + size;
+	decoding.end_offset = file_offset + size;
 	decoding.is_coarse = header.flags & CALL_CHUNK_COARSE;
 	decoding.event_cost = scaled_cost(options, index->costs.event);
 	decoding.stamp_cost = scaled_cost(options, index->costs.stamp);

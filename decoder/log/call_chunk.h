@@ -17,4 +17,4 @@ struct chunk_options {
  */
 int chunk_decode(struct call_index *index, struct process_edges *edges,
 		 const struct chunk_options *options, const uint8_t *bytes, size_t size,
-		 struct job_output *out, struct source_totals *totals);
+		 uint64_t file_offset, struct job_output *out, struct source_totals *totals);

@@ -40,6 +40,7 @@ enum call_tag {
 	CALL_STACK,  /* 2 bytes: a count; then the stack pointers of so many innermost calls */
 	CALL_BRANCH, /* an enum call_branch; then an address and the stack pointer */
 	CALL_GAP,    /* the reason, ending in NUL */
+	CALL_VALUES, /* after a call or before a return, as symbolize/values/capture.h has them */
 
 	/* The first byte of an edge's number holds the high bits, and says how many bytes follow.
 	 */

@@ -106,7 +106,7 @@ static int decode(struct job *base)
 	if ((result = is_replaced(job, error)))
 		return MIN(result, 0);
 	result = chunk_decode(set->index, log->edges, &set->options, set->bytes[worker].items,
-			      note->size, &base->out, &base->totals);
+			      note->size, note->file_offset, &base->out, &base->totals);
 	if (result == PTTRACE_EFORMAT)
 		return damaged(log, note, error);
 	if (result ||

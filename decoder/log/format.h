@@ -52,7 +52,8 @@ enum log_code {
 	X(BRANCH_OFF_CPU, 14)                                                                      \
 	X(BRANCH_FORK, 15)                                                                         \
 	X(BRANCH_EXEC, 16)                                                                         \
-	X(BRANCH_EXIT, 17)
+	X(BRANCH_EXIT, 17)                                                                         \
+	X(BRANCH_VALUES, 18)
 
 static inline bool log_kind_has_value(enum branch_kind kind)
 {

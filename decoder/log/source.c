@@ -3,6 +3,7 @@
 #include "decoder/log/addresses.h"
 #include "decoder/log/format.h"
 #include "decoder/model/recording.h"
+#include "decoder/model/values.h"
 #include "support/cursor.h"
 #include "support/error.h"
 #include "support/inline.h"
@@ -66,9 +67,9 @@ enum {
 
 static bool needs_target(enum branch_kind kind)
 {
-	const uint32_t without = 1 << BRANCH_RETURN | 1 << BRANCH_STOP | 1 << BRANCH_CLOSE |
-				 1 << BRANCH_OFF_CPU | 1 << BRANCH_FORK | 1 << BRANCH_EXEC |
-				 1 << BRANCH_EXIT;
+	const uint32_t without = 1 << BRANCH_VALUES | 1 << BRANCH_RETURN | 1 << BRANCH_STOP |
+				 1 << BRANCH_CLOSE | 1 << BRANCH_OFF_CPU | 1 << BRANCH_FORK |
+				 1 << BRANCH_EXEC | 1 << BRANCH_EXIT;
 
 	return !(without >> kind & 1);
 }
@@ -220,6 +221,15 @@ HOT uint32_t take_cost(const struct log_set *set, struct position *at, uint64_t 
 	return (uint32_t)cost;
 }
 
+static inline int64_t read_values(const struct log *log, struct cursor *cursor)
+{
+	uint64_t offset = log->chunks.items[log->chunks_read - 1]->file_offset +
+			  (uint64_t)(cursor->at - log->buffers->chunk);
+	struct cursor values = cursor_part(cursor, cursor_u16(cursor));
+
+	return values_reference(offset, cursor_u32(&values));
+}
+
 /* Returns whether @branch is to be kept. */
 HOT bool read_branch(struct log *log, struct position *at, uint8_t tag, struct branch *branch,
 		     uint64_t *stack_pointer)
@@ -243,6 +253,8 @@ HOT bool read_branch(struct log *log, struct position *at, uint8_t tag, struct b
 	else if (tag & LOG_HAS_FROM)
 		branch->from = resolve(log, at, at->from += read_signed(cursor), at->branch_size);
 	*stack_pointer = tag & LOG_HAS_STACK ? at->stack_pointer += read_signed(cursor) : 0;
+	if (kind == BRANCH_VALUES)
+		branch->value = read_values(log, cursor);
 	cursor->failed |= !is_sound(kind, at->detail, tag);
 	at->notes = at->detail = at->branch_size = 0;
 

@@ -127,7 +127,9 @@ static uint8_t *put_preamble(struct log_writer *writer, uint8_t *at,
 
 void log_branch(struct log_writer *writer, const struct log_branch *branch)
 {
-	uint8_t *start = put_preamble(writer, reserve(writer, BRANCH_BYTES_MAX), branch);
+	size_t values_size = branch->values ? 2 + (branch->values[0] | branch->values[1] << 8) : 0;
+	uint8_t *start =
+		put_preamble(writer, reserve(writer, BRANCH_BYTES_MAX + values_size), branch);
 	uint8_t tag = codes[branch->kind & LOG_CODE_MASK];
 	uint64_t elapsed = branch->time > writer->time ? branch->time - writer->time : 0;
 	uint8_t *at = put_number(start + 1, elapsed);
@@ -148,6 +150,8 @@ void log_branch(struct log_writer *writer, const struct log_branch *branch)
 		tag |= LOG_HAS_STACK;
 		at = put_change(at, &writer->stack_pointer, branch->stack_pointer);
 	}
+	if (values_size)
+		at = mempcpy(at, branch->values, values_size);
 	*start = tag;
 	commit(writer, at);
 }

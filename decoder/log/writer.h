@@ -21,6 +21,7 @@ struct log_branch {
 	uint64_t from, to;
 	uint64_t stack_pointer; /* 0 where not known */
 	int64_t value;          /* replaces @from for the kinds that have a value */
+	const uint8_t *values;  /* for BRANCH_VALUES, as values/capture.h has them */
 	uint16_t notes;
 	uint8_t kind, detail;
 	uint8_t branch_size; /* of the instruction that ends at @from; 0 where not known */

@@ -29,9 +29,10 @@ enum branch_kind {
 	BRANCH_FORK,    /* @value is the new process's id */
 	BRANCH_EXEC,
 	BRANCH_EXIT,
-	BRANCH_START, /* of a new thread */
-	BRANCH_PAUSE, /* the tracer works until the time @value; being off the CPU then is its own
-		       */
+	BRANCH_START,  /* of a new thread */
+	BRANCH_VALUES, /* for the call or return that comes next; @value is a values_reference() */
+	BRANCH_PAUSE,  /* the tracer works until the time @value; being off the CPU then is its own
+			*/
 };
 
 /* The @detail of a stop. The branch that left a filter range has STOP_FILTERED as well. */

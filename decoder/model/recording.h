@@ -139,6 +139,7 @@ struct recording {
 	VEC(struct call_note) call_notes;   /* in file order */
 	VEC(struct task_event) task_events; /* in time order */
 	VEC(struct crash) crashes;
+	struct map signatures; /* by number; see values.h */
 	struct tasks *tasks;
 };
 

@@ -37,6 +37,8 @@ enum note_kind {
 	/* An offset and a size in a file, and its path, which is empty if it is the last note's. */
 	NOTE_CHOSEN_CODE = 7,
 	NOTE_LATE_FILTER = 8, /* a struct late_filter_note */
+	NOTE_SIGNATURE =
+		9, /* number @id: a function's entry, and its two templates with their NULs */
 	/* These four are in decoder/log/call_format.h. */
 	NOTE_CALLS = 16,
 	NOTE_EDGES = 17,

@@ -1,5 +1,6 @@
 /* Walks the records of the data section, and steps over bulk data without reading it. */
 #include "decoder/model/limits.h"
+#include "decoder/model/values.h"
 #include "decoder/perfdata/note.h"
 #include "decoder/perfdata/scan.h"
 #include "symbolize/needed.h"
@@ -190,6 +191,12 @@ static int scan_note(struct scan *scan, struct window *window, uint64_t offset, 
 		return scan_allocated(scan,
 				      vec_push(&recording->log_chunks,
 					       (struct log_chunk){ note.id, note.size, offset }));
+	if (note.kind == NOTE_SIGNATURE) {
+		bytes = peek(scan, window, offset, note.size);
+		return bytes ? scan_allocated(scan, recording_add_signature(recording, note.id,
+									    bytes, note.size))
+			     : -1;
+	}
 	if (note.kind == NOTE_FILE)
 		return scan_file(scan, window, offset, note.size);
 	if (note.kind == NOTE_SNAPSHOT) {

@@ -294,6 +294,7 @@ static void apply(struct thread *thread, const struct branch *branch)
 		on_stop(thread, branch);
 		break;
 	case BRANCH_GAP:
+		thread->value_count = 0;
 		on_gap(thread, branch);
 		break;
 	case BRANCH_OPEN:
@@ -321,6 +322,10 @@ static void apply(struct thread *thread, const struct branch *branch)
 									    PTTRACE_PREEMPTED,
 								   .kind = PTTRACE_OFF_CPU });
 		break;
+	case BRANCH_VALUES:
+		if (thread->value_count < COUNT_OF(thread->values))
+			thread->values[thread->value_count++] = (uint64_t)branch->value;
+		break;
 	case BRANCH_PAUSE:
 		thread->pause_end = (uint64_t)branch->value;
 		break;
@@ -342,6 +347,7 @@ static void apply(struct thread *thread, const struct branch *branch)
 	default:
 		apply_flow(thread, branch);
 		thread->is_stopped = false;
+		thread->value_count = 0;
 		break;
 	}
 }
@@ -414,6 +420,10 @@ static void feed(struct thread *thread, struct branch_batch *batch)
 	       !builder->failed) {
 		size_t count = MIN(count_to_prebuilt(batch), EVENTS_WANTED - builder->events.count);
 
+		if (thread->value_count) {
+			take_one(thread, batch);
+			continue;
+		}
 		if (can_take_prebuilt(thread, batch)) {
 			if (!builder->events.count)
 				take_prebuilt(thread, batch);

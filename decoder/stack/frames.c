@@ -1,3 +1,4 @@
+#include "decoder/model/values.h"
 #include "decoder/stack/thread.h"
 
 void emit_event(struct thread *thread, struct pttrace_event event)
@@ -49,6 +50,15 @@ static float call_age(const struct frame *frame)
 	return frame->notes & PTTRACE_SAME_CALL ? (float)(frame->start - frame->began) : 0;
 }
 
+static void emit_frame_event(struct thread *thread, const struct frame *frame,
+			     struct pttrace_event event)
+{
+	for (unsigned i = 0; i < thread->value_count; i++)
+		values_attach(thread->builder->recording, thread->values[i], frame->function,
+			      &event);
+	emit_event(thread, event);
+}
+
 void open_frame(struct thread *thread, struct frame frame)
 {
 	if (thread->frames.count > DEPTH_MAX)
@@ -64,10 +74,11 @@ void open_frame(struct thread *thread, struct frame frame)
 	}
 	if (frame.flags & FRAME_SILENT)
 		return;
-	emit_event(thread,
-		   (struct pttrace_event){ frame.start, .site = frame.site, .function = frame.id,
-					   .notes = frame.notes, .kind = PTTRACE_ENTER,
-					   .call_age = call_age(&frame) });
+	emit_frame_event(thread, &frame,
+			 (struct pttrace_event){ frame.start, .site = frame.site,
+						 .function = frame.id, .notes = frame.notes,
+						 .kind = PTTRACE_ENTER,
+						 .call_age = call_age(&frame) });
 	thread->depth++;
 }
 
@@ -90,14 +101,15 @@ void close_frames(struct thread *thread, size_t count, unsigned notes)
 		if (frame->flags & FRAME_SILENT)
 			continue;
 		thread->depth--;
-		emit_event(thread, (struct pttrace_event){ thread->now,
-							   { thread->now - frame->start -
-							     (thread->cost - frame->cost) },
-							   frame->site,
-							   frame->id,
-							   .notes = frame->notes | notes,
-							   .kind = PTTRACE_LEAVE,
-							   .call_age = call_age(frame) });
+		emit_frame_event(thread, frame,
+				 (struct pttrace_event){ thread->now,
+							 { thread->now - frame->start -
+							   (thread->cost - frame->cost) },
+							 frame->site,
+							 frame->id,
+							 .notes = frame->notes | notes,
+							 .kind = PTTRACE_LEAVE,
+							 .call_age = call_age(frame) });
 	}
 }
 

@@ -77,6 +77,10 @@ struct thread {
 	bool sees_all; /* its source shows every branch between functions, which probes do not */
 	unsigned closed_early; /* named frames whose BRANCH_CLOSE is still to come */
 
+	/* From BRANCH_VALUES. A return that ends tail calls can have several. */
+	uint64_t values[8];
+	unsigned value_count;
+
 	bool is_stopped;
 	const place_t *stopped_at;
 	enum stop_kind stop_kind;

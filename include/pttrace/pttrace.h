@@ -104,6 +104,7 @@ enum pttrace_note {
 	PTTRACE_SPANS_GAP = 1 << 11,   /* on leave: part of its inside is not known */
 	PTTRACE_PREEMPTED = 1 << 12,   /* on an off-CPU event: it was not blocked, but had no CPU */
 	PTTRACE_SAME_CALL = 1 << 13,   /* it is known which call is resumed; see @call_age */
+	PTTRACE_HAS_VALUES = 1 << 14,  /* of this event alone; see pttrace_values() */
 
 	PTTRACE_HOW_BEGUN = (1 << 6) - 1,
 	/* A frame that begins in one of these ways is not counted as a call. */
@@ -154,9 +155,14 @@ struct pttrace_event {
 	union {
 		uint8_t marker;     /* enum pttrace_marker_kind */
 		uint8_t gap_reason; /* enum pttrace_gap_reason */
+		uint8_t values_high;
 	};
-	/* Only with PTTRACE_SAME_CALL: nanoseconds from the call's start to this frame's. */
-	float call_age;
+	union {
+		/* Only with PTTRACE_SAME_CALL: nanoseconds from the call's start to this frame's.
+		 */
+		float call_age;
+		uint32_t values_low; /* with @values_high, for pttrace_values() alone */
+	};
 };
 
 /* Whether a leave event ends a call whose start was seen too, and that has no gap in it. */
@@ -272,6 +278,8 @@ struct pttrace_info {
 
 	/* Nanoseconds of CPU time in work that any thread could have done; 0 with one thread. */
 	uint64_t parallel_time;
+
+	bool has_values; /* it was recorded with -A or -R; see pttrace_values() */
 };
 
 struct pttrace;
@@ -367,6 +375,16 @@ PTTRACE_API struct pttrace_function pttrace_function(struct pttrace *trace, uint
 /* NULL if there is no such id, or memory ran out. */
 PTTRACE_API const struct pttrace_function_details *pttrace_function_details(struct pttrace *trace,
 									    uint32_t id);
+
+/* Room for the text of any values, but for some with very long names. */
+#define PTTRACE_VALUES_MAX 32768
+
+/* What -A or -R recorded: the arguments of an enter event, such as text="a=1", length=3; or the
+ * result of a leave event, such as -1 ENOENT. Writes UTF-8 without control characters, and a NUL,
+ * into @capacity bytes. Returns the length, which is 0 without PTTRACE_HAS_VALUES. @event may be a
+ * copy, and any thread may call this. */
+PTTRACE_API size_t pttrace_values(struct pttrace *trace, const struct pttrace_event *event,
+				  char *text, size_t capacity);
 
 /* Debug information is read only if @with_line is set. A NULL @site gives empty names. */
 PTTRACE_API struct pttrace_location pttrace_locate(struct pttrace *trace,

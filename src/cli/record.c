@@ -42,6 +42,8 @@ struct record_result record_run(struct record_args *args)
 			strsignal(result.signal));
 	free(args->only);
 	free(args->skip);
+	free(args->arguments);
+	free(args->results);
 	free(args->trigger);
 	vec_free(&args->pids);
 	return result;

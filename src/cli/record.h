@@ -9,7 +9,7 @@
 /* All zeros is the defaults. */
 struct record_args {
 	struct record_options options;
-	const char **only, **skip;
+	const char **only, **skip, **arguments, **results;
 	char *trigger;
 	VEC(pid_t) pids; /* a 0 follows the last */
 };

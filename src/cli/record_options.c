@@ -2,6 +2,7 @@
 #include "src/cli/cli.h"
 #include "src/cli/record.h"
 #include "src/record/engines/list.h"
+#include "symbolize/selection.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -44,6 +45,9 @@ static const struct argp_option option_list[] = {
 	  "Save a snapshot and stop when FUNCTION is reached, or a call of it has taken longer than TIME" },
 	{ "only", OPTION_ONLY, "GLOB", 0, "Trace only these functions or modules" },
 	{ "skip", OPTION_SKIP, "GLOB", 0, "Put no probes on these functions" },
+	{ "argument", 'A', "GLOB", 0,
+	  "Record these functions' arguments and result; GLOB@arg1/s,arg2/x,retval gives the types" },
+	{ "retval", 'R', "GLOB", 0, "Record only their result" },
 	{ "timing", OPTION_TIMING, "LEVEL", 0,
 	  "coarse, normal or fine; finer times make a larger trace" },
 	{ "buffer-size", 'm', "SIZE", 0, "The size of each trace buffer, such as 64M" },
@@ -94,6 +98,20 @@ static void add_pids(struct argp_state *state, const char *list)
 		list += length + strspn(list + length, separators);
 	} while (*list);
 	args->options.pids = args->pids.items;
+}
+
+static void add_values(struct argp_state *state, int key, const char *pattern)
+{
+	struct record_args *args = state->input;
+
+	if (!pattern_has_sound_types(pattern))
+		argp_error(
+			state,
+			"-%c %s: each type is argN, fpargN or retval, with a format from /d /i /u /x /o /c /f /p /s /S and a size in bits, such as arg2/x32",
+			key, pattern);
+	cli_append(state, key == 'A' ? &args->arguments : &args->results, pattern);
+	args->options.arguments = args->arguments;
+	args->options.results = args->results;
 }
 
 static uint32_t parse_sections(struct argp_state *state, const char *list)
@@ -244,6 +262,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPTION_SKIP:
 		cli_append(state, &args->skip, arg);
 		options->skip = args->skip;
+		return 0;
+	case 'A':
+	case 'R':
+		add_values(state, key, arg);
 		return 0;
 	case OPTION_TIMING:
 		options->timing = TIMING_COARSE + cli_choice(state, "--timing", arg, timings);

@@ -29,6 +29,7 @@ enum engine_ability {
 	ENGINE_ONLY = 1 << 3,
 	ENGINE_SKIP = 1 << 4,
 	ENGINE_NO_TARGET = 1 << 5,     /* -a with neither a program nor -p */
+	ENGINE_VALUES = 1 << 8,        /* -A and -R */
 	ENGINE_TRIGGER_TIME = 1 << 10, /* --trigger 'GLOB>TIME' */
 
 	/* What it records. `--engine auto` chooses among the native ones. */

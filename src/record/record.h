@@ -54,9 +54,10 @@ struct record_options {
 	bool snapshot;         /* -S; also set by --trigger */
 	const char *trigger;   /* a function */
 	uint64_t trigger_time; /* nanoseconds: only a call that takes longer is the trigger */
-	const char *trigger_time_text; /* that time as the user wrote it */
-	const char *const *only;       /* globs of functions or modules */
-	const char *const *skip;       /* globs of functions */
+	const char *trigger_time_text;                 /* that time as the user wrote it */
+	const char *const *only;                       /* globs of functions or modules */
+	const char *const *skip;                       /* globs of functions */
+	const char *const *arguments, *const *results; /* -A and -R */
 
 	bool markers;
 	bool kernel;

@@ -3,6 +3,7 @@
 #include "src/view/table.h"
 #include "src/view/text.h"
 #include "src/view/timeline.h"
+#include "src/view/values.h"
 
 #include <stdio.h>
 
@@ -83,6 +84,16 @@ static char *put_details(struct chrome *chrome, char *at, const struct pttrace_e
 	return at;
 }
 
+/* Adds them to the "args" that end at @at, if there are any after @details. */
+static char *put_frame_values(struct view *view, const char *details, char *at,
+			      const struct pttrace_event *event)
+{
+	bool has_args = at > details && at[-1] == '}';
+	char *end = put_json_values(view, at - has_args, has_args ? "," : ",\"args\":{", event);
+
+	return end > at || has_args ? PUT(end, "}") : at;
+}
+
 /* Viewers sort by time, and lose the nesting of events that share one; so those are set a
  * picosecond apart. */
 static inline char *begin_in_order(struct chrome *chrome, struct chrome_thread *state, char phase,
@@ -106,10 +117,14 @@ static inline void print_frame(struct chrome *chrome, struct chrome_thread *stat
 				  event->time);
 	struct view *view = chrome->view;
 	unsigned notes = own_notes(event);
+	const char *details;
 
 	at = put_label(at, labels_get(view, &chrome->names, event->function));
+	details = at;
 	if (notes || view->options->srcline)
 		at = put_details(chrome, at, event, notes);
+	if (has_values(event))
+		at = put_frame_values(view, details, at, event);
 	view_commit(view, PUT(at, "},\n"));
 }
 

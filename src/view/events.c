@@ -2,6 +2,7 @@
 #include "src/view/names.h"
 #include "src/view/parallel.h"
 #include "src/view/text.h"
+#include "src/view/values.h"
 #include "support/inline.h"
 
 #include <inttypes.h>
@@ -95,7 +96,7 @@ static char *put_tsv_detail(const struct view *view, char *at, const struct pttr
 	return has_duration(view, event) ? PUT(put_number(at, event->duration), " ns") : at;
 }
 
-static char *put_json_detail(const struct view *view, char *at, const struct pttrace_event *event)
+static char *put_json_detail(struct view *view, char *at, const struct pttrace_event *event)
 {
 	if (has_duration(view, event))
 		at = put_number(PUT(at, ",\"duration_ns\":"), event->duration);
@@ -103,6 +104,8 @@ static char *put_json_detail(const struct view *view, char *at, const struct ptt
 		at = put_number(PUT(at, ",\"call_duration_ns\":"), pttrace_call_duration(event));
 	if (event->notes & SHOWN_NOTES)
 		at = PUT(put_notes(PUT(at, ",\"notes\":[\""), event->notes, "\",\""), "\"]");
+	if (has_values(event))
+		at = put_json_values(view, at, ",", event);
 	if (event->kind == PTTRACE_MARKER) {
 		at = PUT(stpcpy(PUT(at, ",\"marker\":\""), marker_kind_name(event->marker)), "\"");
 		if (marker_has_value(event->marker))
@@ -135,6 +138,8 @@ HOT void print_event(struct events *events, const struct thread_labels *thread,
 		at = put_json_detail(view, at, event);
 	else if (!is_frame)
 		at = put_tsv_detail(view, at, event);
+	if (!json && view->has_values)
+		at = put_values(view, PUT(at, "\t"), "", event, QUOTE_TSV);
 	view_commit(view, PUT(at, "\n"));
 }
 
@@ -180,8 +185,10 @@ void view_events(struct view *view)
 
 	open_events(&events, view);
 	if (!is_json(view))
-		view_commit(view, PUT(view->at,
-				      "time_ns\tpid\ttid\tkind\tdepth\tfunction\tmodule\tsite\n"));
+		view_commit(view,
+			    stpcpy(PUT(view->at,
+				       "time_ns\tpid\ttid\tkind\tdepth\tfunction\tmodule\tsite"),
+				   view->has_values ? "\tvalues\n" : "\n"));
 	view_read(view, &type, &events);
 	close_events(&events);
 }

@@ -5,6 +5,7 @@
 #include "src/view/names.h"
 #include "src/view/text.h"
 #include "src/view/timeline.h"
+#include "src/view/values.h"
 
 #define SET(field, value) .has_##field = true, .field = (value)
 #define MESSAGE(name) .base = PROTOBUF_C_MESSAGE_INIT(&perfetto__##name##__descriptor)
@@ -134,11 +135,16 @@ static void describe_thread(struct perfetto *out, const struct sequence *sequenc
 }
 
 /* Fields can be packed apart and joined later, since their order is free. */
-static const struct label *pack_fields(struct view *view, Perfetto__TracePacket packet)
+/* Returns their end, in the scratch space. */
+static char *pack_in_scratch(struct view *view, Perfetto__TracePacket packet)
 {
 	packet.base.descriptor = &perfetto__trace_packet__descriptor;
-	return label_keep(view, view->scratch + perfetto__trace_packet__pack(
-							&packet, (uint8_t *)view->scratch));
+	return view->scratch + perfetto__trace_packet__pack(&packet, (uint8_t *)view->scratch);
+}
+
+static const struct label *pack_fields(struct view *view, Perfetto__TracePacket packet)
+{
+	return label_keep(view, pack_in_scratch(view, packet));
 }
 
 static struct sequence *sequence_of(struct perfetto *out, const struct pttrace_thread *thread)
@@ -174,9 +180,9 @@ static void intern(struct view *view, struct sequence *sequence, const struct sy
 					      .interned_data = &data });
 }
 
-/* @symbol is NULL for a leave event, and @site where none is wanted. */
-static const struct label *pack_frame(struct view *view, const struct symbol *symbol,
-				      unsigned notes, const struct pttrace_site *site)
+/* @symbol is NULL for a leave event, and @site and @values where none is wanted. */
+static char *pack_frame(struct view *view, const struct symbol *symbol, unsigned notes,
+			const struct pttrace_site *site, Perfetto__DebugAnnotation *values)
 {
 	struct pttrace_location location = { 0 };
 	char text[128];
@@ -184,7 +190,7 @@ static const struct label *pack_frame(struct view *view, const struct symbol *sy
 					  .name = symbol ? "began" : "ended",
 					  .string_value = text };
 	Perfetto__DebugAnnotation where = { MESSAGE(debug_annotation), .name = "site" };
-	Perfetto__DebugAnnotation *annotations[2];
+	Perfetto__DebugAnnotation *annotations[3];
 	Perfetto__TrackEvent event = { MESSAGE(track_event), SET(type, symbol ? BEGIN : END),
 				       .debug_annotations = annotations };
 
@@ -202,7 +208,9 @@ static const struct label *pack_frame(struct view *view, const struct symbol *sy
 			'\0';
 		annotations[event.n_debug_annotations++] = &where;
 	}
-	return pack_fields(view, (Perfetto__TracePacket){ .track_event = &event });
+	if (values)
+		annotations[event.n_debug_annotations++] = values;
+	return pack_in_scratch(view, (Perfetto__TracePacket){ .track_event = &event });
 }
 
 static uint64_t site_number(struct perfetto *out, const struct pttrace_site *site)
@@ -227,7 +235,7 @@ static inline const struct label *frame_fields(struct perfetto *out, const struc
 		key |= site_number(out, site) << 26;
 	fields = map_get(&out->frames, key);
 	if (!fields) {
-		fields = pack_frame(out->view, symbol, notes, site);
+		fields = label_keep(out->view, pack_frame(out->view, symbol, notes, site, NULL));
 		view_got(out->view, map_put(&out->frames, key, (void *)fields));
 	}
 	return fields;
@@ -242,6 +250,19 @@ static inline char *put_varint(char *at, uint64_t value)
 }
 
 /* The one hot path: only the time is encoded here, around fields that were packed before. */
+/* Returns the size of its fields, which are left in the scratch space. */
+static size_t pack_with_values(struct view *view, const struct symbol *symbol,
+			       const struct pttrace_site *site, const struct pttrace_event *event)
+{
+	char text[PTTRACE_VALUES_MAX];
+	Perfetto__DebugAnnotation values = { MESSAGE(debug_annotation),
+					     .name = (char *)values_key(event),
+					     .string_value = text };
+
+	pttrace_values(view->trace, event, text, sizeof(text));
+	return pack_frame(view, symbol, own_notes(event), site, &values) - view->scratch;
+}
+
 static inline void print_frame(struct perfetto *out, struct sequence *sequence,
 			       const struct pttrace_event *event)
 {
@@ -251,6 +272,7 @@ static inline void print_frame(struct perfetto *out, struct sequence *sequence,
 	const struct pttrace_site *site = NULL;
 	const struct label *fields;
 	const struct symbol *symbol = NULL;
+	size_t size;
 	char *at;
 
 	if (event->kind == PTTRACE_ENTER) {
@@ -261,12 +283,14 @@ static inline void print_frame(struct perfetto *out, struct sequence *sequence,
 		if (view->options->srcline)
 			site = event->site;
 	}
-	fields = frame_fields(out, symbol, own_notes(event), site);
+	fields = has_values(event) ? NULL : frame_fields(out, symbol, own_notes(event), site);
+	size = fields ? fields->size : pack_with_values(view, symbol, site, event);
 	at = view->at;
 	*at++ = PACKET_KEY;
-	at = put_varint(at, time_size + sequence->fields->size + fields->size);
+	at = put_varint(at, time_size + sequence->fields->size + size);
 	*at++ = TIMESTAMP_KEY;
-	view_commit(view, put_label(put_label(put_varint(at, time), sequence->fields), fields));
+	at = put_label(put_varint(at, time), sequence->fields);
+	view_commit(view, fields ? put_label(at, fields) : mempcpy(at, view->scratch, size));
 }
 
 static uint64_t side_track(struct perfetto *out, const struct sequence *sequence, uint64_t track,

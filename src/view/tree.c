@@ -4,6 +4,7 @@
 #include "src/view/indent.h"
 #include "src/view/parallel.h"
 #include "src/view/text.h"
+#include "src/view/values.h"
 #include "support/inline.h"
 
 #include <stdio.h>
@@ -217,12 +218,22 @@ HOT const uint64_t *duration_of(const struct pttrace_event *leave)
 	return leave->notes & PTTRACE_INLINED ? NULL : &leave->duration;
 }
 
+/* The arguments take the place of a parameter list, if the name ends in an empty one. */
+NEVER_INLINE char *put_arguments(struct view *view, char *at, const struct pttrace_event *enter)
+{
+	if (memcmp(at - 2, "()", 2) == 0)
+		at -= 2;
+	return PUT(put_values(view, PUT(at, "("), "", enter, QUOTE_TEXT), ")");
+}
+
 HOT void print_enter(struct tree *tree, struct tree_thread *state,
 		     const struct pttrace_event *enter)
 {
 	const struct label *call = labels_get(tree->view, &tree->calls, enter->function);
 	char *at = put_label(begin_line(tree, state, enter, NULL), call);
 
+	if (has_values(enter) && !tree->repeats)
+		at = put_arguments(tree->view, at, enter);
 	end_call_line(tree, PUT(at, " {"), enter, own_notes(enter));
 }
 
@@ -232,6 +243,11 @@ HOT void print_leaf(struct tree *tree, struct tree_thread *state, const struct p
 	const struct label *call = labels_get(tree->view, &tree->calls, enter->function);
 	char *at = put_label(begin_line(tree, state, enter, duration_of(leave)), call);
 
+	/* A line for several calls has no values. */
+	if (has_values(enter) && !tree->repeats)
+		at = put_arguments(tree->view, at, enter);
+	if (has_values(leave) && !tree->repeats)
+		at = put_values(tree->view, at, " = ", leave, QUOTE_TEXT);
 	end_call_line(tree, PUT(at, ";"), enter, leave->notes & SHOWN_NOTES);
 }
 
@@ -243,6 +259,8 @@ HOT void print_leave(struct tree *tree, struct tree_thread *state,
 	unsigned notes = own_notes(leave);
 	char *at = PUT(begin_line(tree, state, leave, duration_of(leave)), "}");
 
+	if (has_values(leave))
+		at = PUT(put_values(view, at, " = ", leave, QUOTE_TEXT), ";");
 	at = put_label(PUT(paint(view, at, notes ? CYAN : DIM), " /* "), name);
 	if (notes)
 		at = put_notes(PUT(at, ": "), notes, ", ");

@@ -42,6 +42,7 @@ struct view {
 	struct pttrace_error *error;
 	bool failed;
 	bool timed;
+	bool has_values;          /* it was recorded with -A or -R */
 	const char *off_cpu_name; /* what an off-CPU event means in this recording */
 	uint64_t start_time;
 	uint64_t next_tick;

@@ -21,13 +21,14 @@ bool elf_file_has_dwarf(const struct elf_file *file)
 	       elf_file_section_named(file, ".debug_info.dwo", &section);
 }
 
-static bool is_unwanted(const char *name)
+static bool is_unwanted(const struct dwarf_file *dwarf, const char *name)
 {
-	static const char *const starts[] = { ".debug_loc",      ".debug_mac",
-					      ".debug_frame",    ".debug_pub",
-					      ".debug_types",    ".debug_cu_index",
+	static const char *const starts[] = { ".debug_mac",      ".debug_frame",
+					      ".debug_pub",      ".debug_cu_index",
 					      ".debug_tu_index", ".gnu_debugaltlink" };
 
+	if (starts_with(name, ".debug_loc") || starts_with(name, ".debug_types"))
+		return !dwarf->reads_locations;
 	for (size_t i = 0; i < COUNT_OF(starts); i++)
 		if (starts_with(name, starts[i]))
 			return true;
@@ -77,7 +78,7 @@ bool dwarf_file_open(struct dwarf_file *dwarf, const struct elf_file *file)
 	struct section section = { 0 };
 
 	while (elf_file_next_section(file, &section)) {
-		if (is_unwanted(section.name)) {
+		if (is_unwanted(dwarf, section.name)) {
 			section.header.sh_name = 0;
 			gelf_update_shdr(section.scn, &section.header);
 		} else if (section.header.sh_flags & SHF_COMPRESSED) {

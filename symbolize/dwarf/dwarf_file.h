@@ -11,6 +11,8 @@
 struct dwarf_file {
 	Dwarf *dwarf;
 	VEC(void *) buffers;
+	bool reads_locations; /* set before opening, to have those of variables too, and all types
+			       */
 };
 
 bool elf_file_has_dwarf(const struct elf_file *file);

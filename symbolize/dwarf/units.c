@@ -80,13 +80,14 @@ static void read_debug_info(struct debug_info *info, const struct elf_file *file
 }
 
 struct debug_info *debug_info_new(const struct elf_file *code, const struct elf_file *file,
-				  struct dwarf_finder finder)
+				  struct dwarf_finder finder, bool reads_locations)
 {
 	struct debug_info *info = malloc(sizeof(*info));
 
 	if (!info)
 		return NULL;
-	*info = (struct debug_info){ code, .finder = finder };
+	*info = (struct debug_info){ code, .finder = finder,
+				     .dwarf.reads_locations = reads_locations };
 	if (file && elf_file_has_dwarf(file))
 		read_debug_info(info, file);
 	return info;

@@ -70,7 +70,7 @@ struct debug_info {
 
 /* @file may be NULL. It and @code must outlast the result, which is NULL if memory ran out. */
 struct debug_info *debug_info_new(const struct elf_file *code, const struct elf_file *file,
-				  struct dwarf_finder finder);
+				  struct dwarf_finder finder, bool reads_locations);
 void debug_info_free(struct debug_info *info);
 
 /* Both return NULL if there is none. */

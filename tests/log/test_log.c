@@ -127,6 +127,8 @@ static struct log_branch random_branch(struct rig *rig, uint64_t *seed, uint64_t
 	static const uint8_t kinds[] = { LOG_BRANCH_CODES(LIST_KIND) };
 	struct log_branch branch = { time, .kind = kinds[random_below(seed, COUNT_OF(kinds))] };
 
+	if (branch.kind == BRANCH_VALUES) /* tests/values has those */
+		branch.kind = BRANCH_RETURN;
 	branch.to = random_place(rig, seed);
 	if (log_kind_has_value(branch.kind))
 		branch.value = (int64_t)(random_below(seed, UINT64_MAX) << random_below(seed, 64));

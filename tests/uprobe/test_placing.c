@@ -98,7 +98,8 @@ static void check_program(const char *program, size_t probes_min)
 
 	require(binary_open(&binary, open(program, O_RDONLY), program));
 	flow = flow_new(&binary);
-	require(flow && survey_select(flow, &selection, true, &plan) > 0 && flow_follow(flow));
+	require(flow && survey_select(flow, NULL, &selection, true, &plan) > 0 &&
+		flow_follow(flow));
 	survey_settle(flow);
 	require(plan_probes(&plan, flow,
 			    &(struct plan_request){ &selection, .probes_max = SIZE_MAX }));

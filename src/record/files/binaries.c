@@ -70,7 +70,8 @@ struct binaries *binaries_new(struct perf_writer *writer, const struct record_us
 		return NULL;
 	*binaries = (struct binaries){ writer,
 				       reader,
-				       symbolizer_new(NULL),
+				       symbolizer_new(&(struct symbolizer_options){
+					       .reads_locations = true }),
 				       cache_new(user),
 				       jit_files_new(&reader, !attached),
 				       .vdso = -1 };

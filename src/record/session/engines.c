@@ -46,6 +46,8 @@ static int check_abilities(const struct engine *engine, const struct record_opti
 		{ options->snapshot, ENGINE_SNAPSHOT, "-S" },
 		{ options->only, ENGINE_ONLY, "--only" },
 		{ options->skip, ENGINE_SKIP, "--skip" },
+		{ options->arguments, ENGINE_VALUES, "-A" },
+		{ options->results, ENGINE_VALUES, "-R" },
 	};
 
 	for (size_t i = 0; i < COUNT_OF(needs); i++)

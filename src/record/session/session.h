@@ -41,6 +41,7 @@ struct session {
 	size_t part_count;
 	struct drain *drain;
 	struct binaries *binaries;
+	uint32_t signature_count;
 	struct event_set *sideband;
 	int epoll;
 	struct map watches; /* by descriptor */

@@ -216,6 +216,8 @@ int targets_selection(struct recorder *recorder, struct selection *selection,
 
 	if (!selection_add(selection, CHOICE_ONLY, options->only) ||
 	    !selection_add(selection, CHOICE_SKIP, options->skip) ||
+	    !selection_add(selection, CHOICE_ARGUMENTS, options->arguments) ||
+	    !selection_add(selection, CHOICE_RESULT, options->results) ||
 	    !selection_add(selection, CHOICE_TRIGGER, trigger))
 		return error_nomem(error);
 	return selection->choices & ~CHOICE_SKIP ? run_search(recorder, selection, NULL, error) : 0;

@@ -14,8 +14,8 @@ struct target {
 typedef VEC(struct target) target_list;
 
 /* For engines that meet modules as they are loaded: fills an empty @selection with the patterns of
- * --only, --skip and --trigger. It has seen the program's own libraries, so modules may then be
- * marked in any order. The caller frees it, also after a failure. */
+ * --only, --skip, --trigger, -A and -R. It has seen the program's own libraries, so modules may
+ * then be marked in any order. The caller frees it, also after a failure. */
 int targets_selection(struct recorder *recorder, struct selection *selection,
 		      struct pttrace_error *error);
 

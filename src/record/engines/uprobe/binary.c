@@ -11,7 +11,8 @@ bool binary_open(struct binary *binary, int fd, const char *path)
 {
 	*binary = (struct binary){ .fd = fd };
 	fstat(fd, &binary->identity);
-	binary->symbolizer = symbolizer_new(&(struct symbolizer_options){ 0 });
+	binary->symbolizer =
+		symbolizer_new(&(struct symbolizer_options){ .reads_locations = true });
 	binary->module =
 		binary->symbolizer ? symbolizer_module(binary->symbolizer, path, NULL) : NULL;
 	if (!binary->module)

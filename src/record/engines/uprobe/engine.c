@@ -152,6 +152,7 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 		report_no_match(ftrace);
 	else if (!ftrace->tracees.costs.calls && !ftrace->tracees.hits_lost)
 		recorder_say_no_calls(recorder);
+	values_report(recorder, &ftrace->files.selection);
 	costs_report(&ftrace->tracees.costs, &ftrace->files);
 	return 0;
 }
@@ -159,7 +160,7 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 const struct engine ftrace_engine = {
 	.name = "ftrace",
 	.abilities = ENGINE_NATIVE_CALLS | ENGINE_IN_PLACE | ENGINE_TRAPS | ENGINE_ATTACH |
-		     ENGINE_ONLY | ENGINE_SKIP,
+		     ENGINE_ONLY | ENGINE_SKIP | ENGINE_VALUES,
 	.probe = ftrace_probe,
 	.open = ftrace_open,
 	.attach = ftrace_attach,

@@ -128,9 +128,10 @@ static int look_ahead(const struct placing *placing, uint64_t address, bool may_
 }
 
 struct probe *place_arrival(struct placing *placing, const struct routine *routine,
-			    uint64_t address, uint8_t arrival)
+			    uint64_t address, uint8_t arrival, const struct capture_list *values)
 {
-	bool may_move = !routine->has_table || arrival == ARRIVAL_RETURN, joined = false;
+	bool may_move = !values && (!routine->has_table || arrival == ARRIVAL_RETURN),
+	     joined = false;
 	struct probe *probe;
 	struct spot spot;
 
@@ -141,6 +142,8 @@ struct probe *place_arrival(struct placing *placing, const struct routine *routi
 		return NULL;
 	probe->arrival |= joined ? arrival & ~ARRIVAL_ONLY_RETURN : arrival;
 	probe->arrival_address = address;
+	if (values)
+		probe->arrival_values = values;
 	probe->arrival_shift = spot.shift;
 	return probe;
 }

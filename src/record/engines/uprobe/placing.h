@@ -19,10 +19,10 @@ static inline struct placing placing_make(const struct flow *flow, struct arena 
 }
 
 /* For each function, place the departures, then the arrivals, and then move the returns.
- * The first two give NULL where the kernel cannot probe. */
+ * The first two give NULL where the kernel cannot probe. An arrival with @values stays in place. */
 struct probe *place_departure(struct placing *placing, const struct routine *routine,
 			      const struct transfer *transfer, enum departure departure);
 struct probe *place_arrival(struct placing *placing, const struct routine *routine,
-			    uint64_t address, uint8_t arrival);
+			    uint64_t address, uint8_t arrival, const struct capture_list *values);
 void move_return(struct placing *placing, const struct routine *routine,
 		 const struct transfer *ret);

@@ -42,7 +42,7 @@ static const struct import *new_import(struct planner *planner, const char *name
 	library = symbolizer_module(binary->symbolizer, provider.library, NULL);
 	if (!name || !library)
 		return NULL;
-	choices = selection_of_symbol(request->selection, library, name);
+	choices = selection_of_symbol(request->selection, library, name).choices;
 	import->asked_for = choices & CHOICE_ONLY;
 	import->callee = (struct callee){
 		.kind = choices & CHOICE_SKIP ? CALLEE_HIDDEN : CALLEE_LEAF,
@@ -54,6 +54,9 @@ static const struct import *new_import(struct planner *planner, const char *name
 		.ends_thread = import_ends_thread(name),
 		.calls_back = import_calls_back(name, provider.library),
 	};
+	if (choices & CHOICE_VALUES)
+		import->callee.captures =
+			values_for_symbol(request->recorder, request->selection, library, name);
 	return import;
 }
 
@@ -120,6 +123,21 @@ static enum departure departure_of(struct planner *planner, const struct routine
 		       : DEPARTURE_JUMP;
 }
 
+/* Both give NULL if nothing is to be captured. */
+static const struct capture_list *arguments_of(const struct callee *callee)
+{
+	return callee && callee->captures && callee->captures->at_entry.count
+		       ? &callee->captures->at_entry
+		       : NULL;
+}
+
+static const struct capture_list *result_of(const struct callee *callee)
+{
+	return callee && callee->captures && callee->captures->at_return.count
+		       ? &callee->captures->at_return
+		       : NULL;
+}
+
 static void plan_departure(struct planner *planner, const struct routine *routine,
 			   const struct transfer *transfer)
 {
@@ -127,10 +145,14 @@ static void plan_departure(struct planner *planner, const struct routine *routin
 	struct probe *probe =
 		departure ? place_departure(&planner->placing, routine, transfer, departure) : NULL;
 
+	if (probe && departure == DEPARTURE_RETURN)
+		probe->departure_values = result_of(routine->callee);
 	if (!probe || departure == DEPARTURE_RETURN)
 		return;
 	probe->callee = callee_of(planner, &transfer->target);
 	probe->import = probe->callee ? probe->callee->shown_name : NULL;
+	if (probe->import)
+		probe->departure_values = arguments_of(probe->callee);
 	/* A hit has room for the flags or for the target. */
 	if (!probe->callee && probe->condition == CONDITION_ALWAYS)
 		probe->operand = transfer->target.operand;
@@ -164,7 +186,8 @@ static void plan_after_call(struct planner *planner, const struct routine *routi
 
 	if (!arrival || flow_routine_at(planner->flow, address) != routine)
 		return;
-	probe = place_arrival(&planner->placing, routine, address, arrival);
+	probe = place_arrival(&planner->placing, routine, address, arrival,
+			      callee && callee->name ? result_of(callee) : NULL);
 	if (!probe)
 		return;
 	if (callee && callee->kind == CALLEE_LEAF && callee->name) {
@@ -181,7 +204,8 @@ static void plan_entry(struct planner *planner, const struct routine *routine)
 	place_arrival(&planner->placing, routine, entry,
 		      ARRIVAL_ENTRY |
 			      (entry == planner->flow->binary->file->entry ? ARRIVAL_START : 0) |
-			      (routine->falls_through ? ARRIVAL_FALLS : 0));
+			      (routine->falls_through ? ARRIVAL_FALLS : 0),
+		      arguments_of(routine->callee));
 }
 
 static void plan_pads(struct planner *planner, const struct routine *routine)
@@ -191,7 +215,7 @@ static void plan_pads(struct planner *planner, const struct routine *routine)
 
 		for (uint64_t at = extent->start; at < extent->end; at++)
 			if (flow_marks(planner->flow, at) & MARK_PAD)
-				place_arrival(&planner->placing, routine, at, ARRIVAL_PAD);
+				place_arrival(&planner->placing, routine, at, ARRIVAL_PAD, NULL);
 	}
 }
 
@@ -210,7 +234,7 @@ static void plan_routine(struct planner *planner, const struct routine *routine)
 		if (transfers[i].kind == TRANSFER_CALL)
 			plan_after_call(planner, routine, &transfers[i]);
 	for (size_t i = 0; i < count; i++)
-		if (transfers[i].kind == TRANSFER_RETURN)
+		if (transfers[i].kind == TRANSFER_RETURN && !result_of(routine->callee))
 			move_return(&planner->placing, routine, &transfers[i]);
 }
 

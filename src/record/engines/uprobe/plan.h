@@ -13,7 +13,8 @@ struct plan_request {
 	struct selection *selection;
 	struct provider (*resolve)(void *context, const char *import); /* may be NULL */
 	void *context;
-	size_t probes_max; /* planning stops once there are more probes than this */
+	size_t probes_max;         /* planning stops once there are more probes than this */
+	struct recorder *recorder; /* needed only for -A and -R */
 };
 
 /* Fills in the probes, replacing any earlier ones. False if memory ran out. */

@@ -5,6 +5,7 @@
 #include "support/arena.h"
 #include "support/map.h"
 #include "support/vec.h"
+#include "symbolize/values/capture.h"
 
 /* What a call or a tail jump leads to. */
 struct callee {
@@ -16,8 +17,9 @@ struct callee {
 	const char *name, *shown_name, *library; /* of an import */
 	uint64_t address;                        /* of any other leaf */
 	bool never_returns, returns_twice, ends_thread;
-	bool calls_back;  /* may call the program */
-	bool ends_unseen; /* may return from code without probes */
+	bool calls_back;                          /* may call the program */
+	bool ends_unseen;                         /* may return from code without probes */
+	const struct function_captures *captures; /* for -A and -R, or NULL */
 };
 
 /* How control may have come here. */
@@ -37,6 +39,11 @@ enum departure {
 	DEPARTURE_CALL,
 	DEPARTURE_JUMP,
 	DEPARTURE_LOOP, /* to the function's own entry */
+};
+
+/* How many fields an event has for values. */
+struct fetch_fields {
+	uint8_t words, texts;
 };
 
 /* A probe can stand some instructions after the arrival and before the departure that it reports.
@@ -60,6 +67,9 @@ struct probe {
 	uint64_t branch_end;
 	const struct callee *callee; /* NULL where @operand has the target */
 	struct operand operand;
+
+	const struct capture_list *arrival_values, *departure_values; /* each may be NULL */
+	struct fetch_fields fields;
 };
 
 struct probe_plan {

@@ -1,5 +1,6 @@
 #include "src/record/engines/uprobe/probed_files.h"
 
+#include "src/record/engines/uprobe/fetch.h"
 #include "src/record/engines/uprobe/unwinders.h"
 #include "src/record/host/proc.h"
 
@@ -223,8 +224,8 @@ static int survey_now(struct probed_files *files, struct probed_file *file,
 		return error_set(error, PTTRACE_ELIMIT, "cannot probe %s: %s",
 				 file->binary.module->path, problem);
 	file->flow = flow_new(binary);
-	wanted = file->flow ? survey_select(file->flow, &files->selection, file->is_program,
-					    &file->plan)
+	wanted = file->flow ? survey_select(file->flow, files->uprobes->recorder, &files->selection,
+					    file->is_program, &file->plan)
 			    : -1;
 	if (wanted > 0 && (size_t)wanted > probes_left(files))
 		return too_large(files, file, error);
@@ -273,7 +274,8 @@ static int plan(struct probed_files *files, struct probed_file *file, const mapp
 		struct pttrace_error *error)
 {
 	struct lookup_scope scope = { files, mappings };
-	struct plan_request request = { &files->selection, resolve, &scope, probes_left(files) };
+	struct plan_request request = { &files->selection, resolve, &scope, probes_left(files),
+					files->uprobes->recorder };
 
 	bool planned;
 
@@ -322,13 +324,29 @@ static void report_left_out(const struct probed_files *files, const struct probe
 			     count > NAMES_SHOWN ? ", ..." : "");
 }
 
+static int define_role(struct probed_files *files, struct probed_file *file, enum role role,
+		       struct pttrace_error *error)
+{
+	VEC(struct probe *) probes = { 0 };
+	int result = 0;
+
+	for (size_t i = 0; !result && i < file->plan.probes.count; i++)
+		if (probe_has_values(file->plan.probes.items[i]) == (role == ROLE_VALUES) &&
+		    !vec_push(&probes, file->plan.probes.items[i]))
+			result = error_nomem(error);
+	fetch_share_fields(probes.items, probes.count);
+	if (!result && probes.count)
+		result = uprobes_define(files->uprobes, &file->binary, probes.items, probes.count,
+					&file->events[role], error);
+	vec_free(&probes);
+	return result;
+}
+
 static int define(struct probed_files *files, struct probed_file *file,
 		  const mapping_list *mappings, struct pttrace_error *error)
 {
-	if (plan(files, file, mappings, error) ||
-	    (file->plan.probes.count &&
-	     uprobes_define(files->uprobes, &file->binary, file->plan.probes.items,
-			    file->plan.probes.count, &file->events[ROLE_PROBES], error)))
+	if (plan(files, file, mappings, error) || define_role(files, file, ROLE_PROBES, error) ||
+	    define_role(files, file, ROLE_VALUES, error))
 		return -1;
 	report_left_out(files, file);
 	flow_free(file->flow);

@@ -9,6 +9,7 @@
 
 enum role {
 	ROLE_PROBES,
+	ROLE_VALUES,     /* the probes that fetch values, so that the others need not */
 	ROLE_UNWIND,     /* where a system library ends a longjmp, or catches an exception */
 	ROLE_LOADER,     /* a hook: the list of libraries changes */
 	ROLE_PTRACE,     /* a hook: the program is about to trace a process itself */

@@ -5,37 +5,21 @@
 /* How far before its jump a switch adds the table's address to the entry. */
 #define TABLE_ADD_DISTANCE 4
 
-static bool mark_wanted(struct flow *flow, struct selection *selection, bool is_program)
-{
-	range_list ranges = { 0 };
-	bool listed = !selection->choices || module_ranges(flow->binary->module, &ranges);
-
-	selection_mark(selection, flow->binary->module, is_program, &ranges);
-	for (size_t i = 0; i < flow->routines.count; i++) {
-		struct routine *routine = flow->routines.items[i];
-		const struct code_range *range = range_at(&ranges, routine->function->entry);
-
-		routine->probed = selection_traces(selection, range ? range->choices : 0);
-	}
-	vec_free(&ranges);
-	return listed;
-}
-
-long survey_select(struct flow *flow, struct selection *selection, bool is_program,
-		   struct probe_plan *plan)
+static long add_callees(struct flow *flow, struct recorder *recorder, struct selection *selection,
+			const range_list *ranges, struct probe_plan *plan)
 {
 	long count = 0;
 
-	if (!mark_wanted(flow, selection, is_program))
-		return -1;
 	for (size_t i = 0; i < flow->routines.count; i++) {
 		struct routine *routine = flow->routines.items[i];
 		const struct function *function = routine->function;
 		struct callee *callee = arena_alloc(&plan->arena, sizeof(*callee));
+		const struct code_range *range = range_at(ranges, function->entry);
 		bool is_fragment = function->flags & FUNCTION_FRAGMENT;
 
 		if (!callee || (!is_fragment && !map_put(&plan->callees, function->entry, callee)))
 			return -1;
+		routine->probed = selection_traces(selection, range ? range->choices : 0);
 		routine->callee = callee;
 		*callee = (struct callee){
 			.kind = routine->probed && !is_fragment ? CALLEE_PROBED : CALLEE_HIDDEN,
@@ -44,8 +28,25 @@ long survey_select(struct flow *flow, struct selection *selection, bool is_progr
 			.returns_twice =
 				function->flags & (FUNCTION_SETJMP | FUNCTION_SWITCHES_STACK),
 		};
+		if (range && callee->kind == CALLEE_PROBED)
+			callee->captures =
+				values_for(recorder, selection, flow->binary->module, range);
 		count += callee->kind == CALLEE_PROBED;
 	}
+	return count;
+}
+
+long survey_select(struct flow *flow, struct recorder *recorder, struct selection *selection,
+		   bool is_program, struct probe_plan *plan)
+{
+	range_list ranges = { 0 };
+	long count = -1;
+
+	if (!selection->choices || module_ranges(flow->binary->module, &ranges)) {
+		selection_mark(selection, flow->binary->module, is_program, &ranges);
+		count = add_callees(flow, recorder, selection, &ranges, plan);
+	}
+	vec_free(&ranges);
 	return count;
 }
 

@@ -3,11 +3,11 @@
 
 #include "src/record/engines/uprobe/flow.h"
 #include "src/record/engines/uprobe/probe.h"
-#include "symbolize/selection.h"
+#include "src/record/session/values.h"
 
 /* Gives each routine its callee, and returns how many are wanted; -1 if memory ran out. */
-long survey_select(struct flow *flow, struct selection *selection, bool is_program,
-		   struct probe_plan *plan);
+long survey_select(struct flow *flow, struct recorder *recorder, struct selection *selection,
+		   bool is_program, struct probe_plan *plan);
 
 /* After flow_follow(): turns the functions that cannot be probed into leaves, and finds those that
  * may return unseen. */

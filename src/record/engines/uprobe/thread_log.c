@@ -32,6 +32,20 @@ static void emit(struct thread_log *thread_log, struct log_branch branch)
 	thread_log->calls += branch.kind == BRANCH_CALL || branch.kind == BRANCH_JUMP;
 }
 
+/* For the call or return that is emitted next. @list may be NULL. */
+static void emit_values(struct thread_log *thread_log, const struct hit *hit,
+			const struct capture_list *list)
+{
+	uint8_t values[VALUES_SIZE_MAX];
+
+	if (!list)
+		return;
+	fetch_read(hit->probe, list, hit->fetched, values);
+	log_branch(&thread_log->log, &(struct log_branch){ .time = thread_log->time,
+							   .kind = BRANCH_VALUES,
+							   .values = values });
+}
+
 static uint64_t name_of(struct thread_log *thread_log, const struct callee *import)
 {
 	uint64_t name = (uintptr_t)map_get(&thread_log->names, (uintptr_t)import);
@@ -170,8 +184,10 @@ static void enter(struct thread_log *thread_log, const struct hit *hit, uint64_t
 	}
 	if (pending == PENDING_NONE && branch.from)
 		check_base(thread_log, hit, sp);
-	if (pending != PENDING_LOOP)
+	if (pending != PENDING_LOOP) {
+		emit_values(thread_log, hit, hit->probe->arrival_values);
 		emit(thread_log, branch);
+	}
 	if (hit->probe->arrival & ARRIVAL_FALLS)
 		add_pending(thread_log, sp, from, PENDING_LOOP);
 }
@@ -186,6 +202,7 @@ static void arrive(struct thread_log *thread_log, const struct hit *hit, uint64_
 	if (probe->arrival & ARRIVAL_ENTRY) {
 		enter(thread_log, hit, address, sp);
 	} else if (probe->arrival & ARRIVAL_RETURN && take_pending(thread_log, sp - 8, address)) {
+		emit_values(thread_log, hit, probe->arrival_values);
 		emit_return(thread_log, sp - 8, address);
 	} else if (probe->arrival & ARRIVAL_PAD) {
 		emit(thread_log, (struct log_branch){ .kind = BRANCH_JUMP_INDIRECT,
@@ -194,6 +211,7 @@ static void arrive(struct thread_log *thread_log, const struct hit *hit, uint64_
 		forget_below(thread_log, sp - 8);
 	} else if (probe->arrival & ARRIVAL_ONLY_RETURN &&
 		   (thread_log->returned_sp != sp - 8 || thread_log->returned_to != address)) {
+		emit_values(thread_log, hit, probe->arrival_values);
 		emit_return(thread_log, sp - 8, address);
 		forget_below(thread_log, sp - 8);
 	}
@@ -230,6 +248,7 @@ static void emit_leaf(struct thread_log *thread_log, const struct hit *hit, enum
 		      struct resolved_target to, uint64_t sp)
 {
 	thread_log->may_be_ending = to.callee->ends_thread;
+	emit_values(thread_log, hit, hit->probe->departure_values);
 	emit(thread_log, (struct log_branch){
 				 .kind = kind,
 				 .from = hit->probe->branch_end + hit->ip - hit->probe->address,
@@ -271,6 +290,7 @@ static void depart(struct thread_log *thread_log, const struct hit *hit, uint64_
 	if (probe->departure == DEPARTURE_RETURN) {
 		thread_log->origin = hit->ip;
 		take_pending(thread_log, sp, 0);
+		emit_values(thread_log, hit, probe->departure_values);
 		emit_return(thread_log, sp, hit->return_address);
 		return;
 	}

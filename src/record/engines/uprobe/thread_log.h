@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decoder/log/writer.h"
-#include "src/record/engines/uprobe/probe.h"
+#include "src/record/engines/uprobe/fetch.h"
 
 struct hit {
 	const struct probe *probe;
@@ -10,6 +10,7 @@ struct hit {
 	uint64_t return_address; /* at an entry, a return or a jump */
 	uint64_t return_code;    /* at an entry: the first bytes there */
 	uint64_t value;          /* the flags, or an indirect branch's target */
+	struct cursor fetched;   /* the fields for values */
 };
 
 /* A tail jump into a library, whose return no probe will see. */

@@ -1,5 +1,6 @@
 #include "src/record/engines/uprobe/uprobes.h"
 
+#include "src/record/engines/uprobe/fetch.h"
 #include "src/record/engines/uprobe/memory.h"
 #include "src/record/session/events.h"
 #include "support/cursor.h"
@@ -23,9 +24,6 @@
 /* The fields that every trace event begins with. */
 #define RAW_HEADER_SIZE 8
 
-static const char *const registers[] = { "ax", "cx", "dx",  "bx",  "sp",  "bp",  "si",  "di",
-					 "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15" };
-
 static void format_value(char text[FETCH_MAX], const struct probe *probe, uint64_t offset)
 {
 	const struct operand *operand = &probe->operand;
@@ -35,10 +33,10 @@ static void format_value(char text[FETCH_MAX], const struct probe *probe, uint64
 	else if (probe->callee || operand->kind == OPERAND_UNKNOWN)
 		snprintf(text, FETCH_MAX, "\\0");
 	else if (operand->kind == OPERAND_REGISTER)
-		snprintf(text, FETCH_MAX, "%%%s", registers[operand->reg]);
+		snprintf(text, FETCH_MAX, "%%%s", fetch_register_name(operand->reg));
 	else if (operand->kind == OPERAND_MEMORY)
 		snprintf(text, FETCH_MAX, "%+" PRId64 "(%%%s)", operand->offset,
-			 registers[operand->reg]);
+			 fetch_register_name(operand->reg));
 	else /* The kernel takes the file to be mapped in one piece with the probe. */
 		snprintf(text, FETCH_MAX, "@+%" PRId64,
 			 (int64_t)(operand->offset - probe->address + offset));
@@ -57,6 +55,7 @@ static void format_fields(FILE *text, const struct probe *probe, uint64_t offset
 	format_value(value, probe, offset);
 	fprintf(text, " sp=%%sp to=%s code=%s%s%s value=%s probe=\\%zu:u32", address,
 		enters ? "+0(" : "", enters ? address : "\\0", enters ? ")" : "", value, number);
+	fetch_write_fields(text, probe);
 }
 
 /* Through the descriptor, the path has no spaces, and leads to the very file that is mapped. */
@@ -297,6 +296,7 @@ struct probe *uprobes_read(const struct uprobes *uprobes, const struct perf_even
 	number = cursor_u32(&cursor);
 	if (cursor.failed || number >= uprobes->probes.count)
 		return NULL;
+	hit->fetched = cursor;
 	hit->probe = uprobes->probes.items[number];
 	return uprobes->probes.items[number];
 }
