@@ -33,9 +33,22 @@ static void on_signal(int number)
 	must_end = true;
 }
 
-int terminal_open(bool color, struct pttrace_error *error)
+/* Not before keys are read: until then ncurses ends the program, which may be waiting for input. */
+static void catch_signals(void)
 {
 	const struct sigaction action = { .sa_handler = on_signal };
+	static bool is_done;
+
+	if (is_done)
+		return;
+	is_done = true;
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGHUP, &action, NULL);
+}
+
+int terminal_open(bool color, struct pttrace_error *error)
+{
 	const char *type = getenv("TERM");
 
 	if (lazy_load(&ncurses, error) < 0)
@@ -48,9 +61,6 @@ int terminal_open(bool color, struct pttrace_error *error)
 		return error_set(error, PTTRACE_EUNAVAILABLE,
 				 "the browser needs a terminal; `pttrace summary` prints text");
 	setlocale(LC_CTYPE, "");
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	sigaction(SIGHUP, &action, NULL);
 	if (type && strcmp(type, "dumb") != 0)
 		screen = NCURSES(newterm)(NULL, stdout, keyboard);
 	window = screen ? NCURSES(newwin)(0, 0, 0, 0) : NULL;
@@ -172,6 +182,7 @@ int terminal_key(bool wait)
 	};
 	int key = ERR;
 
+	catch_signals();
 	NCURSES(wtimeout)(window, wait ? -1 : 0);
 	if (!must_end)
 		key = NCURSES(wgetch)(window);

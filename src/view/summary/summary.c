@@ -177,7 +177,9 @@ static void print_threads(struct summary *summary)
 		char *end = stpcpy(at, i ? ", " : "; busiest: ");
 
 		end = put_short_name(view, end, thread->thread.name, NAME_WIDTH);
-		end = PUT(put_signed(PUT(end, " ["), thread->thread.tid), "] ");
+		end = PUT(put_signed(stpcpy(end, *thread->thread.name ? " [" : "["),
+				     thread->thread.tid),
+			  "] ");
 		end = info->has_switches ? put_rounded(end, analysis_cpu_time(thread))
 					 : put_counted(end, thread->calls, "call", "calls");
 		if (line_width(view->at, end) > summary->columns)
@@ -243,8 +245,9 @@ static void print_busiest(struct summary *summary)
 			put_numbers(summary, weight_of(ranked), findings->work, profile_calls(row));
 
 		at = put_short_name(view, at, row->symbol->function.name, room_after(summary, at));
-		if (line_width(view->at, at) + 2 + strlen(row->symbol->function.module) <=
-		    summary->columns)
+		if (*row->symbol->function.module &&
+		    line_width(view->at, at) + 2 + strlen(row->symbol->function.module) <=
+			    summary->columns)
 			at = put_name(view, PUT(paint(view, at, DIM), "  "),
 				      row->symbol->function.module, QUOTE_TEXT);
 		end_line(summary, paint(view, at, PLAIN));

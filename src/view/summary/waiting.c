@@ -43,6 +43,8 @@ static bool only_waits(const struct symbol *symbol)
 {
 	const struct pttrace_function *function = &symbol->function;
 
+	if (symbol->kind == PTTRACE_FUNCTION_KERNEL)
+		return !strcmp(function->name, "schedule") || !strcmp(function->name, "__schedule");
 	/* A program's own poll() or wait() may be anything. */
 	if (!strncmp(function->module, "lib", strlen("lib")) ||
 	    !strncmp(function->module, "ld-musl", strlen("ld-musl")))
