@@ -204,6 +204,11 @@ static enum line_kind read_raw_call(struct scan rest, bool is_exit, struct line 
 	uint64_t depth, called, returned;
 
 	line->text = scan_field(&function, '+');
+	/* trace-cmd 3.3 puts the address after the name, which may be empty. */
+	if (!scan_left(&line->text)) {
+		function = raw_field(rest, "(");
+		line->text = scan_field(&function, ')');
+	}
 	if (!scan_left(&line->text) || !scan_number(&digits, INT32_MAX / 2, &depth) ||
 	    scan_left(&digits))
 		return LINE_GARBLED;
@@ -343,6 +348,8 @@ static enum line_kind read_event(struct scan rest, struct line *line)
 	}
 	if (scan_after_blanks(&rest, "print:") && scan_after_blanks(&rest, "ip=")) {
 		scan_field(&rest, ' ');
+		if (scan_word(&rest, "(0x"))
+			scan_field(&rest, ' ');
 		if (!scan_word(&rest, "buf="))
 			return LINE_OTHER_EVENT;
 	} else if (scan_after_blanks(&rest, "tracing_mark_write:") ||

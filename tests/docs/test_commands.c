@@ -58,6 +58,8 @@ static void a_page_is_true(void **state)
 	check_links(path, page);
 	for (const char *at = page; next_block(&at, &block);)
 		script = text("%sexec >../output.%d\n%s", script, count++, block.commands);
+	if (strstr(script, "--engine emulate"))
+		need_emulator();
 	write_file("commands", script, strlen(script));
 	run_ok("cd $(mktemp -d -p .) && cp ../prog . && PATH=" BUILD_DIR
 	       ":$PATH bash -ex ../commands");

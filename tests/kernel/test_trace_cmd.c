@@ -48,6 +48,17 @@ static void suffixes_and_callers_change_nothing(void **state)
 	}
 }
 
+static void raw_fields_may_have_their_address(void **state)
+{
+	(void)state;
+	assert_string_equal(
+		tree_of(ENTRY
+			"func= (0xffffffff81037742) depth=0\n"
+			" prog-700 [001] ..... 52.000101: print: ip=tracing_mark_write (0xffffffff810e405e) buf=hello\n" EXIT
+			"func= (0xffffffff81037742) depth=0 calltime=10 rettime=1398\n"),
+		"0xffffffff81037742() {\n  /* marker: hello */\n} /* 0xffffffff81037742 */\n");
+}
+
 static void a_call_that_is_not_understood_is_a_gap(void **state)
 {
 	static const char *const traces[] = {
@@ -137,6 +148,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(suffixes_and_callers_change_nothing),
+		cmocka_unit_test(raw_fields_may_have_their_address),
 		cmocka_unit_test(a_call_that_is_not_understood_is_a_gap),
 		cmocka_unit_test(a_trace_dat_reads_as_trace_cmd_prints_it),
 		cmocka_unit_test(other_events_are_counted_or_refused),

@@ -99,6 +99,7 @@ static void advice_never_names_what_was_asked_for(void **state)
 {
 	(void)state;
 	assert_lacks(record_act("--only fib", "fib 25").err, "--skip");
+	assert_contains(record_act("--only fib --skip fib", "fib 2").err, "--skip covers all that");
 	assert_contains(record_act("--only acts", "fib 25").err, "--skip 'fib'");
 }
 

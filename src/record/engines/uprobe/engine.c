@@ -131,6 +131,12 @@ static void report_no_match(const struct ftrace *ftrace)
 	struct suggestions suggestions =
 		suggestions_for(ftrace->uprobes.recorder->options->only[0]);
 
+	if (ftrace->files.selection.patterns.items[0].matched &&
+	    ftrace->uprobes.recorder->options->skip) {
+		recorder_say(ftrace->uprobes.recorder, MESSAGE_WARNING,
+			     "--skip covers all that --only matches");
+		return;
+	}
 	for (size_t i = 0; i < ftrace->files.all.count; i++)
 		offer_names(&suggestions, ftrace->files.all.items[i]);
 	recorder_say(ftrace->uprobes.recorder, MESSAGE_WARNING,
