@@ -72,6 +72,23 @@ static void a_lost_record_may_have_hidden_a_truncation(void **state)
 	assert_contains(warnings_of(recording), "lost 5 records, so mappings");
 }
 
+static void a_lost_record_casts_doubt_only_on_its_cpu_and_time(void **state)
+{
+	struct perf_file file = { .per_cpu = true };
+	const struct recording *recording;
+
+	(void)state;
+	for (int i = 0; i < 6; i++) {
+		if (i == 3)
+			add_lost(&file, ON_CPU(0, 25));
+		add_trace_text(&file, i, text("%d", i), ON_CPU(0, 10 * i));
+		add_trace_text(&file, i, text("%d", i), ON_CPU(1, 10 * i));
+	}
+	recording = open_built(&file);
+	assert_string_equal(stream_text(recording, 0), "012|records lost|3|records lost|45.......");
+	assert_string_equal(stream_text(recording, 1), "012345.......");
+}
+
 static void a_reused_thread_id_gets_a_stream_for_each_life(void **state)
 {
 	struct perf_file file = { 0 };
@@ -205,6 +222,7 @@ int main(void)
 		cmocka_unit_test(a_jump_in_the_offsets_is_a_break),
 		cmocka_unit_test(truncation_breaks_its_own_buffer_at_the_exact_byte),
 		cmocka_unit_test(a_lost_record_may_have_hidden_a_truncation),
+		cmocka_unit_test(a_lost_record_casts_doubt_only_on_its_cpu_and_time),
 		cmocka_unit_test(a_reused_thread_id_gets_a_stream_for_each_life),
 		cmocka_unit_test(overlapping_snapshots_give_each_byte_once),
 		cmocka_unit_test(snapshots_that_do_not_meet_have_a_break),

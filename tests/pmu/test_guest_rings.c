@@ -70,6 +70,40 @@ static void a_ring_that_is_always_too_small_gives_no_wrong_calls(void **state)
 	assert_rounds_or_gaps(rounds, rounds.count, 1000);
 }
 
+/* Words for a thread that makes 400 rounds in four legs, each in some way on some CPU. */
+static const char *random_thread(uint64_t *seed)
+{
+	static const char *const ways[] = { "", "yield=", "nap=" };
+	const char *words = "[";
+
+	for (int leg = 0; leg < 4; leg++) {
+		int cpu = (int)random_below(seed, 4);
+
+		words = text("%s cpu=%d %s100", words, cpu, ways[random_below(seed, 3)]);
+	}
+	return text("%s ]", words);
+}
+
+static void any_schedule_and_any_stalls_give_no_wrong_calls(void **state)
+{
+	(void)state;
+	for (uint64_t first_seed = 1; first_seed <= 3; first_seed++) {
+		uint64_t seed = first_seed;
+		const char *words = "";
+		struct rounds rounds;
+
+		for (int i = 0; i < 6; i++)
+			words = text("%s %s", words, random_thread(&seed));
+		for (int i = 0; i < 6; i++)
+			words = text("%s stop switch=%d continue switch=10", words,
+				     (int)random_below(&seed, 40));
+		record(text("-m %dK -- ./actor %s join", 8 << first_seed, words));
+		rounds = rounds_by_pttrace(DATA);
+		assert_true(rounds.count > 0);
+		assert_rounds_or_gaps(rounds, rounds.count, 400);
+	}
+}
+
 /* The first thread overflows the records of CPU 1, and the second has CPU 2 to itself. */
 static void lost_records_harm_only_their_cpu_and_time(void **state)
 {
@@ -146,6 +180,7 @@ int main(int argc, char **argv)
 		everyones_test(tracing_resumes_on_each_cpu),
 		everyones_test(every_thread_resumes_and_each_loss_is_a_gap),
 		root_test(a_ring_that_is_always_too_small_gives_no_wrong_calls),
+		root_test(any_schedule_and_any_stalls_give_no_wrong_calls),
 		test_as(without_ipc_lock, lost_records_harm_only_their_cpu_and_time),
 		everyones_test(rings_are_as_large_as_the_limit_allows),
 		test_as(as_user, a_cpu_outside_the_first_affinity_is_traced),

@@ -106,6 +106,20 @@ static void a_snapshot_holds_the_latest_history(void **state)
 	assert_int_equal(rounds.threads[0].last, 1199);
 }
 
+/* With so little trace for each switch, the trace reaches further back than the switches. */
+static void a_snapshot_gives_no_call_to_the_wrong_thread(void **state)
+{
+	struct rounds rounds;
+
+	(void)state;
+	record("-S32K --only t_round --only t_zero --only t_one -- ./actor cpu=1 [ 5 ] join "
+	       "[ pass=600 20 ] pass=600 20 join");
+	rounds = rounds_by_pttrace(DATA);
+	assert_true(rounds.count >= 2);
+	assert_int_equal(rounds.threads[0].count, 20);
+	assert_int_equal(rounds.threads[rounds.count - 1].count, 20);
+}
+
 static void each_snapshot_adds_what_is_new(void **state)
 {
 	const char *said = record("-S256K -- ./actor [ nap=300 ] 100 snapshot settle cpu=2 100 "
@@ -145,9 +159,12 @@ static void a_trigger_with_a_time_waits_for_a_slow_call(void **state)
 		record("-S256K --trigger 't_slow>1s' -- ./moving quick settle quick settle "
 		       "20 [ quick ] slow settle 20");
 	struct rounds rounds = rounds_by_pttrace(DATA);
+	char *reach = strstr(said, "reaches back "), *unit = NULL;
 
 	(void)state;
 	assert_contains(said, "t_slow took longer than 1s");
+	assert_true(reach && strtod(reach + strlen("reaches back "), &unit) > 1.2);
+	assert_true(unit && !strncmp(unit + strspn(unit, " "), "s ", 2));
 	assert_true(rounds.count == 1 && rounds.threads[0].first == 0 &&
 		    rounds.threads[0].count < 40);
 	assert_contains(run_ok("./pttrace tree -t 1s"), "} /* t_slow */");
@@ -250,6 +267,7 @@ int main(int argc, char **argv)
 		root_test(coarse_timing_is_perfs_default),
 		root_test(finer_timing_resolves_shorter_calls),
 		everyones_test(a_snapshot_holds_the_latest_history),
+		root_test(a_snapshot_gives_no_call_to_the_wrong_thread),
 		root_test(each_snapshot_adds_what_is_new),
 		everyones_test(a_trigger_saves_what_led_up_to_it),
 		test_as(as_user, a_trigger_waits_for_its_library),

@@ -66,7 +66,8 @@ static void auto_moves_on_only_from_an_absent_engine(void **state)
 		assert_int_equal(outcome.status, failure->is_absence ? 0 : 125);
 		assert_int_equal(count_of(outcome.err, "using the emulate engine (pt: "),
 				 failure->is_absence);
-		assert_int_equal(count_of(outcome.err, "\n"), 1);
+		assert_int_equal(count_of(outcome.err, "\n"),
+				 1 + count_of(outcome.err, "reaches back"));
 	}
 }
 

@@ -64,7 +64,7 @@ struct losses *losses_new(struct recorder *recorder, const struct traced_cpus *c
 		return NULL;
 	*losses = (struct losses){ recorder, events, event_set_first_id(events),
 				   .stop_time = UINT64_MAX, .unlikely_cpu = -1 };
-	if (!vec_extend(&losses->cpus, cpus->is_likely.count)) {
+	if (!vec_extend(&losses->cpus, cpus->is_likely.count) || !losses->cpus.items) {
 		free(losses);
 		return NULL;
 	}
@@ -202,13 +202,10 @@ static void on_aux(struct losses *losses, struct cpu *cpu, const struct perf_aux
 	if (cpu->is_losing && record->size)
 		end_loss(losses, cpu, record);
 	cpu->aux_end = end;
-	if (record->flags & PERF_AUX_FLAG_TRUNCATED) {
+	if (record->flags & PERF_AUX_FLAG_TRUNCATED || leaves_one_byte(cpu, end))
 		on_full(losses, cpu);
-	} else if (leaves_one_byte(cpu, end)) {
-		on_full(losses, cpu);
-	} else if (cpu->has_been_full && cpu->is_running && !is_interrupt) {
+	else if (cpu->has_been_full && cpu->is_running && !is_interrupt)
 		suspect(losses, cpu, SUSPECTS_STOP);
-	}
 }
 
 static bool data_ring_is_full(const struct ring *ring, const struct perf_event_header *just_read)
