@@ -1,6 +1,7 @@
 #include "src/cli/record.h"
 
 #include "src/cli/cli.h"
+#include "src/cli/snapshot_reach.h"
 #include "src/record/host/units.h"
 
 #include <signal.h>
@@ -40,6 +41,8 @@ struct record_result record_run(struct record_args *args)
 	else if (result.signal && result.signal != SIGINT && result.signal != SIGPIPE)
 		cli_say("%s was ended by signal %d (%s)", options->argv[0], result.signal,
 			strsignal(result.signal));
+	if (result.saved && !failed && (options->snapshot || options->trigger))
+		say_snapshot_reach(result.path);
 	free(args->only);
 	free(args->skip);
 	free(args->arguments);
