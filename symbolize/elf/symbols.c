@@ -183,7 +183,8 @@ uint64_t symbol_rank(const struct symbol *symbol)
 		      (symbol->name[length] && symbol->name[length + 1] != '@');
 	uint64_t rank = (symbol->flags & SYMBOL_LABEL) != 0;
 
-	rank = rank << 1 | ((symbol->flags & SYMBOL_LOCAL) != 0);
+	/* In a static program, memmove is local and __libc_memmove is not. */
+	rank = rank << 1 | ((symbol->flags & (SYMBOL_LOCAL | SYMBOL_IFUNC)) == SYMBOL_LOCAL);
 	rank = rank << 1 | is_old;
 	rank = rank << 2 | MIN(strspn(symbol->name, "_"), 3);
 	rank = rank << 1 | ((symbol->flags & SYMBOL_WEAK) != 0);

@@ -99,6 +99,23 @@ static void code_from_anywhere(void **state)
 	}
 }
 
+/* Only root may open a deleted file through /proc. */
+static void code_from_anywhere_as_a_user(void **state)
+{
+	static const char *const ways[] = { "deleted", "memfd", "huge-library" };
+	const char *as_user = geteuid() ? "" : "setpriv --reuid 54321 --regid 54321 --clear-groups";
+
+	(void)state;
+	run_ok("mkdir -m 777 user && cp " PTTRACE " user && gcc -O1 " SOURCES
+	       "/loader.c -o user/prog && "
+	       "gcc -O1 -shared -fPIC -DPLUGIN " SOURCES "/loader.c -o user/plugin.so");
+	for (size_t i = 0; i < COUNT_OF(ways); i++) {
+		run_ok("cd user && HOME=/nowhere %s ./pttrace record -- ./prog %s", as_user,
+		       ways[i]);
+		assert_contains(call_paths("user/pttrace.data"), WORK);
+	}
+}
+
 static void a_file_is_rebuilt_from_memory(void **state)
 {
 	static const char *const linkers[] = { "bfd", "gold", "lld" };
@@ -136,6 +153,7 @@ int main(void)
 		symbolizer_test(the_cache_shares_no_file),
 		symbolizer_test(without_a_cache_the_recording_has_the_code),
 		symbolizer_test(code_from_anywhere),
+		symbolizer_test(code_from_anywhere_as_a_user),
 		symbolizer_test(a_file_is_rebuilt_from_memory),
 	};
 

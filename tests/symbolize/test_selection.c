@@ -141,15 +141,27 @@ static void emulate_engine(void **state)
 	assert_lacks(run_ok(PTTRACE " tree --module compress@libz"), " deflateEnd(");
 }
 
+static void check_skipping(const char *engine)
+{
+	assert_lacks(tree_of(engine, "--skip libz", "prog"), " compress(");
+	assert_contains(tree_of(engine, "--skip printf@libc.so.6", "prog"), " compress(");
+	assert_lacks(run_ok(PTTRACE " tree"), " printf(");
+}
+
+static void translate_engine(void **state)
+{
+	(void)state;
+	check_engine("translate");
+	check_skipping("translate");
+}
+
 static void ftrace_engine(void **state)
 {
 	(void)state;
 	if (geteuid())
 		skip_because("probes need root");
 	check_engine("ftrace");
-	assert_lacks(tree_of("ftrace", "--skip libz", "prog"), " compress(");
-	assert_contains(tree_of("ftrace", "--skip printf@libc.so.6", "prog"), " compress(");
-	assert_lacks(run_ok(PTTRACE " tree"), " printf(");
+	check_skipping("ftrace");
 }
 
 int main(void)
@@ -161,6 +173,7 @@ int main(void)
 		symbolizer_test(system_libraries_come_last),
 		symbolizer_test(a_library_goes_by_its_soname),
 		symbolizer_test(emulate_engine),
+		symbolizer_test(translate_engine),
 		symbolizer_test(ftrace_engine),
 	};
 

@@ -62,6 +62,14 @@ static void stubs_of_each_linker(void **state)
 	}
 }
 
+static void an_ifunc_in_a_static_program(void **state)
+{
+	(void)state;
+	run_ok("gcc -O1 -fno-builtin -static-pie " SOURCES "/stubs.c -o prog");
+	run_ok(RECORD, "translate");
+	assert_contains(call_paths(""), "main;work;memmove 4\n");
+}
+
 static void trampolines_on_the_stack(void **state)
 {
 	const char *engine;
@@ -94,6 +102,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		symbolizer_test(parts_belong_to_their_function),
 		symbolizer_test(stubs_of_each_linker),
+		symbolizer_test(an_ifunc_in_a_static_program),
 		symbolizer_test(trampolines_on_the_stack),
 		symbolizer_test(a_file_without_sections),
 	};
