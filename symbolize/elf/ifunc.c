@@ -74,6 +74,8 @@ const struct symbol *layout_ifunc_of(struct layout *layout, const struct elf_fil
 	const implementation_list *list = layout_implementations(layout, file);
 	const struct symbol *best = NULL;
 
+	if (!list->items)
+		return NULL;
 	for (size_t i = vec_count_up_to(list, entry); i && list->items[i - 1].entry == entry; i--)
 		if (!best || rank_of(list->items[i - 1].ifunc) <= rank_of(best))
 			best = list->items[i - 1].ifunc;

@@ -28,7 +28,7 @@ static bool list_code_sections(struct reader *reader, const struct elf_file *fil
 
 		if (!(section.header.sh_flags & SHF_EXECINSTR))
 			continue;
-		if (!vec_extend(&reader->sections, index + 1))
+		if (!vec_extend(&reader->sections, index + 1) || !reader->sections.items)
 			return false;
 		reader->sections.items[index] =
 			(struct code_section){ section.header.sh_addr, section.header.sh_size };

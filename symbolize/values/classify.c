@@ -142,9 +142,11 @@ static void add_type(struct classifier *classifier, Dwarf_Die *type, uint64_t of
 
 	classifier->result.alignment =
 		MAX(classifier->result.alignment, number_in(type, DW_AT_alignment));
-	if (++classifier->steps >= STEPS_MAX)
+	if (++classifier->steps >= STEPS_MAX) {
 		classifier->is_unknown = true;
-	else if (is_pointer(type) || tag == DW_TAG_enumeration_type)
+		return;
+	}
+	if (is_pointer(type) || tag == DW_TAG_enumeration_type)
 		add_scalar(classifier, offset, size_of(type), size_of(type), CLASS_INTEGER);
 	else if (tag == DW_TAG_base_type)
 		add_base_type(classifier, type, offset);

@@ -73,8 +73,9 @@ static bool take_places(const char **text, struct field *field)
 	case FIELD_STRING:
 		return take_place(text, field, 8) && add_text(field, CAPTURE_STRING);
 	case FIELD_COUNTED:
-		return take_place(text, field, 8) && take_place(text, field, 8) &&
-		       add_text(field, CAPTURE_COUNTED);
+		if (!take_place(text, field, sizeof(void *)))
+			return false;
+		return take_place(text, field, sizeof(size_t)) && add_text(field, CAPTURE_COUNTED);
 	default:
 		if (**text < '1' || **text > '8')
 			return false;

@@ -54,9 +54,14 @@ static bool take_value(struct formatter *formatter, unsigned shift, unsigned siz
 	return !bytes.failed;
 }
 
+static uint64_t all_ones(unsigned size)
+{
+	return size < 8 ? (UINT64_C(1) << 8 * size) - 1 : UINT64_MAX;
+}
+
 static int64_t extend_sign(uint64_t value, unsigned size)
 {
-	return (int64_t)(value << (64 - 8 * size)) >> (64 - 8 * size);
+	return (int64_t)(value > all_ones(size) / 2 ? value | ~all_ones(size) : value);
 }
 
 static void put_quoted(struct formatter *formatter, struct cursor bytes, char quote)
@@ -142,7 +147,7 @@ static bool take_name(const char **text, unsigned size, struct named_value *name
 	if (named->name[named->length] != '=')
 		return false;
 	named->value = strtoull(named->name + named->length + 1, &end, 0);
-	named->value &= UINT64_MAX >> (64 - 8 * size);
+	named->value &= all_ones(size);
 	named->mask = *end == '/' ? strtoull(end + 1, &end, 0) : named->value;
 	*text = end;
 	return true;
@@ -243,8 +248,8 @@ static bool put_field(struct formatter *formatter, const struct field *field)
 		if (!put_exact_name(formatter, field, value))
 			put_scalar(formatter, field, value);
 		formatter->last = value;
-		formatter->has_failed = extend_sign(value, field->size) == -1 ||
-					(field->kind == FIELD_POINTER && !value);
+		formatter->has_failed =
+			value == all_ones(field->size) || (field->kind == FIELD_POINTER && !value);
 	}
 	return true;
 }
@@ -260,7 +265,7 @@ static size_t make_printable(char *text, size_t length, size_t capacity)
 		return length;
 	safe = printable(text);
 	length = safe ? strlen(safe) : plain;
-	if (length >= capacity) /* back to the start of a character */
+	if (safe && length >= capacity) /* back to the start of a character */
 		for (length = capacity - 1; length && (safe[length] & 0xc0) == 0x80;)
 			length--;
 	if (safe)

@@ -18,7 +18,7 @@ struct linkage {
 	bool is_clone; /* made by the compiler, as parse.isra.0 is */
 };
 
-void signature_from_dwarf(struct signature_text out, Dwarf_Die *function, struct linkage linkage);
+void signature_from_dwarf(struct signature_text out, Dwarf_Die *die, struct linkage linkage);
 
 /* The place of errno, as a template has it. Empty where that is not known. */
 struct errno_place {

@@ -1,4 +1,5 @@
 /* Raw AUX dumps, and the options that say where their code was. */
+#include "decoder/model/place.h"
 #include "decoder/model/psb.h"
 #include "tests/input/opened.h"
 
@@ -49,6 +50,37 @@ static void a_dump_is_one_untimed_stream(void **state)
 	assert_int_equal(recording->streams.items[0].tid, 0);
 	assert_false(recording->timed);
 	assert_string_equal(facts_of(recording), "cpu: Intel 6/151/2\ntrace bytes: 20\n");
+}
+
+/* Pages saved from memory begin as the file does, but lack its sections. */
+static void raw_code_may_begin_with_an_elf_header(void **state)
+{
+	(void)state;
+	for (int size = 4097; size <= 4098; size++) {
+		run_ok("head -c %d fixed >pages", size);
+		assert_string_equal(
+			code_at(open_input("dump", OPTIONS(.raw = LIST("pages:0x400000"))),
+				0x401000),
+			"? 90");
+	}
+}
+
+static void a_nameless_jump_through_a_slot_is_a_stub(void **state)
+{
+	const struct recording *recording;
+	struct space_view view;
+	struct places *places;
+	struct module *module;
+
+	(void)state;
+	write_file("stub.bin", "\xc3\xff\x25\x00\x10\x00\x00", 7);
+	recording = open_input("dump", OPTIONS(.raw = LIST("stub.bin:0x1000")));
+	view = spaces_view(recording->spaces, 0, TIME_UNKNOWN);
+	module = space_find(&view, 0x1000)->module;
+	places = places_new(recording->symbolizer);
+	assert_int_equal(place_at(places, module, 0)->flags, FUNCTION_UNBOUNDED);
+	assert_int_equal(place_at(places, module, 1)->flags, FUNCTION_UNBOUNDED | FUNCTION_THUNK);
+	places_free(places);
 }
 
 static void the_nominal_frequency_gives_times(void **state)
@@ -166,6 +198,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_dump_is_one_untimed_stream),
+		cmocka_unit_test(raw_code_may_begin_with_an_elf_header),
+		cmocka_unit_test(a_nameless_jump_through_a_slot_is_a_stub),
 		cmocka_unit_test(the_nominal_frequency_gives_times),
 		cmocka_unit_test(an_elf_base_is_where_the_lowest_segment_goes),
 		cmocka_unit_test(raw_code_takes_a_range),

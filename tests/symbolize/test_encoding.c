@@ -86,11 +86,11 @@ static void compare_opcodes(enum x86_mode mode, const char *machine)
 			continue;
 		if (!x86_parse(mode, slots[offset / SLOT], SLOT, &insn)) {
 			/* objdump lets prefixes pass before VEX, where the CPU faults. */
-			if (insn.prefix_offset || insn.has_rex)
-				if (memchr("\xc4\xc5\x62\x8f",
-					   slots[offset / SLOT][insn.prefix_offset + insn.has_rex],
-					   4))
-					continue;
+			uint8_t next = slots[offset / SLOT][insn.prefix_offset + insn.has_rex];
+
+			if ((insn.prefix_offset || insn.has_rex) &&
+			    (next == 0xc4 || next == 0xc5 || next == 0x62 || next == 0x8f))
+				continue;
 			insn.size = 0;
 		}
 		compared++;
