@@ -48,6 +48,7 @@ struct decoding {
 	struct tsc_segment segment;
 	struct tsc_reading base; /* the last whole TSC, and its time */
 	uint64_t event_cost, stamp_cost;
+	uint64_t pauses;         /* the part of the costs that was measured, not estimated */
 	struct branch *unspread; /* with coarse timing: the first since the clock was last read */
 
 	const place_t *stopped_at;
@@ -159,8 +160,10 @@ static void on_pause(struct decoding *decoding, struct position *at, uint64_t ti
 		decoding->base = end;
 		decoding->unspread = at->branch;
 	}
-	if (decoding->options->counts_cost)
+	if (decoding->options->counts_cost) {
 		at->debt += MIN(length, UINT32_MAX / 2) << COST_SHIFT;
+		decoding->pauses += MIN(length, UINT32_MAX / 2);
+	}
 }
 
 static const place_t *place_now(struct decoding *decoding, const struct position *at,
@@ -562,6 +565,7 @@ int chunk_decode(struct call_index *index, struct process_edges *edges,
 	at.now = decoding.base.time;
 	read_all(&decoding, &at, bytes + sizeof(header));
 	out->branches.count = out->stack_pointers.count = at.branch - decoding.branches;
-	*totals = (struct source_totals){ size, decoding.calls, decoding.returns, at.costs };
+	*totals = (struct source_totals){ size, decoding.calls, decoding.returns,
+					  at.costs - MIN(at.costs, decoding.pauses) };
 	return decoding.error ? decoding.error : at.at > decoding.end ? PTTRACE_EFORMAT : 0;
 }

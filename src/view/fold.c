@@ -5,6 +5,7 @@
  * equals the sequence before. Counts are no part of a shape, so loops of any length are alike. */
 #include "src/view/text.h"
 #include "src/view/tree.h"
+#include "src/view/values.h"
 #include "support/hash.h"
 
 #define PERIOD_MAX 64     /* items in a repeated sequence */
@@ -54,7 +55,7 @@ static uint64_t hash_items(const struct item *items, size_t count)
 	return hash;
 }
 
-static bool has_value(const struct pttrace_event *event)
+static bool is_marker_with_number(const struct pttrace_event *event)
 {
 	return event->kind == PTTRACE_MARKER && !view_is_span_end(event);
 }
@@ -63,9 +64,16 @@ static uint64_t hash_line(const struct fold *fold, const struct line *line)
 {
 	const struct pttrace_event *event = &line->event;
 	uint64_t hash = hash_mix(1, (uint64_t)line->symbol << 32 | (uint64_t)event->notes << 16 |
-					    event->kind << 8 | event->marker);
+					    event->kind << 8 |
+					    (event->kind == PTTRACE_MARKER ? event->marker : 0));
 
-	if (has_value(event))
+	if (has_values(event)) {
+		const char *end = put_values(fold->view, fold->view->at, "", event, QUOTE_TEXT);
+
+		for (const char *at = fold->view->at; at < end; at++)
+			hash = hash_mix(hash, (unsigned char)*at);
+	}
+	if (is_marker_with_number(event))
 		hash = hash_mix(hash, event->value);
 	return fold->view->options->srcline ? hash_mix(hash, (uintptr_t)event->site) : hash;
 }
@@ -77,7 +85,7 @@ static void add_lines(struct fold_thread *thread, size_t into, size_t from, size
 
 	for (size_t i = from; i < end; i++, into++) {
 		lines[into].count += lines[i].count;
-		if (lines[into].body || !has_value(&lines[into].event))
+		if (lines[into].body || !is_marker_with_number(&lines[into].event))
 			lines[into].event.duration += lines[i].event.duration;
 	}
 	memmove(lines + from, lines + end, (thread->lines.count - end) * sizeof(*lines));
@@ -178,8 +186,11 @@ static void add_leave(struct fold *fold, struct fold_thread *thread, struct line
 	hash = hash_items(thread->items.items + frame.item, thread->items.count - frame.item);
 	thread->items.count = frame.item;
 	thread->lines.items[thread->lines.count++] = leave;
-	if (frame.line != PRINTED)
-		add_item(fold, thread, hash_mix(hash, hash_line(fold, &leave)), frame.line);
+	if (frame.line == PRINTED)
+		return;
+	if (has_values(&thread->lines.items[frame.line].event))
+		hash = hash_mix(hash, hash_line(fold, &thread->lines.items[frame.line]));
+	add_item(fold, thread, hash_mix(hash, hash_line(fold, &leave)), frame.line);
 }
 
 static void add_event(struct fold *fold, struct fold_thread *thread,

@@ -257,9 +257,9 @@ static void it_opens_a_real_program_from_a_pipe(void **state)
 
 	(void)state;
 	run_ok("cc -O0 -g -o naps " FIXTURES "/views/naps.c");
-	try_view("record -- ./naps 1 30");
+	try_view("record -A nap -- ./naps 1 300");
 	start("cat pttrace.data |", "-");
-	press("/ nap Enter T", text("- nap(); /* naps.c:%ld */", line));
+	press("/ nap Enter T", text("=300); /* naps.c:%ld */", line));
 	press("F", "Standard input cannot be read again");
 	press("C-c", "status 0");
 }

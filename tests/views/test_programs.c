@@ -147,6 +147,25 @@ static void the_tracers_cost_is_taken_off(void **state)
 	assert_contains(view("summary --raw-times"), "pttrace tui --raw-times");
 }
 
+static void translating_is_no_reason_to_distrust_times(void **state)
+{
+	(void)state;
+	run_ok("cc -O0 -o demo " FIXTURES "/demo.c");
+	view("record --engine translate -- ./demo");
+	assert_lacks(view("summary --all"), "cannot be trusted");
+}
+
+static void calls_fold_only_if_their_values_agree(void **state)
+{
+	(void)state;
+	run_ok("cc -O0 -g -o demo " FIXTURES "/demo.c");
+	view("record -A lookup -- ./demo");
+	assert_contains(view("tree --fold -F lookup -D 1 -f none"),
+			"lookup(word=\"one\") = 1;\nlookup(word=\"two\") = 2;\n");
+	view("record -A rest -- ./demo");
+	assert_contains(view("tree --fold -F lookup -D 1 -f none"), "lookup(); /* 2 calls */\n");
+}
+
 static void insides_that_were_not_recorded_are_named(void **state)
 {
 	static const char message[] = "--module 'libc': the calls inside it were not recorded";
@@ -187,6 +206,8 @@ int main(void)
 		cmocka_unit_test(a_trace_without_timing_shows_only_counts),
 		cmocka_unit_test(one_command_records_and_prints),
 		cmocka_unit_test(the_tracers_cost_is_taken_off),
+		cmocka_unit_test(translating_is_no_reason_to_distrust_times),
+		cmocka_unit_test(calls_fold_only_if_their_values_agree),
 		cmocka_unit_test(insides_that_were_not_recorded_are_named),
 		cmocka_unit_test(a_missing_program_is_named_with_its_build_id),
 	};

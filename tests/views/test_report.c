@@ -280,9 +280,30 @@ static void chosen_columns_keep_the_name(void **state)
 	assert_string_equal(view("report --format tsv -f calls"), "function\tcalls\nmain\t1\n");
 }
 
+static void a_cost_that_dwarfs_the_work_is_warned_of(void **state)
+{
+	static const char *const views[] = { "report", "graph", "summary" };
+	struct script *script = script_new("pttrace.data");
+
+	(void)state;
+	script_fact(script, "probe cost", "1000");
+	script_play(script, "main{");
+	for (int i = 0; i < 100; i++)
+		script_play(script, "1010 tiny{ 1010 }");
+	script_play(script, "1010 }");
+	script_end(script);
+	assert_int_equal(integer_in(find_object(report_rows(""), "function", "tiny"), "total_ns"),
+			 1000);
+	for (size_t i = 0; i < sizeof(views) / sizeof(*views); i++) {
+		assert_contains(view("%s 2>&1", views[i]), "the ranking cannot be trusted");
+		assert_lacks(view("%s --raw-times 2>&1", views[i]), "trusted");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_cost_that_dwarfs_the_work_is_warned_of),
 		cmocka_unit_test(chosen_columns_keep_the_name),
 		cmocka_unit_test(the_table_shows_every_statistic),
 		cmocka_unit_test(random_threads_match_a_plain_model),
