@@ -82,6 +82,18 @@ static void keeps_the_history_before_a_trigger(void **state)
 	assert_int_equal(calls_of("printf"), 1);
 }
 
+static void keeps_the_whole_of_a_call_that_is_too_slow(void **state)
+{
+	(void)state;
+	assert_contains(expect_same("--trigger 'serve>250ms' -S16K", "./work serve").err,
+			"took longer");
+	assert_int_equal(calls_of("serve"), 10);
+	assert_int_equal(calls_of("tiny"), 100090);
+	assert_int_equal(calls_of("regcomp") + calls_of("nap"), 0);
+	assert_contains(expect_same("--trigger 'serve>100s'", "./work serve").err,
+			"the recording's end");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -92,6 +104,7 @@ int main(void)
 		cmocka_unit_test(records_only_what_is_chosen),
 		cmocka_unit_test(moves_up_the_callees_of_what_is_skipped),
 		cmocka_unit_test(keeps_the_history_before_a_trigger),
+		cmocka_unit_test(keeps_the_whole_of_a_call_that_is_too_slow),
 	};
 
 	return cmocka_run_group_tests(tests, build, leave_scratch);

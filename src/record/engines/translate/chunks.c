@@ -6,7 +6,8 @@
 
 enum {
 	SAMPLES_MAX = 200, /* for one chunk: what a note has room for */
-	ENDED_MAX = 16,    /* snapshots' worth of history is kept of threads that have ended */
+	CALL_KEPT_MAX = 1 << 30,
+	ENDED_MAX = 16, /* snapshots' worth of history is kept of threads that have ended */
 };
 
 static_assert(sizeof(struct call_chunk) + SAMPLES_MAX * sizeof(struct call_sample) + LOG_SIZE <=
@@ -46,6 +47,17 @@ static void drop_oldest(struct thread_chunks *chunks)
 	free(oldest);
 }
 
+/* A call that may yet be the trigger is kept whole, with half a snapshot before it. */
+static bool may_drop_oldest(const struct thread_chunks *chunks, uint64_t limit)
+{
+	const struct kept_chunk *oldest = STAILQ_FIRST(&chunks->kept);
+
+	if (!oldest || chunks->kept_size - oldest->size < limit)
+		return false;
+	return !chunks->keep_from || chunks->kept_size > CALL_KEPT_MAX ||
+	       oldest->sequence + 1 + limit / 2 / (LOG_FULL - LOG_START) < chunks->keep_from;
+}
+
 /* A chunk that there is no memory for leaves a gap in the sequence, which readers show. */
 static void keep(struct thread_chunks *chunks, const struct iovec *parts, size_t count,
 		 uint64_t limit)
@@ -55,11 +67,12 @@ static void keep(struct thread_chunks *chunks, const struct iovec *parts, size_t
 
 	for (size_t i = 0; i < count; i++)
 		size += parts[i].iov_len;
-	while (chunks->kept_size && chunks->kept_size - STAILQ_FIRST(&chunks->kept)->size >= limit)
+	while (may_drop_oldest(chunks, limit))
 		drop_oldest(chunks);
 	chunk = malloc(sizeof(*chunk) + size);
 	if (!chunk)
 		return;
+	chunk->sequence = chunks->next_sequence;
 	chunk->size = 0;
 	for (size_t i = 0; i < count; chunk->size += parts[i++].iov_len)
 		if (parts[i].iov_len)

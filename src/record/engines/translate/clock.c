@@ -70,7 +70,7 @@ static double time_work(enum ending ending)
 void clock_write_costs(struct translator *translator)
 {
 	struct perf_writer *writer = translator->recorder->writer;
-	const struct runtime_settings *settings = &translator->settings;
+	struct runtime_settings *settings = &translator->settings;
 	struct tsc_reading first = tsc_read();
 	double work = time_work(NOTHING), cycle = work / WORK_CYCLES;
 	double stamp = MAX(time_work(settings->stamps_all ? FENCED_RDTSC : RDTSC) - work, 0);
@@ -78,7 +78,12 @@ void clock_write_costs(struct translator *translator)
 	double event = (settings->stamps_all ? FENCED_EVENT_CYCLES : EVENT_CYCLES) * cycle;
 	struct call_costs costs = { (uint32_t)(event * picoseconds),
 				    (uint32_t)(stamp * picoseconds) };
+	uint64_t trigger_time = translator->recorder->options->trigger_time;
 
+	/* A call and its return take about four bytes, and one stamp. */
+	settings->byte_cost = (uint32_t)((2 * event + (settings->coarse ? 0 : stamp)) * 256 / 4);
+	translator->trigger_ticks =
+		trigger_time ? (uint64_t)(1000.0 * trigger_time / picoseconds) + 1 : 0;
 	perf_writer_note(writer, NOTE_COSTS, 0, &costs, sizeof(costs));
 	perf_writer_fact(writer, "slowed", "tracing adds about %.0f ns to each call%s",
 			 2e-3 * (costs.event + (settings->coarse ? 0 : costs.stamp)),

@@ -2,6 +2,7 @@
  * reader of the recording will see. It asks for those of each mapping that it comes to. */
 #include "src/record/engines/translate/translator.h"
 #include "src/record/session/targets.h"
+#include "src/record/session/values.h"
 #include "support/maps.h"
 #include "symbolize/inventory.h"
 
@@ -15,6 +16,7 @@
 
 struct code_file {
 	range_list ranges;
+	struct map watches; /* by the function's entry: 1 + the number of its watch */
 	bool uses_rseq;
 };
 
@@ -38,8 +40,11 @@ void code_close(struct translator *translator)
 {
 	struct code_file *file;
 
-	for (size_t at = 0; (file = map_next(&translator->files, &at)); free(file))
+	for (size_t at = 0; (file = map_next(&translator->files, &at)); free(file)) {
 		vec_free(&file->ranges);
+		map_free(&file->watches);
+	}
+	vec_free(&translator->watched);
 	map_free(&translator->files);
 	selection_free(&translator->selection);
 }
@@ -48,6 +53,42 @@ void code_close(struct translator *translator)
 static bool declares_rseq(struct module *module)
 {
 	return elf_file_region_named(module_file(module), "__rseq_cs").size;
+}
+
+static void add_watches(struct translator *translator, struct module *module,
+			struct code_file *file)
+{
+	for (size_t i = 0; i < file->ranges.count && translator->watched.count < WATCHES_MAX; i++) {
+		const struct code_range *range = &file->ranges.items[i];
+
+		if (range->choices & (CHOICE_TRIGGER | CHOICE_VALUES) &&
+		    range->start == range->entry && !(range->flags & FUNCTION_PLT) &&
+		    vec_push(&translator->watched, (struct watched_function){ module, range }) &&
+		    !map_put(&file->watches, range->entry, (void *)translator->watched.count))
+			translator->watched.count--;
+	}
+}
+
+struct reply code_watch(struct traced_process *process, uint64_t number, bool *is_trigger)
+{
+	struct translator *translator = process->translator;
+	struct watched_function *function;
+
+	if (number >= translator->watched.count)
+		return (struct reply){ OBSTACLE_MEMORY };
+	function = &translator->watched.items[number];
+	if (!function->is_described && function->range->choices & CHOICE_VALUES)
+		function->captures = values_for(translator->recorder, &translator->selection,
+						function->module, function->range);
+	function->is_described = true;
+	process->shared->watch = (struct watch){ 0 };
+	if (function->captures)
+		process->shared->watch.captures = *function->captures;
+	if (function->range->choices & CHOICE_TRIGGER) {
+		process->shared->watch.trigger_ticks = translator->trigger_ticks;
+		*is_trigger = !translator->trigger_ticks;
+	}
+	return (struct reply){ 0 };
 }
 
 static const struct code_file *file_of(struct translator *translator, struct module *module,
@@ -65,6 +106,7 @@ static const struct code_file *file_of(struct translator *translator, struct mod
 	if (!module_ranges(module, &file->ranges))
 		file->ranges.count = 0;
 	selection_mark(&translator->selection, module, is_program, &file->ranges);
+	add_watches(translator, module, file);
 	file->uses_rseq = declares_rseq(module);
 	return file;
 }
@@ -77,16 +119,14 @@ static unsigned marks_of(const struct selection *selection, const struct code_ra
 				: selection_traces(selection, range->choices);
 
 	return (is_plt ? FUNCTION_IS_PLT : 0) | (is_traced ? 0 : FUNCTION_LEFT_OUT) |
-	       (!is_plt && range->choices & CHOICE_SKIP ? FUNCTION_SKIPPED : 0) |
-	       (range->choices & CHOICE_TRIGGER && range->start == range->entry
-			? FUNCTION_IS_TRIGGER
-			: 0);
+	       (range->choices & CHOICE_SKIP ? FUNCTION_SKIPPED : 0);
 }
 
 /* Returns how many there are; at least one, for the start of the mapping. */
 static uint32_t write_boundaries(struct traced_process *process, struct module *module,
-				 const range_list *ranges, const struct perf_mapping *mapping)
+				 const struct code_file *file, const struct perf_mapping *mapping)
 {
+	const range_list *ranges = &file->ranges;
 	const struct selection *selection = &process->translator->selection;
 	struct boundary *boundaries = process->shared->boundaries;
 	uint32_t count = 1;
@@ -95,6 +135,7 @@ static uint32_t write_boundaries(struct traced_process *process, struct module *
 		(struct boundary){ .marks = marks_of(selection, &(struct code_range){ 0 }) };
 	for (size_t i = 0; i < ranges->count && count < BOUNDARIES_MAX; i++) {
 		const struct code_range *range = &ranges->items[i];
+		uintptr_t watch = (uintptr_t)map_get(&file->watches, range->entry);
 		uint64_t offset;
 
 		if (!module_offset(module, range->start, &offset) ||
@@ -103,8 +144,11 @@ static uint32_t write_boundaries(struct traced_process *process, struct module *
 			continue;
 		offset -= MIN(offset, mapping->offset);
 		count -= !offset;
-		boundaries[count++] =
-			(struct boundary){ offset, range->entry, marks_of(selection, range) };
+		boundaries[count++] = (struct boundary){
+			offset, watch ? WATCHED_IDS + watch - 1 : range->entry % WATCHED_IDS,
+			marks_of(selection, range) |
+				(watch && range->start == range->entry ? FUNCTION_IS_WATCHED : 0)
+		};
 	}
 	return count;
 }
@@ -140,8 +184,8 @@ static struct reply describe_mapping(struct traced_process *process, pid_t tid,
 	reply.flags = REGION_EXECUTABLE | (line->is_readable ? REGION_READABLE : 0) |
 		      (line->is_writable ? REGION_WRITABLE : 0) |
 		      (line->is_shared ? REGION_SHARED : 0) | (file ? 0 : REGION_GENERATED);
-	reply.boundary_count = write_boundaries(
-		process, module, file ? &file->ranges : &(range_list){ 0 }, &mapping);
+	reply.boundary_count =
+		write_boundaries(process, module, file ? file : &(struct code_file){ 0 }, &mapping);
 	return reply;
 }
 

@@ -1,5 +1,6 @@
 /* The translate engine: runs the unchanged program from a code cache that logs its calls. */
 #include "src/record/engines/translate/translator.h"
+#include "src/record/session/values.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -246,10 +247,21 @@ static void translate_pause(void *self, bool paused)
 	clock_update(translator, 0);
 }
 
+static int translate_finish(void *self, struct pttrace_error *error)
+{
+	struct translator *translator = self;
+
+	(void)error;
+	values_report(translator->recorder, &translator->selection);
+	if (!translator->has_edges)
+		recorder_say_no_calls(translator->recorder);
+	return 0;
+}
+
 const struct engine translate_engine = {
 	.name = "translate",
 	.abilities = ENGINE_NATIVE_CALLS | ENGINE_ATTACH | ENGINE_SNAPSHOT | ENGINE_TRIGGER |
-		     ENGINE_ONLY | ENGINE_SKIP,
+		     ENGINE_TRIGGER_TIME | ENGINE_VALUES | ENGINE_ONLY | ENGINE_SKIP,
 	.merit = "it needs neither hardware nor root",
 	.probe = translate_probe,
 	.open = translate_open,
@@ -258,5 +270,6 @@ const struct engine translate_engine = {
 	.drain = translate_drain,
 	.pause = translate_pause,
 	.stop = translate_stop,
+	.finish = translate_finish,
 	.close = translate_close,
 };

@@ -107,6 +107,7 @@ static int save_edges(struct traced_process *process, struct pttrace_error *erro
 
 		write_edges(process, count);
 		process->has_edges = true;
+		process->translator->has_edges |= count > 0;
 		process->edges_saved += count;
 		left -= count;
 	}
@@ -217,6 +218,7 @@ static int drain_slot(struct traced_process *process, size_t index, struct slot 
 		    take_event(process, index, &packet, parts, error))
 			return -1;
 		if (packet.kind == PACKET_CHUNK && chunks) {
+			chunks->keep_from = slot->keep_from;
 			chunks_add(process->translator, chunks, &packet, parts);
 			chunks->next_sequence = packet.value + 1;
 		}

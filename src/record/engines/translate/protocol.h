@@ -4,6 +4,7 @@
 
 #include "decoder/log/call_format.h"
 #include "src/record/buffers/channel.h"
+#include "symbolize/values/capture.h"
 
 #include <stddef.h>
 
@@ -108,6 +109,8 @@ struct slot {
 	/* The chunk in @log. The number changes after it has been put in the ring and emptied. */
 	_Atomic uint32_t sequence;
 	uint64_t chunk_ticks;
+	/* The chunk in which a call began that may prove too slow, or 0. A snapshot needs it. */
+	_Atomic uint32_t keep_from;
 
 	_Alignas(64) _Atomic uint64_t head; /* of the ring of packets */
 	_Alignas(64) _Atomic uint64_t tail;
@@ -159,6 +162,7 @@ enum request_kind {
 	REQUEST_IDENTIFY, /* find the recorder's ids for the thread that calls itself @own_id */
 	REQUEST_SEIZE,    /* @ids is about to call exec */
 	REQUEST_RELEASE,  /* that failed */
+	REQUEST_WATCH,    /* give the watch whose number is in @address: its function is reached */
 	REQUEST_TRIGGER,
 	REQUEST_LEAVE, /* the process runs on untraced, because of @obstacle */
 };
@@ -173,9 +177,9 @@ enum region_flag {
 
 enum function_mark {
 	FUNCTION_IS_PLT = 1 << 0,
-	FUNCTION_LEFT_OUT = 1 << 1, /* by --only or --skip */
-	FUNCTION_SKIPPED = 1 << 2,  /* so calls to it are left out too */
-	FUNCTION_IS_TRIGGER = 1 << 3,
+	FUNCTION_LEFT_OUT = 1 << 1,   /* by --only or --skip */
+	FUNCTION_SKIPPED = 1 << 2,    /* so calls to it are left out too */
+	FUNCTION_IS_WATCHED = 1 << 3, /* the low bits of its id are the number of its watch */
 };
 
 /* From here to the next one, the code belongs to one function. */
@@ -218,6 +222,12 @@ struct reply {
 	uint64_t start, end;
 };
 
+/* What to do at each call of a function. */
+struct watch {
+	uint64_t trigger_ticks; /* one that takes longer is the trigger; or 0 */
+	struct function_captures captures;
+};
+
 /* A thread that the recorder has stopped, to take it out of the cache. */
 struct stopped_thread {
 	struct regs regs;
@@ -226,6 +236,8 @@ struct stopped_thread {
 
 enum {
 	ADOPTIONS = 32,
+	WATCHES_MAX = 1 << 16,
+	WATCHED_IDS = (1 << 28) - WATCHES_MAX,
 	EDGE_RING = 8192,
 	BOUNDARIES_MAX = 1 << 20,
 };
@@ -249,6 +261,7 @@ struct shared {
 
 	_Alignas(CHANNEL_PAGE) union {
 		struct boundary boundaries[BOUNDARIES_MAX];
+		struct watch watch;
 		struct stopped_thread stopped[CHANNEL_SLOTS_MAX];
 	};
 };
@@ -263,6 +276,7 @@ struct runtime_settings {
 	uint64_t ring_size;
 	uint64_t executable; /* the address of the program's own file */
 	int32_t pid, fd;
+	uint32_t byte_cost; /* of logging, in 256ths of a tick */
 	bool coarse, stamps_all;
 	bool filtered;      /* by --only or --skip */
 	bool follows_setid; /* the recorder can trace set-user-ID programs */

@@ -161,6 +161,7 @@ int requests_serve(struct traced_process *process, struct pttrace_error *error)
 	struct request request = process->shared->request;
 	struct reply reply = { 0 };
 	struct thread_chunks *chunks;
+	bool is_trigger = false;
 	int result;
 
 	serve_adoptions(process);
@@ -185,9 +186,11 @@ int requests_serve(struct traced_process *process, struct pttrace_error *error)
 		if (chunks && exec_release(translator, request.ids.tid))
 			return 0;
 		break;
+	case REQUEST_WATCH:
+		reply = code_watch(process, request.address, &is_trigger);
+		break;
 	case REQUEST_TRIGGER:
-		if (translator->recorder->options->trigger)
-			result = trigger(translator, error);
+		is_trigger = translator->trigger_ticks;
 		break;
 	default:
 		result = process_finish(process,
@@ -196,6 +199,8 @@ int requests_serve(struct traced_process *process, struct pttrace_error *error)
 							 : NULL,
 					error);
 	}
+	if (is_trigger)
+		result = trigger(translator, error);
 	requests_answer(process, reply);
 	return result;
 }

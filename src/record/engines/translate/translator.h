@@ -25,6 +25,7 @@
 /* A chunk that waits for a snapshot. */
 struct kept_chunk {
 	STAILQ_ENTRY(kept_chunk) next;
+	uint32_t sequence; /* as the slot counts them */
 	size_t size;
 	uint8_t bytes[];
 };
@@ -41,6 +42,7 @@ struct thread_chunks {
 	VEC(struct call_sample) samples;
 	STAILQ_HEAD(, kept_chunk) kept;
 	uint64_t kept_size;
+	uint32_t keep_from; /* as in the slot */
 };
 
 /* A process from its start, fork or exec on. */
@@ -67,6 +69,14 @@ struct seized_thread {
 	bool is_released; /* it is to be detached at its next stop */
 };
 
+/* A function that --trigger, -A or -R names. */
+struct watched_function {
+	struct module *module;
+	const struct code_range *range;
+	bool is_described; /* at its first call */
+	const struct function_captures *captures;
+};
+
 struct translator {
 	struct recorder *recorder;
 	struct runtime_settings settings; /* those that all processes share */
@@ -74,6 +84,7 @@ struct translator {
 	VEC(struct traced_process *) processes;
 	VEC(struct seized_thread) seized;
 	uint32_t image_count, log_count;
+	bool has_edges; /* some call or jump was translated to be logged */
 	bool is_stopping;
 	bool is_frozen; /* the trigger was reached, so what comes later is dropped */
 
@@ -83,6 +94,8 @@ struct translator {
 
 	struct selection selection;
 	struct map files; /* by module id */
+	VEC(struct watched_function) watched;
+	uint64_t trigger_ticks;
 	uint32_t untraced[OBSTACLE_COUNT];
 };
 
@@ -142,6 +155,8 @@ void requests_answer(struct traced_process *process, struct reply reply);
 /* code.c */
 int code_open(struct translator *translator, struct pttrace_error *error);
 struct reply code_describe(struct traced_process *process, const struct request *request);
+/* Sets @is_trigger if reaching that function is. */
+struct reply code_watch(struct traced_process *process, uint64_t number, bool *is_trigger);
 void code_close(struct translator *translator);
 
 /* exec.c */

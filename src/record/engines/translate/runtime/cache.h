@@ -33,6 +33,7 @@ enum link_kind {
 	LINK_FULL,     /* the log or the open calls need room; then it runs again from @origin */
 	LINK_STALE,    /* the code of the label at @target has changed */
 	LINK_REBOUND,  /* the PLT stub that the call at @from goes to leads elsewhere now */
+	LINK_WATCH,    /* the function at @from is entered; @target is its struct watch */
 	LINK_SYSCALL,  /* @target is where the cache makes the call itself */
 	LINK_OBSTACLE, /* @target is an enum obstacle */
 };

@@ -3,12 +3,18 @@
 
 #include <linux/rseq.h>
 
+static _Noreturn void resume_at(struct thread *thread, uint64_t code)
+{
+	log_pause(thread);
+	thread->paused += ~thread->slot->not_last_stamp - thread->slot->entered_at;
+	thread->slot->target = code;
+	resume(thread);
+}
+
 void run_at(struct thread *thread, uint64_t code)
 {
 	log_flush_if_full(thread);
-	log_pause(thread);
-	thread->slot->target = code;
-	resume(thread);
+	resume_at(thread, code);
 }
 
 static bool must_leave(void)
@@ -96,6 +102,9 @@ static void try_link(struct thread *thread, struct link *link)
 		has_tried = true;
 	}
 	unlock(&runtime.lock);
+	/* A call's arguments must follow it in the same chunk. */
+	if (code && link->kind == LINK_LABEL && link->arrival == ARRIVAL_CALL)
+		resume_at(thread, (uint64_t)code);
 	if (code)
 		run_at(thread, (uint64_t)code);
 	recover_state(thread, &thread->regs);
@@ -130,6 +139,10 @@ static void take_exit(struct thread *thread, struct link *link)
 		forget_continuations();
 		unlock(&runtime.lock);
 		break;
+	case LINK_WATCH:
+		thread->regs.rip = link->from;
+		watch_entry(thread, (const struct watch *)link->target);
+		run_at(thread, (uint64_t)thread->cache->code + link->patch + 4);
 	case LINK_SYSCALL:
 		at_exit = thread->regs;
 		recover_state(thread, &thread->regs);
@@ -155,6 +168,7 @@ void exit_main(struct thread *thread)
 	struct link *link = &thread->cache->links[thread->slot->exit];
 
 	thread->regs.rip = (uint64_t)link_stub(thread->cache, link);
+	thread->has_own_vectors = true;
 	log_time(thread, thread->slot->entered_at);
 	if (thread->is_seized && link->kind != LINK_SYSCALL)
 		exec_failed(thread);

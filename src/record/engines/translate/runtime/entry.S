@@ -198,6 +198,12 @@ evicted:
 	mov eax, SYS_exit
 	syscall
 
+	label read_vectors
+	.irp n, 0, 1, 2, 3, 4, 5, 6, 7
+	movq [rdi + 8 * \n], xmm\n
+	.endr
+	ret
+
 	label memcpy
 	label memmove
 	mov rax, rdi

@@ -118,12 +118,14 @@ void unmap_thread(struct thread *thread)
 /* The recorder has stopped all threads outside the runtime, and one of them runs this for all. */
 void evict_main(size_t count)
 {
+	runtime.is_leaving = true;
 	for (size_t i = 0; i < count; i++) {
 		struct stopped_thread *stopped = &runtime.shared->stopped[i];
 
 		for (struct thread *thread = runtime.threads; thread; thread = thread->next) {
 			if ((uint64_t)thread->slot != stopped->gs_base)
 				continue;
+			thread->has_own_vectors = false;
 			log_time(thread, ticks_now());
 			recover_state(thread, &stopped->regs);
 			stopped->gs_base = 0;
@@ -131,6 +133,7 @@ void evict_main(size_t count)
 	}
 	signals_restore(&runtime.actions);
 	cache_unmap_all();
+	watch_unmap();
 	for (struct thread *thread = runtime.threads, *next; thread; thread = next) {
 		next = thread->next;
 		unmap_pages(thread->slot, shared_layout(settings.ring_size).slot_size);

@@ -6,6 +6,7 @@
 
 /* The recorder is woken when a ring is this many parts full, so that writing seldom waits. */
 #define WAKE_FRACTION 8
+#define LOG_SLACK 256 /* for the runtime's small records */
 #define CALLS_KEPT (CALL_DEPTH_MAX / 2)
 
 static uint8_t *log_end(struct slot *slot)
@@ -66,6 +67,21 @@ static void put_count(uint8_t *record, enum call_tag tag, unsigned count)
 	put_8(&record, count >> 8);
 }
 
+uint8_t *log_room(struct thread *thread, size_t size)
+{
+	if (cursor_log_size(thread->slot->cursor) + size + CALL_DEPTH_MAX * sizeof(uint64_t) +
+		    LOG_SLACK >
+	    LOG_SIZE)
+		log_flush(thread);
+	return log_end(thread->slot);
+}
+
+void log_record(struct thread *thread, enum call_tag tag, unsigned count, const uint8_t *end)
+{
+	put_count(log_end(thread->slot), tag, count);
+	commit(thread->slot, end);
+}
+
 /* Most calls return as expected, and then nobody needs their stack pointers. Those of the others
  * are logged afterwards, once. */
 static void log_stack_pointers(struct slot *slot)
@@ -103,12 +119,6 @@ void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always)
 	slot->cursor += (call - first) * sizeof(*call) + (logged ? 3 << CURSOR_LOG_SHIFT : 0);
 	if (always || is_traced(to))
 		log_branch(thread, CALL_BRANCH_RETURN, to, sp);
-}
-
-/* One byte, since the thread may be using the entry. */
-static void keep_from_matching(struct open_call *call)
-{
-	((volatile uint8_t *)&call->return_address)[7] = 0x7f;
 }
 
 void forget_continuations(void)
@@ -187,6 +197,7 @@ void log_flush(struct thread *thread)
 	uint64_t ticks = ~slot->not_last_stamp;
 
 	log_stack_pointers(slot);
+	thread->bytes_flushed += cursor_log_size(slot->cursor);
 	send_packet(slot,
 		    (struct packet){ slot->chunk_ticks, slot->sequence,
 				     cursor_log_size(slot->cursor), PACKET_CHUNK },

@@ -79,6 +79,19 @@ static uint64_t pop(struct regs *regs)
 	return *(const uint64_t *)(regs->r[RSP] - 8);
 }
 
+static void finish_return(struct thread *thread, struct regs *regs, uint32_t operand)
+{
+	uint64_t sp = regs->r[RSP];
+	bool is_trigger;
+
+	regs->rip = pop(regs);
+	regs->r[RSP] += (uint16_t)operand;
+	is_trigger = watch_return(thread, regs, sp);
+	log_return(thread, regs->rip, sp, operand & RETURN_IS_LOGGED);
+	if (is_trigger && !runtime.is_leaving)
+		ask_recorder(&(struct request){ REQUEST_TRIGGER }, false);
+}
+
 /* Returns false if it only got as far as other translated code. */
 static bool apply_mark(struct thread *thread, struct regs *regs, const struct mark *mark)
 {
@@ -110,9 +123,7 @@ static bool apply_mark(struct thread *thread, struct regs *regs, const struct ma
 		regs->rip = pop(regs) - (mark->kind == MARK_CALL_UNDONE);
 		return false;
 	case MARK_RETURNING:
-		regs->rip = pop(regs);
-		log_return(thread, regs->rip, regs->r[RSP] - 8, mark->address & RETURN_IS_LOGGED);
-		regs->r[RSP] += (uint16_t)mark->address;
+		finish_return(thread, regs, mark->address);
 		return true;
 	case MARK_RETURNED:
 		regs->rip = innermost_call(thread->slot)[-1].return_address << 8 >> 8;

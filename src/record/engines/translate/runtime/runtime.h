@@ -7,6 +7,7 @@
  *   recover.c   turns a state in the cache into the program's own
  *   regions.c   what is known of the program's code
  *   log.c       the call log, and requests to the recorder
+ *   watch.c, values.c   triggers, arguments and results
  *   syscalls.c, tasks.c, signals.c   the system calls that it must see
  *   leave.c     lets the program run on natively
  *
@@ -56,11 +57,15 @@ struct thread {
 	bool logs_syscall;
 	bool is_seized; /* by the recorder, for an exec */
 	_Atomic bool is_parked, is_free;
-	uint64_t rseq; /* its registered area, or 0 */
+	bool has_own_vectors; /* unlike at a signal, the vector registers are the program's */
+	uint64_t paused, bytes_flushed; /* the runtime's ticks and the log's size, so far */
+	uint64_t keep_sp;               /* of the call for slot->keep_from */
+	uint64_t rseq;                  /* its registered area, or 0 */
 
 	struct signal_actions *actions; /* its process's */
 	struct signal_actions own_actions;
-	uint8_t last_code[128]; /* takes it back to native code */
+	struct packet_crash fault; /* the last that a handler took */
+	uint8_t last_code[128];    /* takes it back to native code */
 };
 
 struct lock {
@@ -115,6 +120,12 @@ static inline struct open_call *innermost_call(struct slot *slot)
 	return &slot->calls[(uint16_t)slot->cursor / sizeof(struct open_call)];
 }
 
+/* One byte, since the thread may be using the entry. */
+static inline void keep_from_matching(struct open_call *call)
+{
+	((volatile uint8_t *)&call->return_address)[7] = 0x7f;
+}
+
 /* entry.S */
 extern const uint8_t enter[], enter_saved[], enter_blocked[], resume_unblocked[], resume_end[];
 extern const uint8_t signal_entry[], signal_blocked[];
@@ -127,6 +138,9 @@ _Noreturn void return_from_signal(uint64_t sp);
 long clone_thread(const struct regs *regs, struct thread *child);
 /* Sets @is_free once the stack is no longer in use, and ends the thread. */
 _Noreturn void exit_thread(long status, _Atomic bool *is_free);
+
+/* The low halves of %xmm0 to %xmm7. */
+void read_vectors(uint64_t vectors[8]);
 
 /* What entry.S calls. */
 _Noreturn void thread_main(struct thread *thread);
@@ -176,6 +190,9 @@ void log_pause(struct thread *thread);
 void log_branch(struct thread *thread, enum call_branch kind, uint64_t address, uint64_t sp);
 /* For a return that did not match the innermost open call. @sp is where its address lay. */
 void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always);
+/* For a record with a count: returns where it begins, in a new chunk if it might not fit. */
+uint8_t *log_room(struct thread *thread, size_t size);
+void log_record(struct thread *thread, enum call_tag tag, unsigned count, const uint8_t *end);
 /* Hands the chunk to the recorder, and forgets the open calls. */
 void log_flush(struct thread *thread);
 void log_flush_if_full(struct thread *thread);
@@ -188,6 +205,19 @@ void forget_continuations(void);
 uint32_t log_new_edge(struct call_edge edge, unsigned *size);
 /* A recorder that is gone gives OBSTACLE_PTRACE. With @keep, the caller unlocks runtime.asking. */
 struct reply ask_recorder(const struct request *request, bool keep);
+
+/* watch.c */
+/* Needs the lock. NULL if memory ran out. */
+const struct watch *watch_for(struct thread *thread, uint32_t number);
+/* thread->regs are at the function's entry. */
+void watch_entry(struct thread *thread, const struct watch *watch);
+/* @regs are after the return, whose address lay at @sp. Returns whether that is the trigger. */
+bool watch_return(struct thread *thread, const struct regs *regs, uint64_t sp);
+void watch_unmap(void);
+
+/* values.c */
+void log_values(struct thread *thread, const struct regs *regs, uint64_t entry,
+		const struct capture_list *list);
 
 /* syscalls.c */
 void syscalls_mark_intercepts(uint8_t intercepts[INTERCEPTS]);

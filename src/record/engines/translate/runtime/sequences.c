@@ -395,7 +395,7 @@ static bool leaves_untraced_stub(const struct transfer *jump)
 {
 	return jump->from.marks & FUNCTION_IS_PLT && jump->is_indirect &&
 	       jump->from.marks & jump->to.marks & FUNCTION_LEFT_OUT &&
-	       !(jump->to.marks & FUNCTION_SKIPPED);
+	       !((jump->from.marks | jump->to.marks) & FUNCTION_SKIPPED);
 }
 
 bool jump_is_silent(const struct transfer *jump)

@@ -187,13 +187,23 @@ static uint64_t take_handler(struct thread *thread, int number)
 	return handler;
 }
 
+static struct packet_crash crash_in(const struct frame *frame)
+{
+	const siginfo_t *info = &frame->info;
+
+	return (struct packet_crash){ frame->context.machine.gregs[REG_RIP],
+				      info->si_code > 0 ? (uint64_t)info->si_addr : 0,
+				      info->si_signo, info->si_code };
+}
+
 /* Sends the signal again with no handler, to arrive at the program's own instruction. */
 static _Noreturn void crash(struct thread *thread, struct frame *frame)
 {
 	const siginfo_t *info = &frame->info;
-	struct packet_crash packet = { frame->context.machine.gregs[REG_RIP],
-				       info->si_code > 0 ? (uint64_t)info->si_addr : 0,
-				       info->si_signo, info->si_code };
+	/* A crash reporter raises the signal of a fault again. */
+	struct packet_crash packet = info->si_code <= 0 && thread->fault.signal == info->si_signo
+					     ? thread->fault
+					     : crash_in(frame);
 
 	log_packet(thread, PACKET_CRASH, 0, &packet, sizeof(packet));
 	runtime.shared->exit_ticks = ticks_now();
@@ -227,6 +237,8 @@ static void deliver(struct thread *thread, struct frame *frame, struct regs *reg
 	write_context(&frame->context, regs);
 	if (!handler)
 		crash(thread, frame);
+	if (info->si_code > 0 && is_crash(info->si_signo))
+		thread->fault = crash_in(frame);
 	*interruption_in(frame) =
 		(struct interruption){ ~(uint64_t)frame, regs->rip, regs->r[RSP] };
 
@@ -276,6 +288,7 @@ void signal_main(struct thread *thread)
 		frame->context.machine.gregs[REG_RSP] = (greg_t)inner;
 		inner = frame;
 	}
+	thread->has_own_vectors = false;
 	read_context(&frame->context, &thread->regs);
 	log_time(thread, thread->slot->entered_at);
 	recover_state(thread, &thread->regs);

@@ -33,6 +33,7 @@ void syscalls_mark_intercepts(uint8_t intercepts[INTERCEPTS])
 void syscall_begins(struct thread *thread)
 {
 	log_pause(thread);
+	thread->paused += ticks_now() - thread->slot->entered_at;
 	if (thread->logs_syscall)
 		log_branch(thread, CALL_BRANCH_STOP, thread->syscall_end, 0);
 }
@@ -41,6 +42,7 @@ void syscall_ends(struct thread *thread, long result)
 {
 	struct regs *regs = &thread->regs;
 
+	thread->slot->entered_at = ticks_now();
 	regs->r[RAX] = result;
 	regs->r[RCX] = regs->rip = thread->syscall_end;
 	regs->r[R11] = regs->rflags;

@@ -53,7 +53,7 @@ static _Noreturn void clone_sharing_memory(struct thread *parent, uint64_t flags
 	child->clone_flags = flags;
 	child->syscall_end = parent->syscall_end;
 	child->logs_syscall = parent->logs_syscall;
-	child->rseq = 0;
+	child->rseq = child->fault.signal = child->slot->keep_from = 0;
 	syscall_begins(parent);
 	child->born = ticks_now();
 	parent->slot->in_syscall = true;

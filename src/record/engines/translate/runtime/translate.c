@@ -511,7 +511,7 @@ static uint64_t readable_end(struct cache *cache, const struct block *block)
 }
 
 static struct label *translate(struct cache *cache, const struct function *function,
-			       uint64_t address, enum arrival arrival)
+			       uint64_t address, enum arrival arrival, const struct watch *watch)
 {
 	static struct block shared_block; /* too large for the stack */
 	struct block *block = &shared_block;
@@ -533,6 +533,11 @@ static struct label *translate(struct cache *cache, const struct function *funct
 	label = label_add(cache, address, arrival, cache_offset(cache));
 	if (arrival == ARRIVAL_CALL)
 		emit_function_entry(cache, address);
+	if (watch) {
+		emit_mark(cache, MARK_AT, address, 0);
+		emit_exit(cache, OP_JUMP,
+			  (struct link){ (uint64_t)watch, address, .kind = LINK_WATCH });
+	}
 	if (block->can_change) {
 		take_snapshot(block);
 		emit_code_check(cache, label, block->bytes, block->end - address);
@@ -549,6 +554,7 @@ struct label *label_for(struct thread *thread, uint64_t address, enum arrival ar
 {
 	struct cache *cache = thread->cache;
 	struct label *label = label_find(cache, address, arrival);
+	const struct watch *watch = NULL;
 	struct function function;
 
 	if (label)
@@ -556,9 +562,8 @@ struct label *label_for(struct thread *thread, uint64_t address, enum arrival ar
 	function = function_at(cache, address, obstacle);
 	if (!function.region || *obstacle)
 		return NULL;
-	if (function.marks & FUNCTION_IS_TRIGGER && address == function.start) {
-		log_pause(thread);
-		ask_recorder(&(struct request){ REQUEST_TRIGGER, thread->ids }, false);
-	}
-	return translate(cache, &function, address, arrival);
+	if (function.marks & FUNCTION_IS_WATCHED && address == function.start &&
+	    arrival != ARRIVAL_ANY)
+		watch = watch_for(thread, (uint32_t)function.id % WATCHES_MAX);
+	return translate(cache, &function, address, arrival, watch);
 }
