@@ -18,6 +18,7 @@ enum {
 	/* A part that filters leave nearly empty still ends, so that the reader sees progress. */
 	PART_STEPS_MAX = 4 << 10,
 	PARTS_AHEAD_PER_WORKER = 2,
+	EVENTS_AHEAD_MAX = 1 << 20,
 	FIRST_CALL_EVENTS_MAX = 128,
 	/* To hand over a deeper stack would cost more than it gains. */
 	HANDOVER_DEPTH_MAX = 1024
@@ -76,6 +77,7 @@ struct parts {
 	struct part *open;         /* being listed */
 	struct part *first, *last; /* submitted, and not yet collected */
 	unsigned ahead, last_worker;
+	size_t size_ahead;
 	uint64_t count;
 	const struct pttrace_event *was_split; /* where take_first_call() last left off */
 };
@@ -155,6 +157,7 @@ static int collect_first(struct parts *parts, struct pttrace_error *error)
 	pool_finish(parts->trace->pool, &part->work);
 	parts->first = part->next;
 	parts->ahead--;
+	parts->size_ahead -= part->size;
 	release_part(part);
 	if (part->result < 0) {
 		*error = part->error;
@@ -174,6 +177,7 @@ static void submit(struct parts *parts)
 	*(parts->first ? &parts->last->next : &parts->first) = part;
 	parts->last = part;
 	parts->ahead++;
+	parts->size_ahead += part->size;
 	parts->open = NULL;
 	pool_submit(parts->trace->pool, &part->work);
 }
@@ -196,8 +200,9 @@ static int begin_part(struct parts *parts, unsigned index, struct pttrace_error 
 	struct part *part;
 
 	submit(parts);
-	while (parts->first && (work_is_done(&parts->first->work) || parts->ahead >= ahead_max ||
-				free_slot(worker) == PTTRACE_SLOTS))
+	while (parts->first &&
+	       (work_is_done(&parts->first->work) || parts->ahead >= ahead_max ||
+		parts->size_ahead > EVENTS_AHEAD_MAX || free_slot(worker) == PTTRACE_SLOTS))
 		if (collect_first(parts, error))
 			return -1;
 	slot = free_slot(worker);

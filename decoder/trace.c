@@ -206,11 +206,13 @@ const struct pttrace_info *pttrace_info(struct pttrace *trace)
 
 	list_missing(trace);
 	list_warnings(trace);
+	/* That takes system calls, and some callers ask often. */
+	if (info->bytes_read != pass->totals.bytes_read)
+		info->parallel_time = pool_work_time(trace->pool);
 	info->bytes_read = pass->totals.bytes_read;
 	info->subtracted_cost = pass->totals.cost;
 	info->call_instructions = pass->totals.call_instructions;
 	info->return_instructions = pass->totals.return_instructions;
-	info->parallel_time = pool_work_time(trace->pool);
 	info->end_time = totals->end_time;
 	info->threads = totals->threads;
 	info->gaps = totals->gaps;

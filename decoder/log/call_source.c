@@ -194,6 +194,18 @@ static int log_next(struct source *source, struct branch_batch *batch, struct pt
 	return 1;
 }
 
+static void log_park(struct source *source)
+{
+	struct call_log *log = (struct call_log *)source;
+
+	drop_job(log);
+	if (!job_queue_is_crowded(&log->queue))
+		return;
+	job_queue_clear(&log->queue);
+	log->planned = log->chunks_read;
+	log->queue.has_more = log->planned < log->chunks.count;
+}
+
 static void log_seek(struct source *source)
 {
 	struct call_log *log = (struct call_log *)source;
@@ -239,7 +251,9 @@ static int add_chunk(struct log_set *set, struct map *logs, source_list *sources
 		free(log);
 		return error_nomem(error);
 	}
-	log->source = (struct source){ .next = log_next, .free = log_free, .seek = log_seek };
+	log->source = (struct source){
+		.next = log_next, .free = log_free, .seek = log_seek, .park = log_park
+	};
 	log->set = set;
 	log->queue = job_queue_of(set->jobs, plan_job, true);
 	set->users++;

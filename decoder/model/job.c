@@ -9,7 +9,8 @@
 enum {
 	AHEAD_PER_WORKER = 2,
 	AHEAD_MAX = 4 * WORKERS_MAX,
-	AHEAD_BRANCHES_MAX = 2 << 20
+	AHEAD_BRANCHES = 256 << 10,
+	AHEAD_BRANCHES_PER_WORKER = 64 << 10
 };
 
 struct jobs {
@@ -18,7 +19,7 @@ struct jobs {
 	void *context;
 
 	unsigned ahead, busy_queues;
-	size_t last_size; /* in branches */
+	size_t usual_size; /* in branches: the largest job of late */
 	const struct job_queue *last_queue;
 	unsigned streak; /* how many jobs in a row came from that queue */
 
@@ -71,8 +72,15 @@ static void run_job(struct work *work)
 	struct job_output *out = &job->out;
 
 	pthread_mutex_lock(&jobs->lock);
-	if (jobs->spare[work->worker].count)
-		*out = jobs->spare[work->worker].items[--jobs->spare[work->worker].count];
+	/* Another worker's buffers are better than more memory. */
+	for (unsigned i = 0; i < WORKERS_MAX; i++) {
+		unsigned worker = (work->worker + i) % WORKERS_MAX;
+
+		if (jobs->spare[worker].count > !!i) {
+			*out = jobs->spare[worker].items[--jobs->spare[worker].count];
+			break;
+		}
+	}
 	pthread_mutex_unlock(&jobs->lock);
 	out->branches.count = out->stack_pointers.count = out->runs.count = 0;
 	out->events.count = out->prebuilt.count = 0;
@@ -116,13 +124,21 @@ static struct job *plan(struct job_queue *queue)
 	return job;
 }
 
+/* For all sources together. */
+static unsigned ahead_limit(const struct jobs *jobs)
+{
+	size_t branches =
+		AHEAD_BRANCHES + (size_t)pool_workers(jobs->pool) * AHEAD_BRANCHES_PER_WORKER;
+
+	return MIN(AHEAD_MAX, 2 + branches / (jobs->usual_size + 1));
+}
+
 /* Sources that take turns share the workers, and one that is read alone gets them all. */
 static unsigned ahead_wanted(const struct jobs *jobs)
 {
 	unsigned workers = pool_workers(jobs->pool);
 	unsigned all = workers > 1 ? workers * AHEAD_PER_WORKER : 0;
 
-	all = MIN(all, 1 + AHEAD_BRANCHES_MAX / (jobs->last_size + 1));
 	return MIN(all, howmany(all, jobs->busy_queues) + jobs->streak);
 }
 
@@ -133,8 +149,8 @@ static void plan_ahead(struct job_queue *queue)
 
 	jobs->streak = jobs->last_queue == queue ? MIN(jobs->streak + 1, AHEAD_MAX) : 0;
 	jobs->last_queue = queue;
-	while (queue->is_busy && queue->ahead < ahead_wanted(jobs) && jobs->ahead < AHEAD_MAX &&
-	       (job = plan(queue))) {
+	while (queue->is_busy && queue->ahead < ahead_wanted(jobs) &&
+	       jobs->ahead < ahead_limit(jobs) && (job = plan(queue))) {
 		*(queue->first ? &queue->last->next : &queue->first) = job;
 		queue->last = job;
 		queue->ahead++;
@@ -163,7 +179,7 @@ struct job *job_queue_next(struct job_queue *queue, struct pttrace_error *error)
 	}
 	plan_ahead(queue);
 	pool_finish(queue->jobs->pool, &job->work);
-	queue->jobs->last_size = job->out.branches.count;
+	queue->jobs->usual_size = MAX(job->out.branches.count, queue->jobs->usual_size * 63 / 64);
 	if (!job->result)
 		return job;
 	*error = job->error;
@@ -176,6 +192,11 @@ void job_queue_clear(struct job_queue *queue)
 	set_busy(queue, false);
 	while (queue->first)
 		job_release(take_first(queue));
+}
+
+bool job_queue_is_crowded(const struct job_queue *queue)
+{
+	return queue->jobs->ahead > ahead_limit(queue->jobs) / 2;
 }
 
 void job_batch(struct job *job, size_t index, struct branch_batch *batch)

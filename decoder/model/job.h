@@ -74,6 +74,9 @@ struct job *job_queue_next(struct job_queue *queue, struct pttrace_error *error)
 /* Drops the jobs that were planned ahead. */
 void job_queue_clear(struct job_queue *queue);
 
+/* Whether the queue's source, if it is to sleep, had better leave its share to others. */
+bool job_queue_is_crowded(const struct job_queue *queue);
+
 /* Points @batch at a run, which may be empty. */
 void job_batch(struct job *job, size_t run, struct branch_batch *batch);
 

@@ -35,6 +35,9 @@ struct source {
 	/* Optional. Goes to @restart, which holds what the source once put there. */
 	void (*seek)(struct source *source);
 	struct restart_point restart;
+
+	/* Optional. Its last batch has been copied, and it will not be read for a while. */
+	void (*park)(struct source *source);
 };
 
 typedef VEC(struct source *) source_list;

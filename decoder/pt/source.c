@@ -262,6 +262,19 @@ static int next_batch(struct source *base, struct branch_batch *batch, struct pt
 	return 1;
 }
 
+static void park(struct source *base)
+{
+	struct pt_source *source = (struct pt_source *)base;
+
+	if (!peek_run(source, &(struct branch_batch){ 0 }))
+		drop_job(source);
+	if (!job_queue_is_crowded(&source->queue))
+		return;
+	job_queue_clear(&source->queue);
+	source->planned = source->position;
+	source->queue.has_more = source->planned < source->stream->size;
+}
+
 static void free_source(struct source *base)
 {
 	struct pt_source *source = (struct pt_source *)base;
@@ -309,7 +322,8 @@ int pt_add_source(struct pt_reader *reader, const struct source_context *context
 		.source = { .next = next_batch,
 			    .free = free_source,
 			    .first_time = stream->first_time,
-			    .seek = seek },
+			    .seek = seek,
+			    .park = park },
 		.reader = reader,
 		.totals = context->totals,
 		.stream = stream,

@@ -11,6 +11,8 @@ enum {
 	WINDOW_BATCHES = 16 << 10,
 	/* A smaller batch in the window is copied, so that it does not keep a whole job alive. */
 	HELD_IN_JOB_MIN = 2048,
+	PARKED_BRANCHES_MAX = 8192,
+	PARKED_SLEEP_MIN = 1000000, /* nanoseconds */
 	/* Seeking to a time needs a checkpoint at which no thread is past it. So where checkpoints
 	 * are kept, no source gets further ahead of the others than this many nanoseconds. */
 	SEEKABLE_LEAD_MAX = 1000000
@@ -22,6 +24,7 @@ struct input {
 	size_t order;
 	struct source *source;
 	struct branch_batch rest;
+	void *parked; /* holds @rest, if the source no longer does */
 
 	/* After a seek: the batches to read again, and how much was left of the last of them. */
 	uint64_t replay;
@@ -169,8 +172,10 @@ void merge_free(struct merge *merge)
 	if (!merge)
 		return;
 	clear_window(merge);
-	for (size_t i = 0; i < merge->input_count; i++)
+	for (size_t i = 0; i < merge->input_count; i++) {
 		merge->inputs[i].source->free(merge->inputs[i].source);
+		free(merge->inputs[i].parked);
+	}
 	vec_free(&merge->window);
 	vec_free(&merge->main);
 	vec_free(&merge->sideband);
@@ -178,11 +183,56 @@ void merge_free(struct merge *merge)
 	free(merge);
 }
 
+/* Points @batch at a copy, which is returned. NULL if memory ran out. */
+static void *copy_batch(struct branch_batch *batch)
+{
+	size_t size = batch->count * sizeof(*batch->branches);
+	size_t extra = batch->stack_pointers ? batch->count * sizeof(*batch->stack_pointers) : 0;
+	char *memory = malloc(size + extra);
+
+	if (!memory)
+		return NULL;
+	batch->branches = memcpy(memory, batch->branches, size);
+	if (extra)
+		batch->stack_pointers = memcpy(memory + size, batch->stack_pointers, extra);
+	batch->job = NULL;
+	batch->prebuilt = NULL;
+	return memory;
+}
+
+/* Makes a batch outlast its source's next one. */
+static bool hold(struct held_batch *held)
+{
+	if (held->memory || held->job || !held->batch.count)
+		return true;
+	if (held->batch.job && held->batch.count >= HELD_IN_JOB_MIN)
+		job_hold(held->job = held->batch.job);
+	else
+		held->memory = copy_batch(&held->batch);
+	return held->memory || held->job;
+}
+
+/* Of thousands of threads, most are asleep, and should not each keep a job's large buffers. */
+static bool should_park(const struct input *input, uint64_t now)
+{
+	return input->source->park && input->rest.job && input->rest.count &&
+	       input->rest.count <= PARKED_BRANCHES_MAX && input->time - now > PARKED_SLEEP_MIN;
+}
+
+static void park(struct input *input)
+{
+	input->parked = copy_batch(&input->rest);
+	if (input->parked)
+		input->source->park(input->source);
+}
+
 static int read_source(struct merge *merge, struct input *input)
 {
 	int result = input->source->next(input->source, &input->rest, &merge->error);
 
 	input->source->restart.batches++;
+	free(input->parked);
+	input->parked = NULL;
 	return result;
 }
 
@@ -210,6 +260,7 @@ static int replay(struct merge *merge, struct input *input)
 static int refill(struct merge *merge, input_heap *heap)
 {
 	struct input *input = heap->items[0];
+	uint64_t now = input->time;
 	int result;
 
 	if (input->replay)
@@ -221,6 +272,8 @@ static int refill(struct merge *merge, input_heap *heap)
 		input->time = input->rest.branches[0].time;
 	else
 		heap->items[0] = heap->items[--heap->count];
+	if (result && should_park(input, now))
+		park(input);
 	sink(heap, 0);
 	return 0;
 }
@@ -289,6 +342,8 @@ static void take(struct merge *merge, input_heap *heap, struct held_batch *held)
 	sink(heap, 0);
 	held->span = (struct merge_span){ batch->branches->time,
 					  batch->branches[batch->count - 1].time };
+	if (should_park(input, held->span.end) && hold(held))
+		park(input);
 	held->span.is_alone =
 		held->span.end <= MIN(time_at(&merge->main, 0), time_at(&merge->sideband, 0));
 }
@@ -355,31 +410,6 @@ int merge_advance(struct merge *merge, struct pttrace_error *error)
 	if (merge->result < 0)
 		*error = merge->error;
 	return merge->result;
-}
-
-/* Makes a batch outlast its source's next one. */
-static bool hold(struct held_batch *held)
-{
-	struct branch_batch *batch = &held->batch;
-	size_t size = batch->count * sizeof(*batch->branches);
-	size_t extra = batch->stack_pointers ? batch->count * sizeof(*batch->stack_pointers) : 0;
-
-	if (held->memory || held->job || !size)
-		return true;
-	if (batch->job && batch->count >= HELD_IN_JOB_MIN) {
-		job_hold(held->job = batch->job);
-		return true;
-	}
-	batch->job = NULL;
-	batch->prebuilt = NULL;
-	held->memory = malloc(size + extra);
-	if (!held->memory)
-		return false;
-	batch->branches = memcpy(held->memory, batch->branches, size);
-	if (extra)
-		batch->stack_pointers =
-			memcpy((char *)held->memory + size, batch->stack_pointers, extra);
-	return true;
 }
 
 static int widen_window(struct merge *merge)
@@ -479,7 +509,10 @@ int merge_restore(struct merge *merge, const struct merge_checkpoint *checkpoint
 		struct input *input = &merge->inputs[saved->index];
 		input_heap *heap = heap_of(merge, input);
 
-		*input = (struct input){ saved->time, saved->index, input->source,
+		*input = (struct input){ saved->time,
+					 saved->index,
+					 input->source,
+					 .parked = input->parked,
 					 .replay = saved->restart.batches,
 					 .replay_left = saved->left };
 		input->source->restart = saved->restart;

@@ -300,7 +300,7 @@ PTTRACE_API int pttrace_next(struct pttrace *trace, struct pttrace_batch *batch,
 /* Reading on all threads. The events are cut into parts, which together are exactly what
  * pttrace_next() gives. Where the cuts fall differs from run to run. */
 
-#define PTTRACE_SLOTS 8
+#define PTTRACE_SLOTS 4
 
 struct pttrace_part {
 	uint64_t index;  /* in the order of the events */
@@ -346,8 +346,8 @@ PTTRACE_API int pttrace_skip(struct pttrace *trace, struct pttrace_error *error)
 PTTRACE_API uint64_t pttrace_tell(struct pttrace *trace);
 
 /* These three return 0 or -1. Threads, function ids and sites stay valid, and the totals in
- * pttrace_info() go back too. Without options.seekable, or in ftrace text, pttrace_next() then has
- * to decode from the start. */
+ * pttrace_info() go back too. Without options.seekable, with options.time_ordered, or in ftrace
+ * text, pttrace_next() then has to decode from the start. */
 
 /* The same events follow as did after pttrace_tell() gave @position, though perhaps in other
  * batches. */
