@@ -89,7 +89,7 @@ uint32_t startup_flags(const struct module_state *module, uint64_t entry)
 
 static bool is_crtbegin(const struct startup *startup, uint64_t start, uint64_t end)
 {
-	return start <= startup->glue_constructor &&
+	return startup->glue_constructor && start <= startup->glue_constructor &&
 	       start + GLUE_FIRST_TWO + PADDING >= startup->glue_destructor &&
 	       end + GLUE_FIRST_TWO > startup->glue_destructor &&
 	       end <= startup->glue_constructor + GLUE_CONSTRUCTOR;

@@ -105,6 +105,8 @@ static void add_class(struct classifier *classifier, Dwarf_Die *class, uint64_t 
 		return;
 	}
 	classifier->is_not_trivial |= has_own_copying(class);
+	/* GCC leaves out those of a transparent union. */
+	classifier->is_unknown |= size_of(class) > 1 && !next_member(class, &(Dwarf_Die){ 0 });
 	while (!classifier->is_not_trivial && classifier->steps < STEPS_MAX &&
 	       next_member(class, &member)) {
 		int64_t into = member_offset(&member);

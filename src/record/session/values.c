@@ -25,7 +25,8 @@ static struct signature signature_by(struct selection *selection, unsigned numbe
 	signature = subject.symbol
 			    ? symbol_signature(subject.module, subject.symbol, pattern->types)
 			    : module_signature(subject.module, subject.entry, pattern->types);
-	pattern->has_signature |= signature.arguments != NULL;
+	pattern->has_signature |=
+		signature.arguments && (*signature.arguments || *signature.result);
 	return signature;
 }
 
