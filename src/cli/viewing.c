@@ -38,6 +38,10 @@ static void say_caveats(struct pttrace *trace, size_t warnings_said)
 	if (info->missing_count)
 		cli_say("point --symfs at a copy of the missing files, or run `pttrace archive` where they are");
 	say_warnings(info, warnings_said);
+	/* The recorder cannot tell, where the hardware traced more than was chosen. */
+	for (size_t i = 0; !info->threads && !info->warning_count && i < info->fact_count; i++)
+		if (!strcmp(info->facts[i].key, "only") && info->bytes_read == info->bytes_total)
+			cli_say("no calls were recorded: nothing that --only selects ran");
 	if (info->gaps)
 		cli_say("the trace has %" PRIu64 " %s, where calls are not known; `tree` shows why",
 			info->gaps, info->gaps == 1 ? "gap" : "gaps");

@@ -136,6 +136,7 @@ static void a_recording_without_the_chosen_code_says_so(void **state)
 	assert_contains(record(IN_LIBRARY " -- ./loader"), "libround.so was never loaded");
 	if (!has_capability("ip_filtering")) {
 		assert_contains(record("--only t_trigger -- ./actor 10"), "has no address filters");
+		assert_contains(run("./pttrace tree").err, "nothing that --only selects ran");
 		return;
 	}
 	assert_contains(record("--only t_trigger -- ./actor 10"),

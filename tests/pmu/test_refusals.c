@@ -60,14 +60,11 @@ static void auto_moves_on_only_from_an_absent_engine(void **state)
 	(void)state;
 	for (const struct failure *failure = failures; failure < failures + COUNT_OF(failures);
 	     failure++) {
-		/* With -S, the next engine is the emulator, which opens no perf events. */
-		struct outcome outcome = run("%s " MOCKED " record -S -- true", failure->settings);
+		struct outcome outcome = run("%s " MOCKED " record -- true", failure->settings);
 
 		assert_int_equal(outcome.status, failure->is_absence ? 0 : 125);
-		assert_int_equal(count_of(outcome.err, "using the emulate engine (pt: "),
-				 failure->is_absence);
-		assert_int_equal(count_of(outcome.err, "\n"),
-				 1 + count_of(outcome.err, "reaches back"));
+		assert_int_equal(count_of(outcome.err, " engine (pt: "), failure->is_absence);
+		assert_int_equal(count_of(outcome.err, "\n"), 1);
 	}
 }
 
