@@ -22,6 +22,7 @@ struct script {
 	struct map places; /* by a hash of the name and the module */
 	const char *module;
 	uint64_t time;
+	bool has_probes;
 };
 
 static bool save(struct log_writer *log, const void *bytes, size_t size)
@@ -78,6 +79,12 @@ void script_fact(struct script *script, const char *key, const char *value)
 	perf_writer_fact(script->file, key, "%s", value);
 }
 
+void script_probe_cost(struct script *script, unsigned nanoseconds)
+{
+	perf_writer_fact(script->file, FACT_PROBE_COST, "%u", nanoseconds);
+	script->has_probes = true;
+}
+
 void script_wait(struct script *script, uint64_t nanoseconds)
 {
 	script->time += nanoseconds;
@@ -99,6 +106,8 @@ static uint64_t place(struct script *script, const char *name, const char *modul
 static void add(struct script *script, struct log_branch branch)
 {
 	branch.time = script->time;
+	/* Probes are told from other branches by their stack pointers. */
+	branch.stack_pointer = script->has_probes ? 0x1000 : 0;
 	log_branch(&script->log, &branch);
 }
 

@@ -17,6 +17,7 @@ void script_end(struct script *script);
 void script_thread(struct script *script, int pid, int tid, const char *name);
 void script_module(struct script *script, const char *module);
 void script_fact(struct script *script, const char *key, const char *value);
+void script_probe_cost(struct script *script, unsigned nanoseconds);
 void script_wait(struct script *script, uint64_t nanoseconds);
 void script_enter(struct script *script, const char *name, unsigned notes);
 void script_leave(struct script *script, unsigned notes);

@@ -286,7 +286,7 @@ static void a_cost_that_dwarfs_the_work_is_warned_of(void **state)
 	struct script *script = script_new("pttrace.data");
 
 	(void)state;
-	script_fact(script, "probe cost", "1000");
+	script_probe_cost(script, 1000);
 	script_play(script, "main{");
 	for (int i = 0; i < 100; i++)
 		script_play(script, "1010 tiny{ 1010 }");
