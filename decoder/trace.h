@@ -33,8 +33,9 @@ struct pass {
 	struct prebuilt_batch prebuilt;
 
 	struct order order;
-	bool must_wait;                /* those have to go through it */
-	struct pttrace_batch filtered; /* what is left of those that did not, after a seek */
+	bool must_wait;                       /* those have to go through it */
+	size_t batches_since_horizon, stalls; /* see follow_filter() */
+	struct pttrace_batch filtered;        /* what is left of those that did not, after a seek */
 
 	/* How many events have gone to the filter or, with options.time_ordered, have come out. */
 	uint64_t position;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -66,4 +67,23 @@ bool is_same_path(const char *a, const char *b)
 int open_regular(const char *path, int flags, const char **problem)
 {
 	return open_regular_at(AT_FDCWD, path, flags, problem);
+}
+
+const char *temporary_folder(void)
+{
+	const char *folder = secure_getenv("TMPDIR");
+
+	return folder && *folder ? folder : "/tmp";
+}
+
+int open_temporary(void)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/pttrace-XXXXXX", temporary_folder());
+	fd = mkostemp(path, O_CLOEXEC);
+	if (fd >= 0)
+		unlink(path);
+	return fd;
 }

@@ -22,5 +22,11 @@ static inline bool is_same_file(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* $TMPDIR, or /tmp. */
+const char *temporary_folder(void);
+
+/* A file without a name there, which vanishes on any exit. Returns the descriptor, or -1. */
+int open_temporary(void);
+
 /* Whether both lead to one file that exists. Either may be NULL. */
 bool is_same_path(const char *a, const char *b);

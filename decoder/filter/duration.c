@@ -1,5 +1,6 @@
 /* -t. A frame is held until it, or one inside it, turns out to be long enough. */
 #include "decoder/filter/stage.h"
+#include "support/sorted.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -118,6 +119,24 @@ static bool duration_apply(struct stage *stage, void *state, const struct pttrac
 	return ok;
 }
 
+static uint64_t duration_first_held(const struct stage *stage, const void *state)
+{
+	const struct duration_thread *thread = state;
+
+	(void)stage;
+	return thread->held.count ? thread->held.items->time : UINT64_MAX;
+}
+
+/* A frame that has been open for long enough will pass. */
+static bool duration_catch_up(struct stage *stage, void *state, uint64_t now, event_list *out)
+{
+	uint64_t least = stage->context->options->min_duration;
+	struct duration_thread *thread = state;
+
+	return now < least || (release(thread, vec_count_up_to(&thread->held, now - least), out) &&
+			       release_others(thread, out));
+}
+
 static enum stage_answer duration_position(const struct stage *stage, const void *state,
 					   uint64_t start, uint64_t end,
 					   struct stage_position *position)
@@ -152,6 +171,8 @@ const struct stage_type duration_stage = {
 	.item_size = sizeof(struct pttrace_event),
 	.wanted = duration_wanted,
 	.apply = duration_apply,
+	.first_held = duration_first_held,
+	.catch_up = duration_catch_up,
 	.position = duration_position,
 	.absorb = duration_absorb,
 	.review = duration_review,

@@ -161,6 +161,14 @@ static bool link_apply(struct link *link, struct pttrace_batch *batch)
 	return true;
 }
 
+static bool apply_from(struct filter *filter, size_t first, struct pttrace_batch *batch)
+{
+	for (size_t i = first; i < filter->link_count && batch->count; i++)
+		if (!link_apply(&filter->links[i], batch))
+			return false;
+	return true;
+}
+
 int filter_apply(struct filter *filter, struct pttrace_batch *batch, struct pttrace_error *error)
 {
 	if (!filter_wants_thread(filter, batch->thread->pid, batch->thread->tid)) {
@@ -171,10 +179,54 @@ int filter_apply(struct filter *filter, struct pttrace_batch *batch, struct pttr
 	ids_note_seen(&filter->tids, batch->thread->tid);
 	if (filter->link_count && !filter->saw_a_frame)
 		filter->saw_a_frame = has_a_frame(batch);
-	for (size_t i = 0; i < filter->link_count && batch->count; i++)
-		if (!link_apply(&filter->links[i], batch))
-			return error_nomem(error);
-	return 0;
+	return apply_from(filter, 0, batch) ? 0 : error_nomem(error);
+}
+
+bool filter_holds_events(const struct filter *filter)
+{
+	for (size_t i = 0; i < filter->link_count; i++)
+		if (filter->links[i].stage->type->first_held)
+			return true;
+	return false;
+}
+
+uint64_t filter_first_held(const struct filter *filter)
+{
+	uint64_t first = UINT64_MAX;
+
+	for (size_t i = 0; i < filter->link_count; i++) {
+		const struct link *link = &filter->links[i];
+
+		for (size_t k = 0; link->stage->type->first_held && k < link->threads.count; k++) {
+			const void *state = link->threads.items[k];
+			uint64_t time = state ? link->stage->type->first_held(link->stage, state)
+					      : UINT64_MAX;
+
+			first = time < first ? time : first;
+		}
+	}
+	return first;
+}
+
+bool filter_catch_up(struct filter *filter, uint64_t now, struct pttrace_batch *batch)
+{
+	batch->count = 0;
+	for (size_t i = 0; i < filter->link_count && !batch->count; i++) {
+		struct link *link = &filter->links[i];
+		void *state = thread_state(link, batch->thread->index);
+
+		if (!link->stage->type->catch_up)
+			continue;
+		link->out.count = 0;
+		if (!state || !link->stage->type->catch_up(link->stage, state, now, &link->out))
+			return false;
+		batch->events = link->out.items;
+		batch->count = link->out.count;
+		link->passed_a_frame |= has_a_frame(batch);
+		if (!apply_from(filter, i + 1, batch))
+			return false;
+	}
+	return true;
 }
 
 static void gather_complaints(struct filter *filter)

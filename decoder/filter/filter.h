@@ -17,6 +17,14 @@ bool filter_wants_thread(const struct filter *filter, int32_t pid, int32_t tid);
  * back from earlier batches. They last until the next call. Returns 0 or -1. */
 int filter_apply(struct filter *filter, struct pttrace_batch *batch, struct pttrace_error *error);
 
+/* Some stages give a thread's events only once they see later ones of that thread. */
+bool filter_holds_events(const struct filter *filter);
+/* The time of the earliest such event; UINT64_MAX if there is none. */
+uint64_t filter_first_held(const struct filter *filter);
+/* The thread of @batch has had all its events until @now. Fills @batch with some that this frees,
+ * or with none if there are no more. False if memory ran out. */
+bool filter_catch_up(struct filter *filter, uint64_t now, struct pttrace_batch *batch);
+
 /* After the last batch: a message for each filter that matched nothing, then NULL. */
 const char *filter_complaint(struct filter *filter, size_t index);
 

@@ -134,6 +134,20 @@ static void range_absorb(struct stage *stage, const struct stage *other)
 	range->last_time = MAX(range->last_time, ((const struct range *)other)->last_time);
 }
 
+/* The frames that are open as the range begins are entered then. */
+static uint64_t range_first_held(const struct stage *stage, const void *state)
+{
+	const struct range_thread *thread = state;
+
+	return !thread->begun && thread->frames.count ? ((const struct range *)stage)->from
+						      : UINT64_MAX;
+}
+
+static bool range_catch_up(struct stage *stage, void *state, uint64_t now, event_list *out)
+{
+	return range_first_held(stage, state) > now || begin((struct range *)stage, state, out);
+}
+
 static bool range_wanted(const struct pttrace_options *options)
 {
 	return options->from || options->to;
@@ -180,6 +194,8 @@ const struct stage_type range_stage = {
 	.wanted = range_wanted,
 	.start = range_start,
 	.apply = range_apply,
+	.first_held = range_first_held,
+	.catch_up = range_catch_up,
 	.position = range_position,
 	.start_at = range_start_at,
 	.absorb = range_absorb,

@@ -49,6 +49,9 @@ struct stage_type {
 	/* Appends to @out, which is empty and has room for the batch. False if memory ran out. */
 	bool (*apply)(struct stage *stage, void *thread, const struct pttrace_batch *batch,
 		      event_list *out);
+	/* Both or neither; see filter_first_held() and filter_catch_up(). */
+	uint64_t (*first_held)(const struct stage *stage, const void *thread);
+	bool (*catch_up)(struct stage *stage, void *thread, uint64_t now, event_list *out);
 	/* Optional, for filtering on workers; see filter_position(). @start_at sets up a thread of
 	 * another stage, and returns false if memory ran out. @absorb learns what that stage has.
 	 */

@@ -1,6 +1,7 @@
 #include "decoder/input/spool.h"
 
 #include "support/error.h"
+#include "support/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,31 +15,18 @@
 
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
 
-static const char *spool_folder(void)
-{
-	const char *folder = secure_getenv("TMPDIR");
-
-	return folder && *folder ? folder : "/tmp";
-}
-
 static int spool_error(struct pttrace_error *error)
 {
 	return error_os(error, errno,
 			"cannot write a temporary file in %s (TMPDIR sets the folder)",
-			spool_folder());
+			temporary_folder());
 }
 
 int spool_create(struct pttrace_error *error)
 {
-	char path[PATH_MAX];
-	int fd;
+	int fd = open_temporary();
 
-	snprintf(path, sizeof(path), "%s/pttrace-XXXXXX", spool_folder());
-	fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		return spool_error(error);
-	unlink(path);
-	return fd;
+	return fd < 0 ? spool_error(error) : fd;
 }
 
 int spool_write(int spool, const void *bytes, size_t size, struct pttrace_error *error)

@@ -22,10 +22,11 @@ void recording_close(struct recording *recording)
 	vec_free(&recording->filters);
 	vec_free(&recording->log_chunks);
 	vec_free(&recording->call_notes);
-	vec_free(&recording->task_events);
+	spill_free(&recording->task_events);
 	vec_free(&recording->crashes);
 	vec_free(&recording->chosen);
 	vec_free(&recording->facts);
+	map_free(&recording->signatures);
 	vec_free(&recording->warnings);
 	tasks_free(recording->tasks);
 	spaces_free(recording->spaces);

@@ -5,6 +5,7 @@
 #include "decoder/model/crash.h"
 #include "support/arena.h"
 #include "support/map.h"
+#include "support/spill.h"
 #include "support/vec.h"
 #include "symbolize/spaces.h"
 
@@ -135,9 +136,9 @@ struct recording {
 	VEC(struct address_filter) filters;
 	VEC(struct address_filter) chosen; /* by --only, in order of path and offset; or none */
 	VEC(struct aux_stream) streams;
-	VEC(struct log_chunk) log_chunks;   /* in file order */
-	VEC(struct call_note) call_notes;   /* in file order */
-	VEC(struct task_event) task_events; /* in time order */
+	VEC(struct log_chunk) log_chunks;     /* in file order */
+	VEC(struct call_note) call_notes;     /* in file order */
+	SPILL(struct task_event) task_events; /* in time order */
 	VEC(struct crash) crashes;
 	struct map signatures; /* by number; see values.h */
 	struct tasks *tasks;

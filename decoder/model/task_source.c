@@ -40,6 +40,7 @@ static int next_event(struct source *base, struct branch_batch *batch, struct pt
 	if (source->next == source->recording->task_events.count)
 		return 0;
 	base->restart = (struct restart_point){ { source->next } };
+	spill_visit(&source->recording->task_events, source->next);
 	event = &source->recording->task_events.items[source->next++];
 	source->branch =
 		(struct branch){ event->time, .value = event->value, .kind = kinds[event->change] };

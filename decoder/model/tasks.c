@@ -32,7 +32,7 @@ struct slice {
 };
 
 struct cpu {
-	VEC(struct slice) slices; /* the first is from 0 */
+	SPILL(struct slice) slices; /* the first is from 0 */
 	uint64_t last_record;
 	bool is_shared;
 	uint64_t vacated; /* when the last slice's thread left; 0 while it runs */
@@ -97,7 +97,7 @@ static bool add_event(struct recording *recording, const struct task *thread, ui
 	struct task_event event = { time, value, thread->life.pid, thread->life.tid, change };
 
 	/* Without timing, nothing says where in the trace it belongs. */
-	return !recording->timed || !time || vec_push(&recording->task_events, event);
+	return !recording->timed || !time || spill_push(&recording->task_events, event);
 }
 
 static bool replay_fork(struct recording *recording, struct task *thread,
@@ -267,7 +267,7 @@ static bool begin_slice(struct cpu *cpu, struct slice slice)
 	cpu->vacated = 0;
 	cpu->is_shared |= last && !is_same;
 	slice.from = last ? slice.from : 0;
-	return vec_push(&cpu->slices, slice);
+	return spill_push(&cpu->slices, slice);
 }
 
 static bool replay_on_cpu(struct cpu *cpu, const struct sideband *record)
@@ -336,7 +336,7 @@ void tasks_free(struct tasks *tasks)
 	if (!tasks)
 		return;
 	for (size_t i = 0; i < tasks->cpus.count; i++)
-		vec_free(&tasks->cpus.items[i].slices);
+		spill_free(&tasks->cpus.items[i].slices);
 	vec_free(&tasks->cpus);
 	while ((lives = map_next(&tasks->threads, &position)))
 		vec_free(lives);
@@ -378,6 +378,7 @@ struct cpu_slice recording_cpu_slice(const struct recording *recording, int32_t 
 	if (!recording->timed)
 		return (struct cpu_slice){ slice->pid, slice->tid, 0, UINT64_MAX };
 	index = vec_count_up_to(&known->slices, time) - 1;
+	spill_visit(&known->slices, index);
 	slice += index;
 	return (struct cpu_slice){ slice->pid, slice->tid, slice->from,
 				   index + 1 < known->slices.count ? slice[1].from : UINT64_MAX,

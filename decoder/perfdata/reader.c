@@ -162,11 +162,11 @@ int perfdata_read(struct recording *recording, struct pttrace_error *error)
 
 	vec_free(&scan.event_types);
 	map_free(&scan.event_ids);
-	vec_free(&scan.sideband);
+	spill_free(&scan.sideband);
 	vec_free(&scan.mapped_files);
 	vec_free(&scan.build_ids);
 	vec_free(&scan.pieces);
-	vec_free(&scan.stops);
+	spill_free(&scan.stops);
 	vec_free(&scan.inflated);
 	ZSTD_freeDCtx(scan.zstd);
 	arena_free(&scan.arena);

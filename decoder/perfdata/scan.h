@@ -81,11 +81,11 @@ struct scan {
 	uint32_t aux_type; /* 0 until an AUXTRACE_INFO record */
 	uint64_t pt_info[PT_INFO_COUNT];
 
-	VEC(struct sideband) sideband;
+	SPILL(struct sideband) sideband;
 	VEC(struct mapped_file *) mapped_files;
 	VEC(struct mapped_file) build_ids; /* without mappings */
 	VEC(struct aux_piece) pieces;
-	VEC(struct aux_stop) stops;
+	SPILL(struct aux_stop) stops;
 	uint64_t lost_records;
 	bool after_snapshot;      /* the last one has ended */
 	size_t snapshot_sideband; /* how much of @sideband came before that end */

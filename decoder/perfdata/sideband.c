@@ -34,7 +34,7 @@ static int keep(struct scan *scan, const struct sideband *record, const struct c
 	/* A record too short for its fields says nothing that can be trusted. */
 	if (body->failed)
 		return 0;
-	return scan_allocated(scan, vec_push(&scan->sideband, *record));
+	return scan_allocated(scan, spill_push(&scan->sideband, *record));
 }
 
 static void take_file_identity(struct build_id *id, uint16_t misc, struct cursor *body)
@@ -91,7 +91,7 @@ static int scan_stop(struct scan *scan, const struct trailer *trailer, struct cu
 
 	stop.offset += cursor_u64(body);
 	stop.flags = (uint32_t)cursor_u64(body);
-	return scan_allocated(scan, body->failed || vec_push(&scan->stops, stop));
+	return scan_allocated(scan, body->failed || spill_push(&scan->stops, stop));
 }
 
 static struct aux_stop lost_stop(const struct scan *scan, const struct trailer *trailer)
@@ -184,7 +184,7 @@ int scan_sideband(struct scan *scan, const struct perf_event_header *header, str
 		record.kind = SIDEBAND_LOST;
 		cursor_take(&body, sizeof(uint64_t));
 		scan->lost_records += cursor_u64(&body);
-		if (!vec_push(&scan->stops, lost_stop(scan, &trailer)))
+		if (!spill_push(&scan->stops, lost_stop(scan, &trailer)))
 			return error_nomem(scan->error);
 		break;
 	default:
@@ -236,19 +236,20 @@ static bool add_loss_beginnings(struct scan *scan)
 	for (size_t i = 0; done && i < count; i++) {
 		struct sideband record = scan->sideband.items[i];
 
+		spill_visit(&scan->sideband, i);
 		if (record.cpu < 0 || record.cpu >= CPUS_MAX)
 			continue;
 		done = vec_extend(&last_times, (size_t)record.cpu + 1);
 		if (done && record.kind == SIDEBAND_LOST)
-			done = vec_push(&scan->sideband,
-					(struct sideband){ last_times.items[record.cpu],
-							   .until = record.time, .cpu = -1,
-							   .kind = SIDEBAND_LOSS_BEGINS });
+			done = spill_push(&scan->sideband,
+					  (struct sideband){ last_times.items[record.cpu],
+							     .until = record.time, .cpu = -1,
+							     .kind = SIDEBAND_LOSS_BEGINS });
 		if (done)
 			last_times.items[record.cpu] = record.time;
 	}
 	vec_free(&last_times);
-	return done && (scan->sideband.count == count || vec_sort_by_key(&scan->sideband));
+	return done && (scan->sideband.count == count || spill_sort_by_key(&scan->sideband));
 }
 
 int replay_sideband(struct scan *scan)
@@ -256,15 +257,17 @@ int replay_sideband(struct scan *scan)
 	struct recording *recording = scan->recording;
 
 	/* By time; records with the same one keep the order of the file. */
-	if (!find_modules(scan) || !vec_sort_by_key(&scan->sideband) || !add_loss_beginnings(scan))
+	if (!find_modules(scan) || !spill_sort_by_key(&scan->sideband) ||
+	    !add_loss_beginnings(scan))
 		return error_nomem(scan->error);
 	for (size_t i = 0; i < scan->sideband.count; i++) {
 		const struct sideband *record = &scan->sideband.items[i];
 
+		spill_visit(&scan->sideband, i);
 		if (!recording->start_time && recording->timed)
 			recording->start_time = record->time;
 		if (tasks_replay(recording, record, scan->error) < 0)
 			return -1;
 	}
-	return scan_allocated(scan, vec_sort_by_key(&recording->task_events));
+	return scan_allocated(scan, spill_sort_by_key(&recording->task_events));
 }

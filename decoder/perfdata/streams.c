@@ -46,6 +46,7 @@ static void sort_stops(struct scan *scan, bool per_cpu)
 		const struct thread_life *life =
 			per_cpu ? NULL : tasks_life(scan->recording->tasks, stop.tid, stop.time);
 
+		spill_visit(&scan->stops, i);
 		stop.time = life ? life->born : 0;
 		*(per_cpu ? &stop.tid : &stop.cpu) = -1;
 		if (is_loss(&stop) || stop.is_unknown || scan->lost_records)

@@ -92,6 +92,11 @@ void prebuilt_take(struct prebuilt_batch *prebuilt, struct pttrace_batch *batch)
 	prebuilt->is_whole = false;
 }
 
+const struct pttrace_thread *builder_thread(const struct builder *builder, size_t index)
+{
+	return builder->shown.items[index];
+}
+
 const struct builder_totals *builder_totals(const struct builder *builder)
 {
 	return &builder->totals;

@@ -53,4 +53,7 @@ struct builder_checkpoint *builder_save(const struct builder *builder, size_t *s
 bool builder_restore(struct builder *builder, const struct builder_checkpoint *checkpoint);
 void builder_checkpoint_free(struct builder_checkpoint *checkpoint);
 
+/* @index is less than the totals' threads. */
+const struct pttrace_thread *builder_thread(const struct builder *builder, size_t index);
+
 const struct builder_totals *builder_totals(const struct builder *builder);

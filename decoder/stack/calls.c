@@ -1,6 +1,7 @@
 /* A PLT stub or thunk gets a silent frame, which is replaced when control reaches a real function.
  */
 #include "decoder/stack/lookahead.h"
+#include "decoder/stack/switching.h"
 #include "symbolize/x86/encoding.h"
 
 /* A call to a function that switches stacks stays this close to its caller's frame. */
@@ -282,13 +283,12 @@ void tail_call(struct thread *thread, const place_t *site, const place_t *to, co
 
 /* A function that switches stacks jumps to an entry. That is a tail call, on this stack or on top
  * of a suspended one, or else the start of a new stack. */
-static void leave_switcher(struct thread *thread, const place_t *site, const place_t *to,
-			   bool is_direct)
+static void leave_switcher(struct thread *thread, const place_t *site, const place_t *to)
 {
 	const struct frame *top = top_of(thread);
 	bool has_sp = thread->sp && top->sp;
-	bool stays = has_sp ? thread->sp == top->sp : is_direct;
-	const place_t *returns_to = stays || has_sp ? NULL : lookahead_first_return(thread);
+	bool stays = has_sp && thread->sp == top->sp;
+	const place_t *returns_to = has_sp ? NULL : lookahead_first_return(thread);
 	bool returns_here = returns_to && returns_to == top->ret;
 
 	if (stays || resume_below_entry(thread, returns_to) || returns_here) {
@@ -311,7 +311,9 @@ static void jump(struct thread *thread, const place_t *site, const place_t *to,
 	} else if (!to || is_running_at(thread, to)) {
 		return;
 	} else if (to->flags & PLACE_ENTRY && top->flags & FRAME_SWITCHER) {
-		leave_switcher(thread, site, to, is_direct);
+		if (!thread->sp || thread->sp != top->sp)
+			suspend_fiber(thread);
+		leave_switcher(thread, site, to);
 	} else if (to->flags & PLACE_ENTRY &&
 		   (is_direct || !(top->flags & FRAME_UNWINDER) || to->flags & FUNCTION_UNWINDER)) {
 		tail_call(thread, site, to, NULL);

@@ -9,6 +9,8 @@ enum {
 	SAME_STACK_MAX = 64 << 10,
 	/* The frames that a runtime has open on its own stack when it goes back to a grown one. */
 	GROWTH_DEPTH_MAX = 8,
+	/* Some functions return higher up, since they take their arguments off the stack. */
+	MOVE_MIN = 1024,
 	RETURN_ADDRESS_SIZE = 8,
 };
 
@@ -177,6 +179,20 @@ static bool return_from_runtime(struct thread *thread, const place_t *to, uint64
 	return false;
 }
 
+/* The innermost call returns where it should, but far from where its stack was. It has copied the
+ * stack, as OCaml's runtime does to grow it. */
+static bool return_on_moved_stack(struct thread *thread, const place_t *to)
+{
+	const struct frame *top = top_of(thread);
+
+	if (!to || to != top->ret || !thread->sp || !top->sp || top->flags & FRAME_SWITCHER ||
+	    top->sp - thread->sp + MOVE_MIN < 2 * (uint64_t)MOVE_MIN)
+		return false;
+	move_frames(thread->frames.items, thread->frames.count, thread->sp);
+	close_frames(thread, top_base(thread), 0);
+	return true;
+}
+
 static bool unwind_to_known_place(struct thread *thread, const place_t *to)
 {
 	const struct frame *frames = thread->frames.items;
@@ -282,6 +298,8 @@ static bool find_frame(struct thread *thread, const place_t *to, enum arrival ho
 	if (return_from_runtime(thread, to, sp) ||
 	    ((to || by_return) && resume_context(thread, to, sp)))
 		return true;
+	if (how == ARRIVAL_RETURN && return_on_moved_stack(thread, to))
+		return true;
 	if (!to)
 		return false;
 	/* An exception's pad in a suspended context is likelier than one in another function. */
@@ -291,6 +309,17 @@ static bool find_frame(struct thread *thread, const place_t *to, enum arrival ho
 	return arrive_on_this_stack(thread, to, how) ||
 	       (may_have_switched(thread, how) && !(to->flags & FUNCTION_SCHEDULER) &&
 		resume_inside_context(thread, to, how));
+}
+
+/* The function that started a fiber runs on after it, and then switches to whoever resumed it last.
+ */
+static void end_fiber(struct thread *thread, const place_t *to)
+{
+	struct frame frame = frame_at(thread, to);
+
+	frame.sp = 0;
+	frame.notes = PTTRACE_ENTERED_EARLIER;
+	open_frame(thread, frame);
 }
 
 void arrive_at(struct thread *thread, const place_t *to, enum arrival how)
@@ -324,6 +353,8 @@ void arrive_at(struct thread *thread, const place_t *to, enum arrival how)
 		thread->sp += RETURN_ADDRESS_SIZE;
 	if (to->flags & PLACE_ENTRY)
 		enter_unseen(thread, to);
+	else if (to->flags & FUNCTION_STARTS_FIBER)
+		end_fiber(thread, to);
 	else
 		recover(thread, to);
 }

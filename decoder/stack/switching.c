@@ -24,6 +24,12 @@ static bool has_scheduler(const struct thread *thread)
 	return false;
 }
 
+static bool starts_fiber(const struct frame *frame)
+{
+	return frame->flags & FRAME_SWITCHER && frame->function &&
+	       frame->function->flags & FUNCTION_STARTS_FIBER;
+}
+
 /* A stack goes on where its call of a switching function returns. Without such a call, it goes on
  * at its last setjmp, or its last call. A scheduler starts afresh each time. */
 struct resumable resumable_part(const struct thread *thread)
@@ -31,7 +37,7 @@ struct resumable resumable_part(const struct thread *thread)
 	const struct frame *frames = thread->frames.items, *top = top_of(thread);
 	size_t count = thread->frames.count;
 
-	if (has_scheduler(thread))
+	if (has_scheduler(thread) || (starts_fiber(top) && !top->ret))
 		return (struct resumable){ NULL, 1 };
 	for (size_t i = count - 1; i && !(top->flags & FRAME_SWITCHER); i--)
 		if (frames[i].jump_target && called_setjmp_at(&frames[i], frames[i].jump_target))
@@ -44,7 +50,7 @@ void move_frames(struct frame *frames, size_t count, uint64_t sp)
 	uint64_t old = frames[count - 1].sp;
 
 	/* Frames of C code, between a call out of Go and a callback, are on the thread's stack. */
-	for (size_t i = 1; i < count && old && sp; i++)
+	for (size_t i = count - 1; i && old && sp && !starts_fiber(&frames[i]); i--)
 		if (frames[i].sp - old < STACK_SIZE_MAX)
 			frames[i].sp += sp - old;
 }
@@ -254,37 +260,78 @@ static uint64_t call_start(const struct frame *frame)
 	return frame->notes & PTTRACE_NOT_A_CALL ? 0 : frame->start;
 }
 
+/* A copy of the frames from @base up to @end, as a stack of their own. NULL if memory ran out. */
+static struct frame *save_frames(const struct thread *thread, size_t base, size_t end)
+{
+	struct frame *saved = malloc((1 + end - base) * sizeof(*saved));
+
+	for (size_t i = 0; saved && i < 1 + end - base; i++) {
+		saved[i] = thread->frames.items[i ? base + i - 1 : 0];
+		saved[i].start = call_start(&saved[i]);
+		saved[i].flags &= ~FRAME_CONTINUES;
+	}
+	return saved;
+}
+
+/* Takes over @saved. */
+static void keep_in_process(struct thread *thread, struct context *like, struct frame *saved,
+			    const struct context *outer)
+{
+	struct builder *builder = thread->builder;
+	struct contexts *contexts = contexts_of(thread);
+	bool is_new = !contexts;
+
+	if (!saved || !keep_stack(&contexts, like, saved, outer))
+		builder->failed = true;
+	if (is_new && contexts && !map_put(&builder->contexts, (uint32_t)thread->pid, contexts)) {
+		contexts_free(contexts);
+		builder->failed = true;
+	}
+	free(saved);
+}
+
 /* Closes all frames, and keeps the @own part for the thread @tid. @resumption may be NULL. */
 static void switch_stacks(struct thread *thread, struct resumable own, int32_t tid,
 			  const struct resumption *resumption)
 {
-	struct builder *builder = thread->builder;
-	struct contexts *contexts = contexts_of(thread), *outer_parts = thread->outer_parts;
+	struct contexts *outer_parts = thread->outer_parts;
 	const struct context *outer = outer_parts_of(thread);
 	struct context like = { .key = (uintptr_t)own.at, .tid = tid, .count = own.count };
-	struct frame *saved = own.at ? malloc(own.count * sizeof(*saved)) : NULL;
+	struct frame *saved = own.at ? save_frames(thread, 1, own.count) : NULL;
 
-	/* It is added last, since that could push out the context to resume. */
-	for (size_t i = 0; saved && i < own.count; i++) {
-		saved[i] = thread->frames.items[i];
-		saved[i].start = call_start(&saved[i]);
-		saved[i].flags &= ~FRAME_CONTINUES;
-	}
 	like.sp = own.is_setjmp ? 0 : thread->frames.items[own.count - 1].sp;
 	thread->outer_parts = NULL;
 	close_frames(thread, own.count, PTTRACE_UNWOUND);
 	close_frames(thread, 1, PTTRACE_SUSPENDED);
 	if (resumption)
-		reopen(thread, contexts, resumption);
-	if (own.at && !(saved && keep_stack(&contexts, &like, saved, outer)))
-		builder->failed = true;
-	if (contexts && !map_put(&builder->contexts, (uint32_t)thread->pid, contexts)) {
-		if (!contexts_of(thread))
-			contexts_free(contexts);
-		builder->failed = true;
-	}
+		reopen(thread, contexts_of(thread), resumption);
+	/* It is added last, since that could push out the context to resume. */
+	if (own.at)
+		keep_in_process(thread, &like, saved, outer);
 	contexts_free(outer_parts);
-	free(saved);
+}
+
+void suspend_fiber(struct thread *thread)
+{
+	const struct frame *top = top_of(thread);
+	size_t count = thread->frames.count, base = top_base(thread);
+	struct context like = { .key = (uintptr_t)top->ret, .sp = top->sp, .tid = thread->tid };
+	struct frame *saved;
+
+	if (starts_fiber(top))
+		return;
+	while (base > 1 && (!starts_fiber(&thread->frames.items[base - 1]) ||
+			    thread->frames.items[base].flags & FRAME_TAIL))
+		base--;
+	if (base <= 1 || !like.key)
+		return;
+	like.count = 1 + count - base;
+	saved = save_frames(thread, base, count);
+	/* In the end it returns to whoever resumed it last. */
+	if (saved)
+		saved[1].ret = saved[1].site = NULL;
+	close_frames(thread, base, PTTRACE_SUSPENDED);
+	keep_in_process(thread, &like, saved, NULL);
 }
 
 void switch_to(struct thread *thread, const struct resumption *resumption)

@@ -21,6 +21,10 @@ struct resumption {
 /* Suspends the running stack, and reopens a context in its place. */
 void switch_to(struct thread *thread, const struct resumption *resumption);
 
+/* A function that switches stacks is leaving. If it runs in a fiber that still lies on top of the
+ * frames that started it, suspends that fiber alone. */
+void suspend_fiber(struct thread *thread);
+
 static inline struct contexts *contexts_of(const struct thread *thread)
 {
 	return map_get(&thread->builder->contexts, (uint32_t)thread->pid);

@@ -26,6 +26,7 @@ static const struct {
 	{ "jump_fcontext", FUNCTION_SWITCHES_STACK },
 	{ "ontop_fcontext", FUNCTION_SWITCHES_STACK },
 	{ "gogo", FUNCTION_SWITCHES_STACK },
+	{ "caml_runstack", FUNCTION_SWITCHES_STACK | FUNCTION_STARTS_FIBER },
 	{ "_Unwind_RaiseException", FUNCTION_UNWINDER },
 	{ "_Unwind_Resume", FUNCTION_UNWINDER },
 	{ "_Unwind_Resume_or_Rethrow", FUNCTION_UNWINDER },

@@ -66,6 +66,24 @@ SHAPE(a_stack_that_grows_is_not_suspended,
       "call grow+1 gogo @89000; goto gogo+1 f+1 @20008; ret a+1 @20008",
       "a(f(jump_fcontext(grow(gogo()[unwound])[unwound])))[open]")
 
+/* OCaml's effects. A handler runs in place of caml_runstack's call, and continuing the fiber runs a
+ * function on top of that. */
+#define PERFORMS                                                                                   \
+	"exec; resume main; call main+1 caml_runstack; call caml_runstack+1 body; call body+1 jump_fcontext; jump jump_fcontext+1 handler; ret main+1;"
+
+SHAPE(a_fiber_is_suspended_without_the_frames_that_started_it, PERFORMS,
+      "main(caml_runstack(body(jump_fcontext()[suspended])[suspended] handler[tail]()))")
+
+SHAPE(a_fiber_ends_in_whoever_resumed_it,
+      PERFORMS "call main+2 swapcontext; goto swapcontext+1 id; ret body+1; ret caml_runstack+1;"
+	       "goto caml_runstack+2 done; ret main+2",
+      " body[resumed](jump_fcontext[resumed](id[tail]())) caml_runstack[earlier]()[unwound] "
+      "main[resumed](swapcontext[resumed](done[tail]()))")
+
+SHAPE(a_call_can_return_on_a_copy_of_its_stack,
+      "exec; resume a; call a+1 f @5008; call f+1 grow @5000; ret f+1 @20000; ret a+1 @20008",
+      "a(f(grow()))[open]")
+
 enum {
 	COROUTINES = 4,
 	LEVELS_MAX = 5,
@@ -195,6 +213,9 @@ int main(void)
 		cmocka_unit_test(the_stack_pointer_tells_which_is_resumed),
 		cmocka_unit_test(a_parked_stack_can_move),
 		cmocka_unit_test(a_stack_that_grows_is_not_suspended),
+		cmocka_unit_test(a_fiber_is_suspended_without_the_frames_that_started_it),
+		cmocka_unit_test(a_fiber_ends_in_whoever_resumed_it),
+		cmocka_unit_test(a_call_can_return_on_a_copy_of_its_stack),
 		cmocka_unit_test(the_callers_that_are_shown_are_true),
 	};
 

@@ -1,6 +1,8 @@
 #include "support/cursor.h"
 #include "support/error.h"
 #include "support/map.h"
+#include "support/sorted.h"
+#include "support/spill.h"
 #include "support/vec.h"
 #include "tests/lib/harness.h"
 
@@ -80,9 +82,38 @@ static void an_error_can_quote_itself(void **state)
 	assert_int_equal(error.code, PTTRACE_EINVAL);
 }
 
+/* Large enough to be in a file. Keys repeat, and those of some rounds are nearly in order. */
+static void a_spilled_array_sorts_stably(void **state)
+{
+	enum {
+		COUNT = 200003
+	};
+	struct item {
+		uint64_t key, serial;
+	};
+
+	(void)state;
+	for (uint64_t spread = 100, seed = 1; spread <= 1000000; spread *= 100) {
+		SPILL(struct item) spilled = { 0 };
+		VEC(struct item) expected = { 0 };
+
+		for (uint64_t i = 0; i < COUNT; i++) {
+			struct item item = { i / 4 + random_below(&seed, spread), i };
+
+			require(spill_push(&spilled, item) && vec_push(&expected, item));
+		}
+		assert_true(spilled.spill.is_mapped);
+		require(spill_sort_by_key(&spilled) && vec_sort_by_key(&expected));
+		assert_memory_equal(spilled.items, expected.items, COUNT * sizeof(struct item));
+		spill_free(&spilled);
+		vec_free(&expected);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_spilled_array_sorts_stably),
 		cmocka_unit_test(a_map_agrees_with_an_array),
 		cmocka_unit_test(a_vec_keeps_its_items_when_it_cannot_grow),
 		cmocka_unit_test(a_cursor_reads_leb128_and_stops_at_the_end),

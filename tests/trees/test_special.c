@@ -53,6 +53,22 @@ static void rust_panics_unwind(void **state)
 	}
 }
 
+/* The main thread waits in a call that -t and -r hold back, while the others give many events. */
+static void filtered_events_are_in_time_order(void **state)
+{
+	static const char *const filters[] = { "", "-t 1ns", "-t 20us", "-r 20ms~" };
+
+	compile("gcc -O1", CASES "/naps.c", "naps");
+	run_ok(PTTRACE " record --engine %s -- ./naps", engine_of(state));
+	for (size_t i = 0; i < COUNT_OF(filters); i++) {
+		run_ok(PTTRACE " events %s >events.txt", filters[i]);
+		run_ok("grep '^[0-9]' events.txt | LC_ALL=C sort -c -s -n -k 1,1");
+		assert_string_equal(
+			run_ok("awk '$4 == \"leave\" && $6 == \"join_all\"' events.txt | wc -l"),
+			"1\n");
+	}
+}
+
 /* The code is entered three times, and once more by the return from its callback. */
 static void generated_code_is_a_named_gap(void **state)
 {
@@ -77,6 +93,7 @@ int main(int argc, char **argv)
 		WITH_EACH_ENGINE(stripped_functions_keep_their_bounds),
 		WITH_EACH_ENGINE(suspended_time_is_not_charged),
 		WITH_EACH_ENGINE(rust_panics_unwind),
+		WITH_EACH_ENGINE(filtered_events_are_in_time_order),
 		cmocka_unit_test_prestate(a_million_tail_calls_stay_shallow, "translate"),
 		cmocka_unit_test_prestate(a_million_tail_calls_stay_shallow, "emulate"),
 		cmocka_unit_test_prestate(generated_code_is_a_named_gap, "emulate"),
