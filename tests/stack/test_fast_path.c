@@ -1,5 +1,6 @@
 /* On real recordings, where imports and stubs occur, neither the fast path nor building in
  * the workers changes an event. */
+#include "decoder/log/call_source.h"
 #include "decoder/log/source.h"
 #include "decoder/model/task_source.h"
 #include "decoder/open.h"
@@ -25,7 +26,7 @@ static event_list build(const struct recording *recording, struct places *places
 	struct prebuilder *prebuilder = prebuilder_new(recording, places);
 	struct pool *pool = pool_new(2);
 	struct jobs *jobs = jobs_new(pool);
-	struct pttrace_options options = { 0 };
+	struct pttrace_options options = { .subtract_cost = true };
 	struct source_totals totals = { 0 };
 	source_list sources = { 0 };
 	struct source_context context = { recording, &options, places, &totals, &sources, jobs };
@@ -38,7 +39,8 @@ static event_list build(const struct recording *recording, struct places *places
 
 	for (size_t i = 0; i < recording->streams.count; i++)
 		require(!pt_add_source(reader, &context, &recording->streams.items[i], 0, &error));
-	require(!log_add_sources(&context, &error) && !task_add_source(&context, &error));
+	require(!log_add_sources(&context, &error) && !call_add_sources(&context, &error) &&
+		!task_add_source(&context, &error));
 	merge = merge_new(&sources, false, UINT64_MAX);
 	builder = builder_new(recording, places, merge);
 	require(merge && builder);
@@ -95,6 +97,14 @@ static void released_recordings(void **state)
 	compare_paths(FIXTURES "/recordings/python.data");
 }
 
+/* Its calls go through imports and tail calls, and have a cost. */
+static void a_translated_library(void **state)
+{
+	(void)state;
+	run_ok(PTTRACE " record --engine translate -o sort.data -- sort " SOURCE_DIR "/docs/*.md");
+	compare_paths("sort.data");
+}
+
 static void programs(void **state)
 {
 	static const char *const sources[] = { "binding.c",    "tail_calls.c", "longjmp.c",
@@ -117,7 +127,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(released_recordings),
+		cmocka_unit_test(a_translated_library),
 		{ "emulated programs", programs, .initial_state = "emulate" },
+		{ "translated programs", programs, .initial_state = "translate" },
 		{ "probed programs", programs, .initial_state = "ftrace" },
 	};
 

@@ -10,11 +10,12 @@ static int record(void **state)
 {
 	if (enter_scratch(state))
 		return -1;
-	return run("g++ -O1 -pthread " SOURCE_DIR
-		   "/bench/programs/threads.cpp -o threads && " PTTRACE
-		   " record --engine emulate -- ./threads 400 && gcc -O1 " FIXTURES
-		   "/views/depths.c -o depths && " PTTRACE
-		   " record --engine emulate -o depths.data -- ./depths")
+	return run("g++ -O1 -pthread " SOURCE_DIR "/bench/programs/threads.cpp -o threads &&"
+		   " gcc -O1 " FIXTURES "/views/depths.c -o depths &&"
+		   " gcc -O1 -pthread " FIXTURES "/views/sleepers.c -o sleepers && " PTTRACE
+		   " record --engine emulate -- ./threads 400 && " PTTRACE
+		   " record --engine emulate -o depths.data -- ./depths && " PTTRACE
+		   " record --engine translate -o sleepers.data -- ./sleepers")
 		.status;
 }
 
@@ -35,7 +36,7 @@ static void output_is_the_same_for_any_number_of_threads(void **state)
 		"graph -s first",
 		"export --all --format folded",
 	};
-	static const char *const recordings[] = { "pttrace.data", "depths.data" };
+	static const char *const recordings[] = { "pttrace.data", "depths.data", "sleepers.data" };
 
 	(void)state;
 	assert_true(value_of(run_ok(PTTRACE " info"), "trace bytes") > 1 << 20);
