@@ -266,43 +266,60 @@ static void read_gap(struct decoding *decoding, struct position *at)
 	at->at = (end ? end : decoding->end) + 1;
 }
 
-/* Whether the last branch entered a function, and has no arguments yet. */
-static bool awaits_arguments(const struct decoding *decoding, const struct branch *last)
+/* The call or jump that arguments logged now belong to; NULL if there is none, as when a function
+ * loops back to its entry. Translating the function may have come in between. */
+static struct branch *call_before(const struct decoding *decoding, struct branch *end)
 {
-	return last >= decoding->branches && last->kind != BRANCH_RETURN &&
-	       (last->kind <= BRANCH_JUMP_IMPORT || last->kind == BRANCH_SIGNAL) &&
-	       (last == decoding->branches || last[-1].kind != BRANCH_VALUES);
+	struct branch *first = decoding->branches, *call;
+
+	while (end > first && end[-1].kind == BRANCH_PAUSE)
+		end--;
+	if (end == first)
+		return NULL;
+	call = end - 1;
+	if (call->kind == BRANCH_RETURN ||
+	    (call->kind > BRANCH_JUMP_IMPORT && call->kind != BRANCH_SIGNAL))
+		return NULL;
+	return call > first && call[-1].kind == BRANCH_VALUES ? NULL : call;
 }
 
 /* Arguments are logged after their call, but the builder needs them first. */
+static void insert_arguments(struct decoding *decoding, struct position *at, struct branch values)
+{
+	struct branch *call = call_before(decoding, at->branch);
+	uint64_t *stack_pointer;
+	size_t count;
+
+	if (!call)
+		return;
+	count = at->branch++ - call;
+	stack_pointer = &decoding->stack_pointers[call - decoding->branches];
+	values.time = call->time;
+	values.cost = call->cost;
+	call->cost = 0;
+	memmove(call + 1, call, count * sizeof(*call));
+	memmove(stack_pointer + 1, stack_pointer, count * sizeof(*stack_pointer));
+	*call = values;
+	*stack_pointer = 0;
+	if (at->top != decoding->open && at->top->branch == call)
+		at->top->branch++;
+	decoding->unspread += decoding->unspread > call;
+}
+
 static void read_values(struct decoding *decoding, struct position *at)
 {
 	struct cursor rest = cursor_over(at->at, MAX(decoding->end - at->at, 0));
 	uint64_t offset = decoding->end_offset - cursor_left(&rest);
 	struct cursor values = cursor_part(&rest, cursor_u16(&rest));
 	uint32_t tag = cursor_u32(&values);
-	struct branch *branch = at->branch, *last = branch - 1;
-	uint64_t *stack_pointer = &decoding->stack_pointers[branch - decoding->branches];
-	uint32_t cost = 0;
+	struct branch branch = { at->now, .value = values_reference(offset, tag),
+				 .kind = BRANCH_VALUES };
 
 	at->at = values.failed ? decoding->end + 1 : rest.at;
-	if (values.failed || !(tag & 1 || awaits_arguments(decoding, last)))
-		return;
-	if (!(tag & 1)) {
-		cost = last->cost;
-		last->cost = 0;
-		*branch = *last;
-		stack_pointer[0] = stack_pointer[-1];
-		stack_pointer[-1] = 0;
-		if (at->top != decoding->open && at->top->branch == last)
-			at->top->branch = branch;
-		branch = last;
-	}
-	*branch = (struct branch){ .time = at->now,
-				   .value = values_reference(offset, tag),
-				   .kind = BRANCH_VALUES,
-				   .cost = cost };
-	at->branch++;
+	if (!values.failed && tag & 1)
+		*at->branch++ = branch;
+	else if (!values.failed)
+		insert_arguments(decoding, at, branch);
 }
 
 static void read_rare(struct decoding *decoding, struct position *at, uint8_t tag)
