@@ -188,6 +188,20 @@ static void choose(struct code_range *range, const struct pattern *pattern)
 	range->choices |= pattern->choice;
 }
 
+/* A program may import open as open64. */
+static bool alias_matches(const char *glob, struct module *module, const char *symbol)
+{
+	uint64_t address = module_definition(module, symbol).address;
+	struct module_state *state = module_lock(module);
+	struct aliases aliases = symbols_at(&state->layout.symbols, address);
+	bool matches = false;
+
+	for (size_t i = 0; address && !matches && i < aliases.count; i++)
+		matches = symbol_matches(glob, aliases.items[i].name);
+	module_unlock(state);
+	return matches;
+}
+
 struct code_range selection_of_symbol(struct selection *selection, struct module *module,
 				      const char *symbol)
 {
@@ -197,8 +211,9 @@ struct code_range selection_of_symbol(struct selection *selection, struct module
 		struct pattern *pattern = &selection->patterns.items[i];
 		enum reach reach = reach_in(pattern, module, true);
 
-		if (reach == REACH_ALL ||
-		    (reach == REACH_FUNCTIONS && symbol_matches(pattern->function, symbol))) {
+		if (reach == REACH_ALL || (reach == REACH_FUNCTIONS &&
+					   (symbol_matches(pattern->function, symbol) ||
+					    alias_matches(pattern->function, module, symbol)))) {
 			pattern->matched = true;
 			choose(&range, pattern);
 		}

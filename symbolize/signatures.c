@@ -62,14 +62,15 @@ static const char *libc_name(struct module_state *module, uint64_t entry)
 
 static bool from_libc(struct module_state *module, uint64_t entry, struct signature_text out)
 {
-	static const char getter[] = "__errno_location";
+	static const char getter[] = "__errno_location", starter[] = "__libc_start_main";
 	const struct symbol_link *found =
 		layout_symbols_named(&module->layout, getter, strlen(getter));
 	const char *name = libc_name(module, entry);
 	struct region code = { 0 };
 
 	/* A static program has the C library inside. */
-	if (!name || !(found || is_c_library(&module->module)))
+	if (!name || !(is_c_library(&module->module) ||
+		       layout_symbols_named(&module->layout, starter, strlen(starter))))
 		return false;
 	if (found)
 		code = elf_file_code(&module->file, found->symbol->start, UINT64_MAX);

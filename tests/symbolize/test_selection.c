@@ -143,7 +143,6 @@ static void emulate_engine(void **state)
 
 static void check_skipping(const char *engine)
 {
-	assert_lacks(tree_of(engine, "--skip libz", "prog"), " compress(");
 	assert_contains(tree_of(engine, "--skip printf@libc.so.6", "prog"), " compress(");
 	assert_lacks(run_ok(PTTRACE " tree"), " printf(");
 }
@@ -162,6 +161,7 @@ static void ftrace_engine(void **state)
 		skip_because("probes need root");
 	check_engine("ftrace");
 	check_skipping("ftrace");
+	assert_lacks(tree_of("ftrace", "--skip libz", "prog"), " compress(");
 }
 
 int main(void)

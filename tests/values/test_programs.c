@@ -39,6 +39,17 @@ static void the_c_library_needs_no_debug_information(void **state)
 	assert_contains(tree_with("translate", "-A open", "./static"), "O_RDONLY) = -1 ENOENT;\n");
 }
 
+static void a_call_within_a_system_library_is_shown(void **state)
+{
+	const char *engine;
+
+	(void)state;
+	run_ok("echo 'int main(void) { fopen(\"/no\", \"r\"); open(\"/nor\", 0); return 0; }' | "
+	       "gcc -D_FILE_OFFSET_BITS=64 -include stdio.h -include fcntl.h -xc - -o opens");
+	for_each_engine(engine) assert_contains(tree_with(engine, "-A open", "./opens"),
+						" open64(\"/nor\", O_RDONLY) = -1");
+}
+
 static void strings_and_bad_pointers(void **state)
 {
 	const char *engine;
@@ -176,6 +187,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_c_library_needs_no_debug_information),
+		cmocka_unit_test(a_call_within_a_system_library_is_shown),
 		cmocka_unit_test(strings_and_bad_pointers),
 		cmocka_unit_test(classes),
 		cmocka_unit_test(types_by_hand),
