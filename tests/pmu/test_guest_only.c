@@ -84,6 +84,22 @@ static void a_thread_that_outruns_the_filter_has_a_gap(void **state)
 	assert_int_equal(rounds.threads[2].last, 39);
 }
 
+/* The second thread starts while the recorder is stopped, and the third when it has caught up. */
+static void a_child_stays_traced_when_its_parent_runs_another_program(void **state)
+{
+	struct rounds rounds;
+
+	(void)state;
+	record(ROUND
+	       " -- ./moving stop fork [ 10 meet=2 meet=2 10 ] meet=2 continue switch=20 settle "
+	       "meet=2 [ 20 ] 20 join");
+	rounds = rounds_by_pttrace(DATA);
+	assert_rounds_or_gaps(rounds, 3, 20);
+	assert_int_equal(rounds.threads[0].count, 20);
+	assert_int_equal(rounds.threads[1].last, 19);
+	assert_int_equal(rounds.threads[2].count, 20);
+}
+
 /* As in Docker. The guest's /tmp is one. */
 static void a_program_on_overlayfs_is_traced(void **state)
 {
@@ -153,6 +169,7 @@ int main(int argc, char **argv)
 		everyones_test(threads_under_a_wrapper_script_are_traced),
 		root_test(threads_from_before_a_dlopen_are_traced),
 		root_test(a_thread_that_outruns_the_filter_has_a_gap),
+		root_test(a_child_stays_traced_when_its_parent_runs_another_program),
 		test_as(without_ipc_lock, a_program_on_overlayfs_is_traced),
 		root_test(any_number_of_functions_and_files_is_exact),
 		root_test(calls_that_leave_the_chosen_code_are_leaves),

@@ -142,6 +142,8 @@ static void rings_are_as_large_as_the_limit_allows(void **state)
 
 	assert_string_equal(ring_size("", ""), sizes[0]);
 	assert_string_equal(ring_size("taskset -c 2", ""), sizes[1]);
+	if (*state == as_user)
+		assert_string_equal(ring_size("", "-m 1G"), sizes[0]);
 	if (*state != as_root)
 		assert_contains(record("-- ./actor"), *state == as_user ? "sudo" : "IPC_LOCK");
 }

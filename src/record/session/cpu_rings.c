@@ -225,18 +225,21 @@ static int try_sizes(struct recorder *recorder, const struct traced_cpus *cpus,
 static bool shrink(struct attempt *attempt, uint64_t data_wanted)
 {
 	struct sizes *likely = &attempt->likely, *spare = &attempt->spare;
+	/* Each such attempt fills the memory before it fails, so small steps are too slow. */
+	bool lacks_memory = attempt->cause == ENOMEM && likely->aux > AUX_MIN;
 	uint64_t data_min = likely->aux ? MAX(likely->aux / 8, MIN(likely->aux, DATA_ENOUGH))
 					: (uint64_t)getpagesize();
 
-	if (spare->aux > SPARE_MIN) {
+	if (spare->aux > SPARE_MIN && !lacks_memory) {
 		spare->aux /= 2;
 		spare->data = MIN(spare->data, MAX(spare->aux / 4, SPARE_MIN / 2));
 		return true;
 	}
-	if (likely->data > data_min)
+	if (likely->data > data_min && !lacks_memory)
 		likely->data /= 2;
 	else if (likely->aux > AUX_MIN)
-		*likely = (struct sizes){ data_wanted, likely->aux / 2 };
+		*likely = (struct sizes){ MIN(data_wanted, MAX(likely->aux / 2, SPARE_MAX)),
+					  likely->aux / 2 };
 	else
 		return false;
 	*spare = (struct sizes){ MIN(likely->data, SPARE_MAX / 4), MIN(likely->aux, SPARE_MAX) };

@@ -381,6 +381,23 @@ static bool on_mapping(struct pt_filter *filter, const struct perf_event_header 
 	return true;
 }
 
+/* An exec clears the first thread's ranges in files, which its children's new threads would copy.
+ */
+static bool on_exec(struct pt_filter *filter, const struct perf_trailer *who)
+{
+	filter->is_stale = true;
+	if (!filter->trusts_files || who->pid != filter->recorder->pid)
+		return true;
+	for (size_t i = 0; i < filter->pids.count; i++) {
+		int32_t pid = filter->pids.items[i];
+
+		if (pid != who->pid &&
+		    !vec_push(&filter->late, (struct late_mapping){ who->time, pid, pid }))
+			return false;
+	}
+	return true;
+}
+
 static void on_trace(struct pt_filter *filter, const struct ring *ring,
 		     const struct perf_aux_record *record)
 {
@@ -418,7 +435,8 @@ int pt_filter_on_record(struct pt_filter *filter, const struct ring *ring,
 		has_memory = task->pid != task->tid || note_process(filter, task->pid);
 		break;
 	case PERF_RECORD_COMM:
-		filter->is_stale |= record->misc & PERF_RECORD_MISC_COMM_EXEC;
+		if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
+			has_memory = on_exec(filter, who);
 		break;
 	case PERF_RECORD_EXIT:
 		filter->is_stale |= task->pid == task->tid;
