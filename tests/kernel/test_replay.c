@@ -54,7 +54,7 @@ static void replay(const char *capture, struct record_options options)
 	struct arena arena = { 0 };
 	struct kernel_plan plan;
 
-	require(fd >= 0 && writer && !kernel_plan_make(&plan, &options, &arena, &error));
+	require(fd >= 0 && writer && !kernel_plan_make(&plan, &options, true, &arena, &error));
 	plan.count_is_raised = true;
 	perf_writer_fact(writer, "engine", "none");
 	if (options.sections)

@@ -93,7 +93,8 @@ static int prepare(struct addon *self, struct pttrace_error *error)
 	struct kernel_plan *plan = &self->plan;
 	struct kernel_buffer_setup setup = { recorder->perf_clock ? "perf" : "mono" };
 
-	if (kernel_plan_make(plan, recorder->options, &recorder->arena, error))
+	if (kernel_plan_make(plan, recorder->options, recorder->abilities & ENGINE_CALLS,
+			     &recorder->arena, error))
 		return -1;
 	if (kernel_tracer_open(&self->tracer, error))
 		return error_set(error, error->code, "cannot record %s: %s",

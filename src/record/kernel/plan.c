@@ -50,7 +50,7 @@ static int add_target(struct kernel_plan *plan, char *text, struct arena *arena,
 	return vec_push(&plan->targets, target) ? 0 : error_nomem(error);
 }
 
-int kernel_plan_make(struct kernel_plan *plan, const struct record_options *options,
+int kernel_plan_make(struct kernel_plan *plan, const struct record_options *options, bool has_calls,
 		     struct arena *arena, struct pttrace_error *error)
 {
 	bool graph = options->kernel || options->kernel_depth || options->kernel_filter;
@@ -60,8 +60,7 @@ int kernel_plan_make(struct kernel_plan *plan, const struct record_options *opti
 	*plan = (struct kernel_plan){
 		.all_tasks = options->all_tasks,
 		.markers = options->markers,
-		.spans_are_frames =
-			!graph && options->engine && strcmp(options->engine, "none") == 0,
+		.spans_are_frames = !graph && !has_calls,
 		.graph = graph,
 		.sections = options->sections,
 		.depth = options->kernel_depth,

@@ -28,8 +28,9 @@ struct kernel_plan {
 	VEC(struct kernel_target) targets;
 };
 
-/* Plans for a graph if --kernel was given. Texts go into @arena. Returns 0 or -1. */
-int kernel_plan_make(struct kernel_plan *plan, const struct record_options *options,
+/* Plans for a graph if --kernel was given. @has_calls says that the engine records calls.
+ * Texts go into @arena. Returns 0 or -1. */
+int kernel_plan_make(struct kernel_plan *plan, const struct record_options *options, bool has_calls,
 		     struct arena *arena, struct pttrace_error *error);
 void kernel_plan_free(struct kernel_plan *plan);
 
