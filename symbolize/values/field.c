@@ -3,7 +3,7 @@
 #include "support/text.h"
 #include "support/vec.h"
 
-static const char *const base_names[] = {
+static const char base_names[][8] = {
 	"rax",  "rcx",  "rdx",  "rbx",  "rsp",  "rbp",  "rsi", "rdi",  "r8",
 	"r9",   "r10",  "r11",  "r12",  "r13",  "r14",  "r15", "xmm0", "xmm1",
 	"xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "fs",  "tls",
@@ -32,15 +32,16 @@ static bool add_load(struct capture *capture, int32_t offset)
 static bool take_place(const char **text, struct field *field, uint8_t size)
 {
 	struct capture capture = { .size = size };
-	const char *at = *text + strspn(*text, " ");
-	size_t length = strspn(at, "abcdefghijklmnopqrstuvwxyz0123456789");
+	const char *at = *text + (**text == ' ');
+	char name[sizeof(*base_names)] = "";
 
-	while (capture.base < COUNT_OF(base_names) && (strlen(base_names[capture.base]) != length ||
-						       !starts_with(at, base_names[capture.base])))
+	for (size_t i = 0; i < sizeof(name) && isalnum((unsigned char)*at); i++)
+		name[i] = *at++;
+	while (capture.base < COUNT_OF(base_names) &&
+	       memcmp(name, base_names[capture.base], sizeof(name)) != 0)
 		capture.base++;
 	if (capture.base == COUNT_OF(base_names))
 		return false;
-	at += length;
 	if (capture.base == CAPTURE_THREAD_SLOT)
 		capture.slot = take_signed(&at);
 	if (at[0] == '.' && at[1] >= '0' && at[1] < '8') {
