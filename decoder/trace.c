@@ -109,8 +109,13 @@ static int set_up(struct pttrace *trace, const char *path, const struct pttrace_
 	if (!trace->recording)
 		return -1;
 	describe(&trace->info, trace->recording);
+	/* record -t leaves in some short calls, which would be counted as if they were all. */
+	if (trace->options.min_duration < trace->recording->min_duration)
+		trace->options.min_duration = trace->recording->min_duration;
 	if (trace->options.subtract_cost &&
-	    (trace->recording->call_notes.count || trace->recording->probe_cost) &&
+	    (trace->recording->call_notes.count ||
+	     (trace->recording->min_duration && !strcmp(trace->info.engine, "translate")) ||
+	     trace->recording->probe_cost) &&
 	    trace->info.slowed)
 		trace->info.slowed =
 			arena_printf(&trace->recording->arena, "%s; durations leave that out",

@@ -6,7 +6,7 @@
 
 /* -t comes before -r, so that it sees whole durations. */
 static const struct stage_type *const stage_types[FILTER_STAGES] = {
-	&scope_stage, &inline_stage, &name_stage, &duration_stage, &range_stage,
+	&python_stage, &scope_stage, &inline_stage, &name_stage, &duration_stage, &range_stage,
 };
 
 /* How a stage's state for a thread begins. */
@@ -55,6 +55,11 @@ static int add_stage(struct filter *filter, const struct stage_type *type,
 	return type->start ? type->start(stage, error) : 0;
 }
 
+static bool is_wanted(const struct stage_type *type, const struct stage_context *context)
+{
+	return type->wanted ? type->wanted(context->options) : type->needed(context->recording);
+}
+
 static int filter_init(struct filter *filter, struct pttrace_error *error)
 {
 	const struct pttrace_options *options = filter->context.options;
@@ -69,7 +74,8 @@ static int filter_init(struct filter *filter, struct pttrace_error *error)
 	    ids_parse(&filter->tids, "thread", options->tids, error) < 0)
 		return -1;
 	for (size_t i = 0; i < COUNT_OF(stage_types); i++)
-		if (stage_types[i]->wanted(options) && add_stage(filter, stage_types[i], error) < 0)
+		if (is_wanted(stage_types[i], &filter->context) &&
+		    add_stage(filter, stage_types[i], error) < 0)
 			return -1;
 	return 0;
 }

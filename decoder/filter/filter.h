@@ -38,7 +38,7 @@ bool filter_restore(struct filter *filter, const struct filter_checkpoint *check
 void filter_checkpoint_free(struct filter_checkpoint *checkpoint);
 
 enum {
-	FILTER_STAGES = 5
+	FILTER_STAGES = 6
 };
 
 /* All that a filter needs to know of a thread to judge whole calls that it makes next. */

@@ -3,6 +3,7 @@
 #include "decoder/filter/scope.h"
 
 #include "decoder/filter/chosen.h"
+#include "decoder/filter/python.h"
 #include "decoder/model/kernel.h"
 #include "support/text.h"
 
@@ -151,6 +152,8 @@ static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64
 	bool named = patterns_match_module(&scope->modules, recording->symbolizer, function);
 
 	named |= patterns_match_module(&scope->only_modules, recording->symbolizer, function);
+	/* Extension modules and their libraries are what --python is for, wherever they lie. */
+	named |= recording->has_python_stubs && !is_c_runtime(module);
 	/* Probes know the functions of system libraries only by name. Python's have a file. */
 	if (function->flags & FUNCTION_NO_CODE &&
 	    (!(module->flags & MODULE_SYSTEM) ||

@@ -43,7 +43,9 @@ struct stage_type {
 	/* A thread's state begins with a VEC of items of this size, and owns nothing else. */
 	size_t item_size;
 
+	/* A stage has one of these two. */
 	bool (*wanted)(const struct pttrace_options *options);
+	bool (*needed)(const struct recording *recording);
 	/* Optional. Returns 0 or -1. */
 	int (*start)(struct stage *stage, struct pttrace_error *error);
 	/* Appends to @out, which is empty and has room for the batch. False if memory ran out. */
@@ -64,4 +66,5 @@ struct stage_type {
 	void (*free)(struct stage *stage); /* optional; frees what the stage points to */
 };
 
-extern const struct stage_type scope_stage, inline_stage, name_stage, duration_stage, range_stage;
+extern const struct stage_type python_stage, scope_stage, inline_stage, name_stage, duration_stage,
+	range_stage;

@@ -9,6 +9,7 @@ const place_t *address_cache_fill(struct address_cache *cache, struct cached_add
 	uint64_t own;
 
 	if (space_locate(view, address - branch_size, &module, &own) ||
+	    (module && cache->takes_any_code) ||
 	    (module && module_jit(module) && jit_name(module_jit(module), own))) {
 		place = place_after(cache->places, module, own, branch_size);
 		cache->out_of_memory |= !place;

@@ -16,6 +16,7 @@ struct cached_address {
 struct address_cache {
 	struct places *places;
 	bool out_of_memory;
+	bool takes_any_code; /* whatever is mapped has places, even if it cannot be read */
 	struct cached_address slots[1 << ADDRESS_CACHE_BITS];
 };
 

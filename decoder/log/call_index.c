@@ -187,15 +187,24 @@ void edges_release(struct call_index *index, struct process_edges *edges)
 	pthread_mutex_unlock(&index->lock);
 }
 
+static const place_t *bare_place(uint64_t address, uint64_t size)
+{
+	address = bare_address((const place_t *)address);
+	return (const place_t *)(address ? address | size << BARE_ADDRESS_BITS : 0);
+}
+
 /* The log needs no code to be read, so generated code and missing files have places too. */
 const place_t *call_place(const struct call_index *index, int32_t pid, uint64_t time,
 			  uint64_t address, uint8_t size, bool *out_of_memory)
 {
-	struct space_view view = spaces_view(index->recording->spaces, pid, time);
+	struct space_view view;
 	struct module *module;
 	const place_t *place;
 	uint64_t own;
 
+	if (!index->recording)
+		return bare_place(address, size);
+	view = spaces_view(index->recording->spaces, pid, time);
 	space_locate(&view, address - size, &module, &own);
 	if (!module)
 		return NULL;
@@ -293,6 +302,34 @@ static void publish(struct call_index *index, struct known_edge *shared,
 	pthread_mutex_unlock(&index->lock);
 }
 
+static uint8_t detail_of(const struct call_edge *edge)
+{
+	if (edge->kind == EDGE_SYSCALL)
+		return STOP_SYSCALL;
+	return edge->flags & EDGE_FILTERED ? STOP_FILTERED : 0;
+}
+
+/* The stack builder takes a slot that is no import's for a plain pointer. */
+void edge_make_bare(struct known_edge *known, struct call_edge edge)
+{
+	bool imports = edge.flags & (EDGE_THROUGH_SLOT | EDGE_THROUGH_STUB) &&
+		       !(edge.flags & EDGE_HAS_STACK);
+
+	known->from = bare_place(edge.from, MAX(MIN(edge.size, X86_LONGEST), 1));
+	known->to = bare_place(edge.to, 0);
+	if (edge.kind == EDGE_SYSCALL)
+		known->kind = BRANCH_STOP;
+	else if (edge.kind == EDGE_CALL)
+		known->kind = imports ? BRANCH_CALL_IMPORT : BRANCH_CALL;
+	else if (edge.kind == EDGE_JUMP)
+		known->kind = BRANCH_JUMP;
+	else
+		known->kind = imports ? BRANCH_JUMP_IMPORT : BRANCH_JUMP_INDIRECT;
+	known->detail = detail_of(&edge);
+	known->flags = (uint8_t)edge.flags;
+	known->form = form_of(known);
+}
+
 bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32_t number,
 		   uint64_t time)
 {
@@ -315,9 +352,7 @@ bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32
 				      ? NULL
 				      : call_place(index, edges->pid, time, edge.from - edge.size,
 						   0, &out_of_memory));
-	known->detail = edge.kind == EDGE_SYSCALL    ? STOP_SYSCALL
-			: edge.flags & EDGE_FILTERED ? STOP_FILTERED
-						     : 0;
+	known->detail = detail_of(&edge);
 	known->flags = (uint8_t)edge.flags;
 	if (!out_of_memory)
 		publish(index, &edges->known[number], known);

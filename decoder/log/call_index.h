@@ -42,7 +42,7 @@ struct process_edges {
 };
 
 struct call_index {
-	const struct recording *recording;
+	const struct recording *recording; /* NULL in the recorder, whose places are bare */
 	struct places *places;
 	pthread_mutex_t lock;
 	struct map images; /* struct process_edges */
@@ -69,3 +69,20 @@ bool edges_resolve(struct call_index *index, struct process_edges *edges, uint32
  * mapped, or with @out_of_memory set. */
 const place_t *call_place(const struct call_index *index, int32_t pid, uint64_t time,
 			  uint64_t address, uint8_t size, bool *out_of_memory);
+
+/* The recorder decodes chunks only to filter them, and needs no symbols. A bare place points to
+ * nothing: its bits are the run-time address, and the size of the branch that ends there. */
+#define BARE_ADDRESS_BITS 48
+
+/* 0 for no place. */
+static inline uint64_t bare_address(const place_t *place)
+{
+	return (uintptr_t)place & ((UINT64_C(1) << BARE_ADDRESS_BITS) - 1);
+}
+
+static inline uint8_t bare_branch_size(const place_t *place)
+{
+	return (uint8_t)((uintptr_t)place >> BARE_ADDRESS_BITS);
+}
+
+void edge_make_bare(struct known_edge *known, struct call_edge edge);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "decoder/model/branch.h"
+#include "support/cursor.h"
 
 #include <assert.h>
 
@@ -10,6 +11,7 @@
 
 enum log_flag {
 	LOG_INTERLEAVES = 1 << 0, /* see struct source */
+	LOG_ANY_CODE = 1 << 1,    /* a branch into code that cannot be read is no gap */
 };
 
 /* A chunk starts with a byte for the version, a byte of flags and 8 bytes of time. */
@@ -53,11 +55,37 @@ enum log_code {
 	X(BRANCH_FORK, 15)                                                                         \
 	X(BRANCH_EXEC, 16)                                                                         \
 	X(BRANCH_EXIT, 17)                                                                         \
-	X(BRANCH_VALUES, 18)
+	X(BRANCH_VALUES, 18)                                                                       \
+	X(BRANCH_PAUSE, 19)                                                                        \
+	X(BRANCH_COST, 20)
+
+/* The kind of branch that a record with this tag is, or -1. */
+static inline int log_kind_of(uint8_t tag)
+{
+#define KIND_OF_CODE(kind, code) [code] = (kind) + 1,
+	static const uint8_t kinds[LOG_CODE_MASK + 1] = { LOG_BRANCH_CODES(KIND_OF_CODE) };
+
+	return kinds[tag & LOG_CODE_MASK] - 1;
+}
+
+static inline uint64_t log_read_number(struct cursor *cursor)
+{
+	if (cursor->at != cursor->end && *cursor->at < 0x80)
+		return *cursor->at++;
+	return cursor_uleb(cursor);
+}
+
+static inline uint64_t log_read_signed(struct cursor *cursor)
+{
+	uint64_t number = log_read_number(cursor);
+
+	return number >> 1 ^ -(number & 1);
+}
 
 static inline bool log_kind_has_value(enum branch_kind kind)
 {
-	return kind == BRANCH_MARKER || kind == BRANCH_OFF_CPU || kind == BRANCH_FORK;
+	return kind == BRANCH_MARKER || kind == BRANCH_OFF_CPU || kind == BRANCH_FORK ||
+	       kind == BRANCH_PAUSE || kind == BRANCH_COST;
 }
 
 /* These are stored as they are. If one has to change, translate it in the writer and reader. */

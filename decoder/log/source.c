@@ -19,6 +19,7 @@ struct log_set {
 	size_t users;
 	const struct recording *recording;
 	struct source_totals *totals;
+	uint64_t cost_unit;  /* nanoseconds, of a BRANCH_COST */
 	uint64_t probe_cost; /* to take off durations */
 	struct address_cache addresses;
 };
@@ -56,10 +57,6 @@ struct log {
 	bool in_unknown_code; /* the gap has been reported */
 };
 
-/* Each kind plus one, so that an unused code gives 0. */
-#define KIND_OF_CODE(kind, code) [code] = (kind) + 1,
-static const uint8_t kinds[LOG_CODE_MASK + 1] = { LOG_BRANCH_CODES(KIND_OF_CODE) };
-
 #define NAME_CODE(kind, code) CODE_##kind = (code),
 enum {
 	LOG_BRANCH_CODES(NAME_CODE)
@@ -69,23 +66,10 @@ static bool needs_target(enum branch_kind kind)
 {
 	const uint32_t without = 1 << BRANCH_VALUES | 1 << BRANCH_RETURN | 1 << BRANCH_STOP |
 				 1 << BRANCH_CLOSE | 1 << BRANCH_OFF_CPU | 1 << BRANCH_FORK |
-				 1 << BRANCH_EXEC | 1 << BRANCH_EXIT;
+				 1 << BRANCH_EXEC | 1 << BRANCH_EXIT | 1 << BRANCH_PAUSE |
+				 1 << BRANCH_COST;
 
 	return !(without >> kind & 1);
-}
-
-static inline uint64_t read_number(struct cursor *cursor)
-{
-	if (cursor->at != cursor->end && *cursor->at < 0x80)
-		return *cursor->at++;
-	return cursor_uleb(cursor);
-}
-
-static inline uint64_t read_signed(struct cursor *cursor)
-{
-	uint64_t number = read_number(cursor);
-
-	return number >> 1 ^ -(number & 1);
 }
 
 static int damaged(const struct log *log, struct pttrace_error *error)
@@ -121,6 +105,7 @@ static int read_chunk(struct log *log, uint8_t *bytes, size_t size, struct pttra
 	if (log->chunks_read == 1) {
 		log->source.interleaves = flags & LOG_INTERLEAVES;
 		log->source.first_time = time;
+		log->set->addresses.takes_any_code |= flags & LOG_ANY_CODE;
 	}
 	log->position = (struct position){ .cursor = cursor, .time = time };
 	log->has_thread = false;
@@ -129,7 +114,7 @@ static int read_chunk(struct log *log, uint8_t *bytes, size_t size, struct pttra
 
 static void read_thread(struct log *log, struct cursor *cursor)
 {
-	int32_t pid = (int32_t)read_number(cursor), tid = (int32_t)read_number(cursor);
+	int32_t pid = (int32_t)log_read_number(cursor), tid = (int32_t)log_read_number(cursor);
 
 	if (pid != log->pid)
 		log->view.until = 0;
@@ -142,7 +127,7 @@ static void read_thread(struct log *log, struct cursor *cursor)
 
 static void read_name(struct log *log, struct cursor *cursor)
 {
-	uint32_t line = (uint32_t)read_number(cursor);
+	uint32_t line = (uint32_t)log_read_number(cursor);
 	const char *name = cursor_string(cursor), *module = cursor_string(cursor);
 	const char *file = cursor_string(cursor);
 	struct log_set *set = log->set;
@@ -163,7 +148,7 @@ static void read_name(struct log *log, struct cursor *cursor)
 
 static inline void read_extra(struct position *at)
 {
-	at->notes = read_number(&at->cursor) & LOG_NOTES_KNOWN;
+	at->notes = log_read_number(&at->cursor) & LOG_NOTES_KNOWN;
 	at->detail = cursor_u8(&at->cursor);
 	at->branch_size = cursor_u8(&at->cursor);
 	at->cursor.failed |= at->branch_size > X86_LONGEST;
@@ -202,6 +187,11 @@ static bool become_gap(struct log *log, struct branch *branch, uint64_t address)
 static inline bool is_sound(enum branch_kind kind, uint8_t detail, uint8_t tag)
 {
 	static const uint8_t details_max[LOG_CODE_MASK + 1] = {
+		[BRANCH_CALL] = STOP_FILTERED,
+		[BRANCH_JUMP] = STOP_FILTERED,
+		[BRANCH_JUMP_INDIRECT] = STOP_FILTERED,
+		[BRANCH_CALL_IMPORT] = STOP_FILTERED,
+		[BRANCH_JUMP_IMPORT] = STOP_FILTERED,
 		[BRANCH_STOP] = STOP_FILTERED,
 		[BRANCH_GAP] = GAP_EVENTS_LOST,
 		[BRANCH_OPEN] = OPEN_KERNEL,
@@ -235,8 +225,8 @@ HOT bool read_branch(struct log *log, struct position *at, uint8_t tag, struct b
 		     uint64_t *stack_pointer)
 {
 	struct cursor *cursor = &at->cursor;
-	enum branch_kind kind = kinds[tag & LOG_CODE_MASK] - 1;
-	uint64_t interval = read_number(cursor);
+	enum branch_kind kind = log_kind_of(tag);
+	uint64_t interval = log_read_number(cursor);
 
 	/* The last possible time has a meaning of its own. */
 	cursor->failed |=
@@ -247,12 +237,17 @@ HOT bool read_branch(struct log *log, struct position *at, uint8_t tag, struct b
 	if (tag & LOG_HAS_STACK && interval)
 		branch->cost = take_cost(log->set, at, interval);
 	if (tag & LOG_HAS_TO)
-		branch->to = resolve(log, at, at->to += read_signed(cursor), 0);
+		branch->to = resolve(log, at, at->to += log_read_signed(cursor), 0);
 	if (tag & LOG_HAS_FROM && log_kind_has_value(kind))
-		branch->value = (int64_t)read_signed(cursor);
+		branch->value = (int64_t)log_read_signed(cursor);
 	else if (tag & LOG_HAS_FROM)
-		branch->from = resolve(log, at, at->from += read_signed(cursor), at->branch_size);
-	*stack_pointer = tag & LOG_HAS_STACK ? at->stack_pointer += read_signed(cursor) : 0;
+		branch->from =
+			resolve(log, at, at->from += log_read_signed(cursor), at->branch_size);
+	if (kind == BRANCH_COST) {
+		branch->value = (int64_t)((uint64_t)branch->value * log->set->cost_unit);
+		log->set->totals->cost += branch->value;
+	}
+	*stack_pointer = tag & LOG_HAS_STACK ? at->stack_pointer += log_read_signed(cursor) : 0;
 	if (kind == BRANCH_VALUES)
 		branch->value = read_values(log, cursor);
 	cursor->failed |= !is_sound(kind, at->detail, tag);
@@ -299,7 +294,7 @@ static void read_batch(struct log *log, struct branch_batch *batch)
 		if (tag == LOG_THREAD && count)
 			break;
 		at.cursor.at++;
-		if (kinds[tag & LOG_CODE_MASK] && log->has_thread) {
+		if (log_kind_of(tag) >= 0 && log->has_thread) {
 			tags |= tag;
 			count += read_any_branch(log, &at, tag, &buffers->branches[count],
 						 &buffers->stack_pointers[count]);
@@ -454,7 +449,11 @@ int log_add_sources(const struct source_context *context, struct pttrace_error *
 	set->users = 1;
 	set->recording = recording;
 	set->totals = context->totals;
-	set->probe_cost = context->options->subtract_cost ? recording->probe_cost : 0;
+	/* With record -t, the log itself counts the probes, as most of them are not in it. */
+	if (context->options->subtract_cost && recording->min_duration)
+		set->cost_unit = MAX(recording->probe_cost, 1);
+	else if (context->options->subtract_cost)
+		set->probe_cost = recording->probe_cost;
 	set->addresses.places = context->places;
 	for (size_t i = 0; i < recording->log_chunks.count && !status; i++)
 		status = add_chunk(set, &logs, context->sources, &recording->log_chunks.items[i],

@@ -31,6 +31,7 @@ enum branch_kind {
 	BRANCH_EXIT,
 	BRANCH_START,  /* of a new thread */
 	BRANCH_VALUES, /* for the call or return that comes next; @value is a values_reference() */
+	BRANCH_COST,   /* @value nanoseconds of the innermost frame were the tracer's own */
 	BRANCH_PAUSE,  /* the tracer works until the time @value; being off the CPU then is its own
 			*/
 };

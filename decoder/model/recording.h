@@ -126,9 +126,11 @@ struct recording {
 	 * program's system calls may have been for the tracer. */
 	bool has_tracer_work;
 	bool syscalls_are_off_cpu;
-	uint16_t probe_cost; /* nanoseconds */
-	bool is_text;        /* ftrace text, with nothing from @pt on filled in */
-	uint64_t start_time; /* of the first timed record; 0 where there is none */
+	bool has_python_stubs; /* see python.h */
+	uint64_t min_duration; /* of record -t, in nanoseconds */
+	uint16_t probe_cost;   /* nanoseconds */
+	bool is_text;          /* ftrace text, with nothing from @pt on filled in */
+	uint64_t start_time;   /* of the first timed record; 0 where there is none */
 
 	const struct text_trace *text; /* for decoder/text/ */
 

@@ -1,5 +1,6 @@
 /* What a recording says of itself: perf's header features and pttrace's facts. */
 #include "decoder/model/cpu.h"
+#include "decoder/model/python.h"
 #include "decoder/perfdata/note.h"
 #include "decoder/perfdata/scan.h"
 
@@ -22,6 +23,20 @@ static bool keep_text(struct recording *recording, const char **field, const cha
 	return *field;
 }
 
+static bool take_min_duration(struct recording *recording, const char *value)
+{
+	char *unit;
+	uint64_t number = strtoull(value, &unit, 10);
+
+	recording->min_duration = number * (*unit == 's'   ? 1000000000
+					    : *unit == 'm' ? 1000000
+					    : *unit == 'u' ? 1000
+							   : 1);
+	return recording_warn(
+		recording, "recorded with -t, so counts and totals cover only calls of %s or more",
+		value);
+}
+
 static bool take_fact(struct recording *recording, const char *key, const char *value)
 {
 	if (strcmp(key, "engine") == 0)
@@ -34,6 +49,10 @@ static bool take_fact(struct recording *recording, const char *key, const char *
 		recording->syscalls_are_off_cpu = recording->has_switches = true;
 	if (strcmp(key, FACT_PROBE_COST) == 0)
 		recording->probe_cost = (uint16_t)MIN(strtoul(value, NULL, 10), UINT16_MAX);
+	if (strcmp(key, FACT_PYTHON) == 0)
+		recording->has_python_stubs = true;
+	if (strcmp(key, FACT_MIN_DURATION) == 0 && !take_min_duration(recording, value))
+		return false;
 	if (strcmp(key, "warning") == 0)
 		return recording_warn(recording, "%s", value);
 	if (strcmp(key, "cpuid") != 0)

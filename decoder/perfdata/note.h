@@ -20,6 +20,9 @@
 /* What a probe adds to the time before each branch of an event log, in nanoseconds. */
 #define FACT_PROBE_COST "probe cost"
 
+/* The TIME of record -t: a number, and then its unit, which is ns, us, ms or s. */
+#define FACT_MIN_DURATION "shortest call stored"
+
 /* Between the items of a fact that is a list. */
 #define FACT_LIST_SEPARATOR ", "
 

@@ -1,5 +1,6 @@
 /* Takes the merged batches thread by thread, and hands each branch to the part that thread.h names.
  */
+#include "decoder/model/python.h"
 #include "decoder/stack/contexts.h"
 #include "support/error.h"
 #include "support/sorted.h"
@@ -179,6 +180,9 @@ static void close_all(struct thread *thread)
 	show_gap(thread);
 	close_frames(thread, 1,
 		     was_lost ? PTTRACE_LOST_IN_GAP | PTTRACE_UNCERTAIN : PTTRACE_NEVER_RETURNED);
+	if (thread->builder->recording->has_python_stubs && thread->is_placed)
+		emit_event(thread, (struct pttrace_event){ thread->now, .kind = PTTRACE_MARKER,
+							   .marker = MARKER_STACK_ENDS });
 	thread->is_placed = thread->in_gap = false;
 	thread->stopped_at = NULL;
 	thread->stop_kind = STOP_INTERRUPT;
@@ -330,6 +334,11 @@ static void apply(struct thread *thread, const struct branch *branch)
 	case BRANCH_VALUES:
 		if (thread->value_count < COUNT_OF(thread->values))
 			thread->values[thread->value_count++] = (uint64_t)branch->value;
+		break;
+	case BRANCH_COST:
+		thread->cost +=
+			MIN((uint64_t)branch->value, thread->now - top_of(thread)->start -
+							     (thread->cost - top_of(thread)->cost));
 		break;
 	case BRANCH_PAUSE:
 		thread->pause_end = (uint64_t)branch->value;

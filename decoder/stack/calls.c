@@ -13,16 +13,23 @@ struct alias {
 	const struct function *target, *shown;
 };
 
-/* The branch that ends at @after goes through a GOT slot, so its displacement comes last. */
+/* The branch that ends at @after goes through a GOT slot, or to a PLT stub that does. Either way,
+ * its displacement comes last. */
 static const char *import_name(const place_t *after)
 {
-	uint64_t address = after->address - 4;
+	struct module *module = after->function->module;
+	uint64_t address = after->address - 4, target;
+	const char *name;
 	struct code code;
 
-	if (!module_code(after->function->module, address, &code) || after->address > code.end)
+	if (!module_code(module, address, &code) || after->address > code.end)
 		return NULL;
-	return module_import(after->function->module,
-			     after->address + x86_signed(code.bytes + (address - code.start), 4));
+	target = after->address + x86_signed(code.bytes + (address - code.start), 4);
+	name = module_import(module, target);
+	if (name || !module_code(module, target, &code))
+		return name;
+	return module_import(module, x86_stub_slot(code.bytes + (target - code.start),
+						   code.end - target, target));
 }
 
 static bool parse_at(const place_t *place, struct x86_instruction *insn)
@@ -102,7 +109,9 @@ static void note_setjmp(struct thread *thread)
 	struct frame *owner = &thread->frames.items[base ? base - 1 : 0];
 	const place_t *target = top_of(thread)->ret;
 
-	if (!target || owner->flags & (FRAME_BOTTOM | FRAME_STUB))
+	/* record -t keeps only some of these calls, which would mislead. Stack pointers decide. */
+	if (!target || owner->flags & (FRAME_BOTTOM | FRAME_STUB) ||
+	    thread->builder->recording->min_duration)
 		return;
 	if (owner->jump_target && owner->jump_target != target)
 		owner->flags |= FRAME_SETJMPS;

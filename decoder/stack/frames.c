@@ -1,5 +1,8 @@
+#include "decoder/model/python.h"
 #include "decoder/model/values.h"
 #include "decoder/stack/thread.h"
+
+#include <string.h>
 
 void emit_event(struct thread *thread, struct pttrace_event event)
 {
@@ -59,6 +62,17 @@ static void emit_frame_event(struct thread *thread, const struct frame *frame,
 	emit_event(thread, event);
 }
 
+/* The filter makes Python frames of the calls of stubs, and needs the cost at each. */
+static uint64_t cost_for_stub(const struct thread *thread, const struct frame *frame)
+{
+	const struct function *function = frame->function;
+
+	if (!thread->builder->recording->has_python_stubs || !function ||
+	    !(function->flags & FUNCTION_UNBOUNDED))
+		return 0;
+	return strcmp(function->module->name, PYTHON_HOOK_FILE) ? 0 : frame->cost;
+}
+
 void open_frame(struct thread *thread, struct frame frame)
 {
 	if (thread->frames.count > DEPTH_MAX)
@@ -75,8 +89,11 @@ void open_frame(struct thread *thread, struct frame frame)
 	if (frame.flags & FRAME_SILENT)
 		return;
 	emit_frame_event(thread, &frame,
-			 (struct pttrace_event){ frame.start, .site = frame.site,
-						 .function = frame.id, .notes = frame.notes,
+			 (struct pttrace_event){ frame.start,
+						 { cost_for_stub(thread, &frame) },
+						 .site = frame.site,
+						 .function = frame.id,
+						 .notes = frame.notes,
 						 .kind = PTTRACE_ENTER,
 						 .call_age = call_age(&frame) });
 	thread->depth++;

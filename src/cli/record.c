@@ -52,10 +52,32 @@ struct record_result record_run(struct record_args *args)
 	return result;
 }
 
+/* Beside a program without `record`, -t is the view's. */
+static error_t parse_own_option(int key, char *arg, struct argp_state *state)
+{
+	struct record_args *args = state->input;
+
+	if (key == ARGP_KEY_INIT)
+		state->child_inputs[0] = args;
+	if (key != 't')
+		return ARGP_ERR_UNKNOWN;
+	args->options.min_duration = cli_duration(state, "-t", arg);
+	if (!args->options.min_duration)
+		argp_error(state, "-t must be more than 0");
+	return 0;
+}
+
 int record_command(int argc, char **argv)
 {
 	static const struct argp_child children[] = { { &record_argp }, { 0 } };
+	static const struct argp_option options[] = {
+		{ "time-filter", 't', "TIME", 0,
+		  "Store only calls that take TIME or more, such as 1ms, and their callers", 1 },
+		{ 0 },
+	};
 	static const struct argp argp = {
+		options,
+		parse_own_option,
 		.args_doc = "-- PROG [ARG...]\n-p PID",
 		.doc = "Record the calls of a program, or of a running process. The exit status is the program's, or 125 if pttrace fails.\v"
 		       "Examples:\n"

@@ -20,6 +20,7 @@ enum {
 	OPTION_TRIGGER,
 	OPTION_ONLY,
 	OPTION_SKIP,
+	OPTION_PYTHON,
 	OPTION_MAX_SIZE,
 	OPTION_USER,
 	OPTION_MARKERS,
@@ -48,6 +49,8 @@ static const struct argp_option option_list[] = {
 	{ "argument", 'A', "GLOB", 0,
 	  "Record these functions' arguments and result; GLOB@arg1/s,arg2/x,retval gives the types" },
 	{ "retval", 'R', "GLOB", 0, "Record only their result" },
+	{ "python", OPTION_PYTHON, NULL, 0,
+	  "Show Python frames in place of the interpreter's functions, with native calls under them" },
 	{ "timing", OPTION_TIMING, "LEVEL", 0,
 	  "coarse, normal or fine; finer times make a larger trace" },
 	{ "buffer-size", 'm', "SIZE", 0, "The size of each trace buffer, such as 64M" },
@@ -179,6 +182,15 @@ static void check(struct argp_state *state, const struct record_options *options
 
 	if (options->argv && options->pids)
 		argp_error(state, "give either a program or -p, not both");
+	if (options->min_duration && (options->snapshot || options->trigger))
+		argp_error(
+			state,
+			"-t does not work with -S or --trigger, which keep every call of the latest history");
+	if (options->python && (options->pids || options->only || options->min_duration))
+		argp_error(state, "--python does not work with %s",
+			   options->pids   ? "-p: the hook is loaded as the program starts"
+			   : options->only ? "--only; a view's -F or --only-module can filter"
+					   : "record -t; --engine python does");
 	if (options->children && !options->pids)
 		argp_error(state, "--children needs -p; a program's children are always traced");
 	if (options->all_tasks && !has_kernel_events)
@@ -266,6 +278,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'A':
 	case 'R':
 		add_values(state, key, arg);
+		return 0;
+	case OPTION_PYTHON:
+		options->python = true;
 		return 0;
 	case OPTION_TIMING:
 		options->timing = TIMING_COARSE + cli_choice(state, "--timing", arg, timings);

@@ -30,6 +30,8 @@ enum engine_ability {
 	ENGINE_SKIP = 1 << 4,
 	ENGINE_NO_TARGET = 1 << 5,     /* -a with neither a program nor -p */
 	ENGINE_VALUES = 1 << 8,        /* -A and -R */
+	ENGINE_MIN_DURATION = 1 << 6,  /* -t */
+	ENGINE_PYTHON_STUBS = 1 << 7,  /* --python: it sees calls of code that has no symbol */
 	ENGINE_TRIGGER_TIME = 1 << 10, /* --trigger 'GLOB>TIME' */
 
 	/* What it records. `--engine auto` chooses among the native ones. */

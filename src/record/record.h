@@ -48,7 +48,8 @@ struct record_options {
 	const char *user;   /* a name or number; the default is the one who ran sudo */
 	uint64_t ring_size; /* -m, and -S's size: bytes in each trace buffer, a power of two */
 	uint64_t max_size;
-	uint64_t duration; /* nanoseconds */
+	uint64_t duration;     /* nanoseconds */
+	uint64_t min_duration; /* -t: store no shorter calls */
 	enum record_timing timing;
 
 	bool snapshot;         /* -S; also set by --trigger */
@@ -59,6 +60,7 @@ struct record_options {
 	const char *const *skip;                       /* globs of functions */
 	const char *const *arguments, *const *results; /* -A and -R */
 
+	bool python; /* Python frames among the native ones */
 	bool markers;
 	bool kernel;
 	const char *kernel_target; /* what follows --kernel=, or NULL */

@@ -166,7 +166,7 @@ static void assert_branch(struct rig *rig, const struct branch_batch *batch, siz
 			 written->stack_pointer);
 	assert_place(rig, branch->to, written->to);
 	if (log_kind_has_value(branch->kind))
-		assert_int_equal(branch->value, written->value);
+		assert_int_equal(branch->value, written->kind == BRANCH_COST ? 0 : written->value);
 	else
 		assert_place(rig, branch->from, written->from);
 }

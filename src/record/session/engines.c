@@ -46,6 +46,8 @@ static int check_abilities(const struct engine *engine, const struct record_opti
 		{ options->snapshot, ENGINE_SNAPSHOT, "-S" },
 		{ options->only, ENGINE_ONLY, "--only" },
 		{ options->skip, ENGINE_SKIP, "--skip" },
+		{ options->min_duration, ENGINE_MIN_DURATION, "-t" },
+		{ options->python, ENGINE_PYTHON_STUBS, "--python" },
 		{ options->arguments, ENGINE_VALUES, "-A" },
 		{ options->results, ENGINE_VALUES, "-R" },
 	};
@@ -111,6 +113,7 @@ void engines_undo(struct session *session)
 	session->drain = NULL;
 	event_set_free(session->sideband);
 	session->sideband = NULL;
+	waits_free(&session->waits);
 	while (session->part_count) {
 		const struct part *part = &session->parts[--session->part_count];
 
@@ -202,7 +205,8 @@ int engines_start(struct session *session, struct pttrace_error *error)
 		return error_set(error, PTTRACE_EINVAL, "there is no engine '%s'", options->engine);
 	if (destination_check(options->output, &session->command, error))
 		return -1;
-	if (options->argv && (!options->engine || engine->abilities & ENGINE_NATIVE_CALLS))
+	if (options->argv && !options->python &&
+	    (!options->engine || engine->abilities & ENGINE_NATIVE_CALLS))
 		give_advice(session);
 	if (!options->engine && (options->argv || options->pids))
 		return choose(session, error);

@@ -36,9 +36,13 @@ static void call_hook(struct session *session, hook *function, void *self)
 static void drain_round(struct session *session)
 {
 	struct pttrace_error error;
+	uint64_t now;
 
 	call_parts(session, tick);
-	if (drain_all(session->drain, &error))
+	now = recorder_now(&session->recorder);
+	if (drain_all(session->drain, &error) ||
+	    waits_write(&session->waits, session->recorder.writer, session->options.min_duration,
+			now, &error))
 		session_fail(session, &error);
 	call_parts(session, drain);
 	perf_writer_flush(session->recorder.writer);

@@ -4,6 +4,7 @@
 #include "src/record/files/binaries.h"
 #include "src/record/session/session.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -31,6 +32,16 @@ static void write_list(struct perf_writer *writer, const char *key, const char *
 	perf_writer_fact(writer, key, "%s", line);
 }
 
+static void write_min_duration(struct perf_writer *writer, uint64_t duration)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	size_t unit = 0;
+
+	for (; unit + 1 < COUNT_OF(units) && duration % 1000 == 0; unit++)
+		duration /= 1000;
+	perf_writer_fact(writer, FACT_MIN_DURATION, "%" PRIu64 "%s", duration, units[unit]);
+}
+
 static int begin_file(struct session *session, struct pttrace_error *error)
 {
 	const struct recorder *recorder = &session->recorder;
@@ -54,6 +65,8 @@ static int begin_file(struct session *session, struct pttrace_error *error)
 		write_list(writer, "command line", (const char *const *)layout.command, " ");
 	if (session->options.only)
 		write_list(writer, "only", session->options.only, FACT_LIST_SEPARATOR);
+	if (session->options.min_duration)
+		write_min_duration(writer, session->options.min_duration);
 	perf_writer_begin(writer, &layout);
 	if (perf_writer_problem(writer))
 		return error_os(error, perf_writer_problem(writer), "cannot write %s",

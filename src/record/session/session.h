@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/record/buffers/drain.h"
+#include "src/record/buffers/waits.h"
 #include "src/record/engine.h"
 #include "src/record/files/destination.h"
 #include "src/record/host/machine.h"
@@ -10,7 +11,7 @@
 #include "src/record/session/events.h"
 #include "support/map.h"
 
-#define PARTS_MAX 2
+#define PARTS_MAX 3
 
 /* The engine or an add-on, once it is open. */
 struct part {
@@ -43,6 +44,7 @@ struct session {
 	struct binaries *binaries;
 	uint32_t signature_count;
 	struct event_set *sideband;
+	struct waits waits; /* with -t */
 	int epoll;
 	struct map watches; /* by descriptor */
 	int gate;           /* to the child until its exec, then -1 */

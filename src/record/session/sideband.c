@@ -112,6 +112,12 @@ uint64_t recorder_sideband_size(const struct recorder *recorder)
 	return MAX(RING_SIZE, recorder->options->ring_size / 16);
 }
 
+static int take_switch(struct ring *ring, const struct perf_event_header *record,
+		       struct pttrace_error *error)
+{
+	return waits_take(ring->context, record, error);
+}
+
 static int follow(struct recorder *recorder, bool only_switches, struct pttrace_error *error)
 {
 	struct ring_plan plan = { proc_has_capability(CAP_IPC_LOCK)
@@ -123,6 +129,10 @@ static int follow(struct recorder *recorder, bool only_switches, struct pttrace_
 
 	if (session_of(recorder)->sideband)
 		return 0;
+	if (recorder->options->min_duration) {
+		plan.context = &session_of(recorder)->waits;
+		plan.on_record = take_switch;
+	}
 	failed = traced_cpus_find(recorder, 1, &cpus, error) ||
 		 cpu_rings_map(recorder, &cpus, &plan, &rings, error) ||
 		 follow_into(recorder, &rings, only_switches, error);

@@ -170,7 +170,8 @@ static int emulate_stop(void *self, struct pttrace_error *error)
 
 const struct engine emulate_engine = {
 	.name = "emulate",
-	.abilities = ENGINE_NATIVE_CALLS | ENGINE_SNAPSHOT | ENGINE_TRIGGER | ENGINE_ONLY,
+	.abilities = ENGINE_NATIVE_CALLS | ENGINE_PYTHON_STUBS | ENGINE_SNAPSHOT | ENGINE_TRIGGER |
+		     ENGINE_ONLY,
 	.probe = emulate_probe,
 	.open = emulate_open,
 	.exec = emulate_exec,

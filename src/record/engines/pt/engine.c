@@ -374,8 +374,8 @@ static int pt_finish(void *self, struct pttrace_error *error)
 
 const struct engine pt_engine = {
 	.name = "pt",
-	.abilities = ENGINE_NATIVE_CALLS | ENGINE_IN_PLACE | ENGINE_ATTACH | ENGINE_SNAPSHOT |
-		     ENGINE_TRIGGER | ENGINE_TRIGGER_TIME | ENGINE_ONLY,
+	.abilities = ENGINE_NATIVE_CALLS | ENGINE_PYTHON_STUBS | ENGINE_IN_PLACE | ENGINE_ATTACH |
+		     ENGINE_SNAPSHOT | ENGINE_TRIGGER | ENGINE_TRIGGER_TIME | ENGINE_ONLY,
 	.merit = "this machine has Intel PT",
 	.probe = pt_probe,
 	.open = pt_open,

@@ -1,21 +1,21 @@
-/* The python engine: preloads a hook that logs the calls of each CPython process. */
+/* The python engine: preloads a hook that logs the calls of each CPython process.
+ * With --python, the same hook is an add-on to a native engine. */
+#include "decoder/model/python.h"
 #include "src/record/engines/python/hint.h"
 #include "src/record/engines/python/receiver.h"
 
 #include <string.h>
 
-#define HOOK_FILE "pttrace-python.so"
-
 static const char *python_advise(const struct command *command)
 {
 	return is_python_program(command->path)
-		       ? "this shows the interpreter's C functions; for Python functions, use --engine python"
+		       ? "this shows the interpreter's C functions; for Python functions, add --python, or use --engine python for them alone"
 		       : NULL;
 }
 
 static int python_probe(struct pttrace_error *error)
 {
-	char *hook = record_find_plugin(HOOK_FILE, error);
+	char *hook = record_find_plugin(PYTHON_HOOK_FILE, error);
 	int status = hook ? 0 : -1;
 
 	free(hook);
@@ -45,18 +45,20 @@ static int preload(struct recorder *recorder, char *hook, struct pttrace_error *
 	*strrchr(hook, '/') = 0;
 	if (append(recorder, "LD_LIBRARY_PATH", hook, error) < 0)
 		return -1;
-	return append(recorder, "LD_PRELOAD", HOOK_FILE, error);
+	return append(recorder, "LD_PRELOAD", PYTHON_HOOK_FILE, error);
 }
 
 static int set_environment(struct receiver *receiver, struct pttrace_error *error)
 {
 	struct recorder *recorder = receiver->recorder;
-	char *hook = record_find_plugin(HOOK_FILE, error);
+	char *hook = record_find_plugin(PYTHON_HOOK_FILE, error);
 	int status = hook ? preload(recorder, hook, error) : -1;
 
 	free(hook);
 	/* A child built with AddressSanitizer would refuse to start after a preloaded library. */
 	if (status < 0 || append(recorder, "ASAN_OPTIONS", "verify_asan_link_order=0", error) < 0)
+		return -1;
+	if (recorder->options->python && recorder_setenv(recorder, STUBS_VARIABLE, "1", error))
 		return -1;
 	return recorder_setenv(recorder, ADDRESS_VARIABLE,
 			       (const char *)&receiver->channels->address, error);
@@ -79,7 +81,10 @@ static void *python_open(struct recorder *recorder, struct pttrace_error *error)
 		python_close(receiver);
 		return NULL;
 	}
-	perf_writer_fact(recorder->writer, "slowed", "a hook runs at each call and return");
+	if (recorder->options->python)
+		perf_writer_fact(recorder->writer, FACT_PYTHON, "among the native ones");
+	else
+		perf_writer_fact(recorder->writer, "slowed", "a hook runs at each call and return");
 	return receiver;
 }
 
@@ -100,16 +105,31 @@ static int python_finish(void *self, struct pttrace_error *error)
 	(void)error;
 	if (!receiver->log_count)
 		recorder_say(receiver->recorder, MESSAGE_WARNING,
-			     "no Python code was recorded: this engine needs a dynamically linked "
+			     "no Python code was recorded: that needs a dynamically linked "
 			     "CPython 3.9 or later, started with LD_PRELOAD left as it is");
 	return 0;
 }
 
 const struct engine python_engine = {
 	.name = "python",
-	.abilities = ENGINE_PYTHON_CALLS,
+	.abilities = ENGINE_PYTHON_CALLS | ENGINE_MIN_DURATION,
 	.advise = python_advise,
 	.probe = python_probe,
+	.open = python_open,
+	.drain = python_drain,
+	.stop = python_stop,
+	.finish = python_finish,
+	.close = python_close,
+};
+
+static bool python_wanted(const struct record_options *options)
+{
+	return options->python;
+}
+
+const struct engine python_addon = {
+	.name = "python frames",
+	.wanted = python_wanted,
 	.open = python_open,
 	.drain = python_drain,
 	.stop = python_stop,

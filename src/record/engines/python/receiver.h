@@ -8,6 +8,7 @@ struct receiver {
 	struct recorder *recorder;
 	struct channels *channels;
 	uint32_t log_count;
+	uint64_t caught_up; /* with -t */
 };
 
 /* These return 0 or -1. */

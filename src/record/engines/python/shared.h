@@ -9,6 +9,9 @@
 /* Its value is a struct channel_address. */
 #define ADDRESS_VARIABLE "PTTRACE_PYTHON"
 
+/* Is set with --python: events go to the native engine, and logs hold only names. */
+#define STUBS_VARIABLE "PTTRACE_PYTHON_STUBS"
+
 #define SLOT_PAGES 32
 #define SLOT_STARTS 64
 
@@ -30,7 +33,8 @@ struct python_slot {
 	 * empties each page that it passes. */
 	_Atomic uint32_t filled, saved;
 	_Atomic uint32_t starts_written, starts_read;
-	_Atomic int32_t tid; /* of the thread that has the slot; 0 while none has */
+	_Atomic int32_t tid;              /* of the thread that has the slot; 0 while none has */
+	_Atomic uint32_t log_id_plus_one; /* once the recorder has seen the slot */
 	struct thread_start starts[SLOT_STARTS];
 	struct log_page pages[SLOT_PAGES];
 };

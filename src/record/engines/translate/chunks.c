@@ -35,7 +35,10 @@ struct thread_chunks *chunks_new(struct traced_process *process, struct task_ids
 	chunks->ids = ids;
 	chunks->first_sequence = chunks->next_sequence = sequence;
 	STAILQ_INIT(&chunks->kept);
-	return chunks;
+	if (!process->translator->sifter || sifting_begin(chunks, process))
+		return chunks;
+	free(chunks);
+	return NULL;
 }
 
 static void drop_oldest(struct thread_chunks *chunks)
@@ -122,7 +125,9 @@ void chunks_add(struct translator *translator, struct thread_chunks *chunks,
 
 	if (translator->is_frozen)
 		return;
-	if (snapshot_size(translator))
+	if (translator->sifter)
+		sift_chunk(translator, &chunks->sifted, all, COUNT_OF(all));
+	else if (snapshot_size(translator))
 		keep(chunks, all, COUNT_OF(all), snapshot_size(translator));
 	else
 		perf_writer_note_parts(translator->recorder->writer, NOTE_CALLS, chunks->id, all,
@@ -191,6 +196,7 @@ void chunks_free(struct thread_chunks *chunks)
 		return;
 	while (!STAILQ_EMPTY(&chunks->kept))
 		drop_oldest(chunks);
+	sieve_end(chunks->sifted.sieve);
 	vec_free(&chunks->samples);
 	free(chunks);
 }

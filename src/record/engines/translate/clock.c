@@ -5,12 +5,23 @@
 enum {
 	ROUNDS = 8,
 	REPEATS = 128,
+	SIFTED_READINGS = 8192,
 	WORK_CYCLES = 20,
 	/* What the sequences in runtime/sequences.c add besides rdtsc: where they overlap with the
 	 * program's work, and where a fence keeps them from it. */
 	EVENT_CYCLES = 5,
 	FENCED_EVENT_CYCLES = 24,
 };
+
+/* With -t, ticks become times as they come, so old readings are of little use. */
+static void thin_out(struct translator *translator)
+{
+	struct tsc_reading *readings = translator->readings.items;
+
+	translator->readings.count /= 2;
+	for (size_t i = 1; i < translator->readings.count; i++)
+		readings[i] = readings[2 * i + 1];
+}
 
 void clock_update(struct translator *translator, uint64_t age)
 {
@@ -21,9 +32,11 @@ void clock_update(struct translator *translator, uint64_t age)
 		return;
 	reading = tsc_read();
 	if ((!count || reading.ticks > translator->readings.items[count - 1].ticks) &&
-	    vec_push(&translator->readings, reading))
+	    vec_push(&translator->readings, reading) && !translator->sifter)
 		perf_writer_note(translator->recorder->writer, NOTE_TSC, 0, &reading,
 				 sizeof(reading));
+	if (translator->sifter && translator->readings.count == SIFTED_READINGS)
+		thin_out(translator);
 }
 
 uint64_t clock_time(struct translator *translator, uint64_t ticks)
@@ -84,7 +97,9 @@ void clock_write_costs(struct translator *translator)
 	settings->byte_cost = (uint32_t)((2 * event + (settings->coarse ? 0 : stamp)) * 256 / 4);
 	translator->trigger_ticks =
 		trigger_time ? (uint64_t)(1000.0 * trigger_time / picoseconds) + 1 : 0;
-	perf_writer_note(writer, NOTE_COSTS, 0, &costs, sizeof(costs));
+	translator->costs = costs;
+	if (!translator->sifter)
+		perf_writer_note(writer, NOTE_COSTS, 0, &costs, sizeof(costs));
 	perf_writer_fact(writer, "slowed", "tracing adds about %.0f ns to each call%s",
 			 2e-3 * (costs.event + (settings->coarse ? 0 : costs.stamp)),
 			 settings->coarse ? ", and times are sampled" : "");

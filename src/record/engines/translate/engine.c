@@ -78,6 +78,7 @@ static void translate_close(void *self)
 	vec_free(&translator->ended);
 	vec_free(&translator->seized);
 	vec_free(&translator->readings);
+	sifter_free(translator->sifter);
 	code_close(translator);
 	if (translator->wake >= 0)
 		close(translator->wake);
@@ -106,10 +107,11 @@ static void *translate_open(struct recorder *recorder, struct pttrace_error *err
 	if (translator->settings.coarse)
 		recorder->tick_ms = 1;
 	translator->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	translator->sifter = options->min_duration ? sifter_new() : NULL;
 	clock_update(translator, 0);
 	if (translator->wake < 0)
 		error_os(error, errno, "cannot wait for the program");
-	else if (!translator->readings.count)
+	else if (!translator->readings.count || (options->min_duration && !translator->sifter))
 		error_nomem(error);
 	else if (!code_open(translator, error) &&
 		 !recorder_watch(recorder, translator->wake, on_wake, NULL, error))
@@ -181,7 +183,8 @@ static int translate_attach(void *self, struct pttrace_error *error)
 	struct pttrace_error ignored;
 
 	clock_write_costs(translator);
-	if (recorder_follow_switches(recorder, &ignored))
+	translator->syscalls_are_off_cpu = recorder_follow_switches(recorder, &ignored);
+	if (translator->syscalls_are_off_cpu)
 		perf_writer_fact(recorder->writer, FACT_SYSCALL_TIME, "time inside system calls");
 	if (!recorder->attached.count)
 		return hold_program(translator, error);
@@ -225,7 +228,7 @@ static int translate_drain(void *self, struct pttrace_error *error)
 		processes = translator->processes.items;
 		processes[i--] = processes[--translator->processes.count];
 	}
-	return 0;
+	return translator->sifter ? sifting_catch_up(translator, error) : 0;
 }
 
 static void translate_pause(void *self, bool paused)
@@ -260,8 +263,9 @@ static int translate_finish(void *self, struct pttrace_error *error)
 
 const struct engine translate_engine = {
 	.name = "translate",
-	.abilities = ENGINE_NATIVE_CALLS | ENGINE_ATTACH | ENGINE_SNAPSHOT | ENGINE_TRIGGER |
-		     ENGINE_TRIGGER_TIME | ENGINE_VALUES | ENGINE_ONLY | ENGINE_SKIP,
+	.abilities = ENGINE_NATIVE_CALLS | ENGINE_MIN_DURATION | ENGINE_PYTHON_STUBS |
+		     ENGINE_ATTACH | ENGINE_SNAPSHOT | ENGINE_TRIGGER | ENGINE_TRIGGER_TIME |
+		     ENGINE_VALUES | ENGINE_ONLY | ENGINE_SKIP,
 	.merit = "it needs neither hardware nor root",
 	.probe = translate_probe,
 	.open = translate_open,

@@ -63,6 +63,7 @@ void process_free(struct traced_process *process)
 	for (size_t i = 0; i < process->threads.count; i++)
 		chunks_free(process->threads.items[i]);
 	vec_free(&process->threads);
+	free(process->edges.known);
 	channel_reader_close(process->channel);
 	if (process->pidfd >= 0)
 		close(process->pidfd);
@@ -95,7 +96,7 @@ static void write_edges(const struct traced_process *process, uint32_t count)
 }
 
 /* Before any chunk that can use them, for the sake of a file that is cut short. */
-static int save_edges(struct traced_process *process, struct pttrace_error *error)
+int process_save_edges(struct traced_process *process, struct pttrace_error *error)
 {
 	uint32_t left = process->shared->edges_made - process->edges_saved;
 
@@ -105,7 +106,12 @@ static int save_edges(struct traced_process *process, struct pttrace_error *erro
 		uint32_t count =
 			MIN(MIN(left, EDGES_IN_NOTE), EDGE_RING - process->edges_saved % EDGE_RING);
 
-		write_edges(process, count);
+		if (!process->translator->sifter)
+			write_edges(process, count);
+		else if (!sifting_add_edges(
+				 &process->edges,
+				 &process->shared->edges[process->edges_saved % EDGE_RING], count))
+			return error_nomem(error);
 		process->has_edges = true;
 		process->translator->has_edges |= count > 0;
 		process->edges_saved += count;
@@ -186,6 +192,8 @@ static int take_event(struct traced_process *process, size_t index, const struct
 		perf_writer_comm(writer_of(process), body.text, false, &who);
 	else if (packet->kind == PACKET_END)
 		end_thread(process, index, who.time + EXIT_MARGIN);
+	else if (packet->kind == PACKET_FORK)
+		sieve_keep_open_calls(chunks->sifted.sieve);
 	else if (packet->kind == PACKET_CRASH)
 		write_crash(process, &who, &body.crash);
 	else if (!translator->is_stopping)
@@ -202,7 +210,7 @@ static int drain_slot(struct traced_process *process, size_t index, struct slot 
 
 	if (head - tail > size || tail % sizeof(struct packet))
 		return ring_damaged(error);
-	if (head != tail && save_edges(process, error))
+	if (head != tail && process_save_edges(process, error))
 		return -1;
 	while (tail != head) {
 		struct thread_chunks *chunks = process->threads.items[index];
@@ -261,7 +269,7 @@ static int drain_whole_slot(struct traced_process *process, size_t index, struct
 					 exit_ticks ? exit_ticks : __builtin_ia32_rdtsc());
 	struct thread_chunks *chunks;
 
-	if (drain_slot(process, index, slot, error) || save_edges(process, error))
+	if (drain_slot(process, index, slot, error) || process_save_edges(process, error))
 		return -1;
 	chunks = process->threads.items[index];
 	if (!chunks)
@@ -295,7 +303,7 @@ static int for_each_slot(struct traced_process *process, slot_visitor *visit,
 int process_drain(struct traced_process *process, struct pttrace_error *error)
 {
 	if (!process->end_time &&
-	    (save_edges(process, error) || for_each_slot(process, drain_slot, error)))
+	    (process_save_edges(process, error) || for_each_slot(process, drain_slot, error)))
 		return -1;
 	channel_reader_wake(process->channel);
 	return 0;

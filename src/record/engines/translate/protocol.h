@@ -127,6 +127,7 @@ enum packet_kind {
 	PACKET_END,
 	PACKET_UNTRACED, /* @value is an enum obstacle; the name of a program may follow */
 	PACKET_CRASH,    /* a struct packet_crash follows */
+	PACKET_FORK,     /* the thread has stopped to make a process, which inherits its calls */
 };
 
 /* In the ring, each is padded to a multiple of its own size. */

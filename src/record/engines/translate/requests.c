@@ -108,6 +108,11 @@ static void adopt(struct traced_process *parent, const struct adoption *request)
 	child->runtime_base = parent->runtime_base;
 	child->runtime_size = parent->runtime_size;
 	child->edges_saved = request->edge_count;
+	/* Without them, the child's log reads as damaged. */
+	if (translator->sifter && !parent->end_time)
+		process_save_edges(parent, &ignored);
+	if (translator->sifter)
+		sifting_inherit_edges(&child->edges, &parent->edges, request->edge_count);
 	child->shared->edges_made = child->shared->edges_saved = request->edge_count;
 	child->start_time = clock_time(translator, request->ticks);
 	who = (struct perf_trailer){ pid, pid, child->start_time };

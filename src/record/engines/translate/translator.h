@@ -6,6 +6,7 @@
  *   requests.c  answers the runtime
  *   process.c   a process's channel, and the packets of its threads
  *   chunks.c    writes a thread's chunks, or keeps them for a snapshot
+ *   sifting.c   or with -t, passes them through a sieve
  *   code.c      tells the runtime where functions are
  *   clock.c     turns the TSC into time */
 #pragma once
@@ -13,6 +14,7 @@
 #include "src/record/buffers/channel_reader.h"
 #include "src/record/engine.h"
 #include "src/record/engines/translate/protocol.h"
+#include "src/record/engines/translate/sifting.h"
 #include "support/map.h"
 #include "support/tsc.h"
 #include "symbolize/selection.h"
@@ -42,6 +44,7 @@ struct thread_chunks {
 	VEC(struct call_sample) samples;
 	STAILQ_HEAD(, kept_chunk) kept;
 	uint64_t kept_size;
+	struct sifted_log sifted;
 	uint32_t keep_from; /* as in the slot */
 };
 
@@ -58,6 +61,7 @@ struct traced_process {
 	uint64_t runtime_base, runtime_size;
 	uint32_t edges_saved, answered;
 	bool has_edges;                      /* the file has a note of its image */
+	struct process_edges edges;          /* with -t */
 	VEC(struct thread_chunks *) threads; /* by slot; NULL where it has none */
 	uint64_t end_time; /* once its logs are finished. It may stay to answer its children. */
 };
@@ -88,6 +92,9 @@ struct translator {
 	bool is_stopping;
 	bool is_frozen; /* the trigger was reached, so what comes later is dropped */
 
+	struct sifter *sifter; /* NULL without -t */
+	struct call_costs costs;
+	bool syscalls_are_off_cpu;
 	VEC(struct tsc_reading) readings;
 	VEC(struct thread_chunks *) ended; /* whose chunks wait for a snapshot */
 	uint64_t ended_size;
@@ -126,6 +133,7 @@ void chunks_free(struct thread_chunks *chunks);
 /* Takes the channel in @fd, which stays the caller's. NULL on failure. */
 struct traced_process *process_new(struct translator *translator, pid_t pid, int fd,
 				   struct pttrace_error *error);
+int process_save_edges(struct traced_process *process, struct pttrace_error *error);
 int process_drain(struct traced_process *process, struct pttrace_error *error);
 /* Also takes the chunks that its threads have yet to finish. */
 int process_drain_all(struct traced_process *process, struct pttrace_error *error);

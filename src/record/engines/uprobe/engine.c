@@ -105,6 +105,13 @@ static int ftrace_on_wait(void *self, pid_t pid, int status, struct pttrace_erro
 	return follow_status(&ftrace->follower, pid, status, error);
 }
 
+static int ftrace_drain(void *self, struct pttrace_error *error)
+{
+	struct ftrace *ftrace = self;
+
+	return tracees_catch_up(&ftrace->tracees, error);
+}
+
 static int ftrace_stop(void *self, struct pttrace_error *error)
 {
 	struct ftrace *ftrace = self;
@@ -165,12 +172,13 @@ static int ftrace_finish(void *self, struct pttrace_error *error)
 
 const struct engine ftrace_engine = {
 	.name = "ftrace",
-	.abilities = ENGINE_NATIVE_CALLS | ENGINE_IN_PLACE | ENGINE_TRAPS | ENGINE_ATTACH |
-		     ENGINE_ONLY | ENGINE_SKIP | ENGINE_VALUES,
+	.abilities = ENGINE_NATIVE_CALLS | ENGINE_MIN_DURATION | ENGINE_IN_PLACE | ENGINE_TRAPS |
+		     ENGINE_ATTACH | ENGINE_ONLY | ENGINE_SKIP | ENGINE_VALUES,
 	.probe = ftrace_probe,
 	.open = ftrace_open,
 	.attach = ftrace_attach,
 	.on_wait = ftrace_on_wait,
+	.drain = ftrace_drain,
 	.stop = ftrace_stop,
 	.finish = ftrace_finish,
 	.close = ftrace_close,

@@ -133,6 +133,45 @@ static int open_ring(struct tracee *tracee, struct pttrace_error *error)
 	return 0;
 }
 
+static bool save_in_sieve(struct log_writer *log, const void *bytes, size_t size)
+{
+	sieve_add_chunk(log->context, bytes, size, 0);
+	return true;
+}
+
+/* False if memory ran out. */
+static bool add_sieve(struct tracee *tracee)
+{
+	const struct recorder *recorder = recorder_of(tracee);
+	struct log_writer *log = &tracee->thread_log.log;
+
+	if (!recorder->options->min_duration)
+		return true;
+	tracee->sieve = sieve_new(recorder->writer, log->id, 0, recorder->options->min_duration);
+	if (tracee->sieve) {
+		log->context = tracee->sieve;
+		log->save = save_in_sieve;
+	}
+	return tracee->sieve;
+}
+
+int tracees_catch_up(struct tracees *tracees, struct pttrace_error *error)
+{
+	uint64_t now = recorder_now(tracees->files->uprobes->recorder);
+	size_t position = 0;
+
+	if (now < tracees->caught_up + SIEVE_PERIOD)
+		return 0;
+	tracees->caught_up = now;
+	for (struct tracee *tracee; (tracee = map_next(&tracees->by_tid, &position));) {
+		if (tracee->sieve && tracee_drain(tracee, error))
+			return -1;
+		if (tracee->sieve)
+			sieve_catch_up(tracee->sieve, now);
+	}
+	return 0;
+}
+
 int tracee_begin(struct tracee *tracee, struct probed_process *process, struct pttrace_error *error)
 {
 	struct probed_process *fresh = process ? NULL : calloc(1, sizeof(*fresh));
@@ -153,7 +192,7 @@ int tracee_begin(struct tracee *tracee, struct probed_process *process, struct p
 	tracee->thread_log = thread_log_make(log, &process->placements,
 					     selection->choices & (CHOICE_ONLY | CHOICE_SKIP),
 					     selection->choices & CHOICE_ONLY);
-	return open_ring(tracee, error);
+	return add_sieve(tracee) ? open_ring(tracee, error) : error_nomem(error);
 }
 
 static int place(struct probed_process *process, const struct probed_files *files,
@@ -178,6 +217,7 @@ int tracee_fork(struct tracee *child, struct tracee *parent, struct pttrace_erro
 
 	if (tracee_drain(parent, error) || tracee_begin(child, NULL, error))
 		return -1;
+	sieve_keep_open_calls(parent->sieve);
 	child->process->loaded = parent->process->loaded;
 	for (size_t i = 0; i < mappings->count; i++)
 		if (!vec_push(&child->process->mappings, mappings->items[i]))
@@ -289,6 +329,7 @@ static void tracee_free(struct tracee *tracee)
 	if (tracee->process)
 		leave_process(tracee);
 	thread_log_reset(&tracee->thread_log);
+	sieve_end(tracee->sieve);
 	vec_free(&tracee->armed);
 	free(tracee);
 }

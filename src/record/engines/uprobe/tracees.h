@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decoder/model/crash.h"
+#include "src/record/buffers/sieve.h"
 #include "src/record/engines/uprobe/costs.h"
 #include "src/record/engines/uprobe/probed_files.h"
 
@@ -34,6 +35,7 @@ struct tracee {
 	struct ring *ring;
 	VEC(struct armed) armed;
 	struct thread_log thread_log;
+	struct sieve *sieve; /* NULL without -t */
 	const struct probe *last_probe;
 	uint64_t hits_counted, hits_read; /* by the kernel's closed events, and by us */
 };
@@ -44,6 +46,7 @@ struct tracees {
 	struct costs costs;
 	uint64_t hits_lost;
 	uint32_t log_count;
+	uint64_t caught_up;   /* with -t */
 	struct log_page page; /* each log is flushed before another one is written to */
 };
 
@@ -60,6 +63,9 @@ struct tracee *tracee_get(struct tracees *tracees, pid_t tid);
 /* Makes @tracee a thread of @process, or of a new process if that is NULL, and gives it a ring. */
 int tracee_begin(struct tracee *tracee, struct probed_process *process,
 		 struct pttrace_error *error);
+
+/* With -t, and every SIEVE_PERIOD: writes the calls that have become long. */
+int tracees_catch_up(struct tracees *tracees, struct pttrace_error *error);
 
 /* Makes @child a new process, with the files and the open calls of @parent. */
 int tracee_fork(struct tracee *child, struct tracee *parent, struct pttrace_error *error);

@@ -10,6 +10,8 @@
 
 #define PAGES_BETWEEN_WAKES (SLOT_PAGES / 4)
 
+bool uses_stubs;
+
 static struct channel_address address;
 static struct python_header *_Atomic header; /* NULL until the process's first event */
 
@@ -20,6 +22,7 @@ bool sender_init(void)
 	if (!value || strlen(value) + 1 != sizeof(address))
 		return false;
 	memcpy(&address, value, sizeof(address));
+	uses_stubs = secure_getenv(STUBS_VARIABLE);
 	return true;
 }
 
@@ -97,8 +100,23 @@ static bool open_channel(void)
 	close(fd);
 	if (mapped && !atomic_compare_exchange_strong(&header, &none, mapped))
 		munmap(mapped, python_layout.header_size);
-	watch_for_crashes();
+	if (!uses_stubs)
+		watch_for_crashes();
 	return mapped;
+}
+
+/* QEMU, under the emulate engine, cannot map a file again without its descriptor. */
+static struct python_slot *map_slot_anew(uint32_t index)
+{
+	void *slot;
+	int fd;
+
+	if (!channel_request(&address, NULL, &fd, 1))
+		return NULL;
+	slot = mmap(NULL, python_layout.slot_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+		    (off_t)(python_layout.header_size + index * python_layout.slot_size));
+	close(fd);
+	return slot == MAP_FAILED ? NULL : slot;
 }
 
 static bool take_slot(struct sender *sender)
@@ -108,6 +126,8 @@ static bool take_slot(struct sender *sender)
 
 	if (index < channel->slot_capacity)
 		sender->slot = channel_map_slot(channel, &python_layout, index, 0);
+	if (index < channel->slot_capacity && !sender->slot)
+		sender->slot = map_slot_anew(index);
 	if (!sender->slot) {
 		header->unrecorded_threads++;
 		return false;
@@ -118,6 +138,16 @@ static bool take_slot(struct sender *sender)
 	return true;
 }
 
+static bool wait_for_log_id(const struct python_slot *slot)
+{
+	struct channel_header *channel = &header->channel;
+	uint32_t seen = channel->progress;
+
+	while (!slot->log_id_plus_one && channel_wait(channel, seen))
+		seen = channel->progress;
+	return slot->log_id_plus_one;
+}
+
 bool sender_begin_thread(struct sender *sender)
 {
 	struct thread_start start = { monotonic_now(), getpid(), gettid() };
@@ -126,6 +156,8 @@ bool sender_begin_thread(struct sender *sender)
 	if ((!header && !open_channel()) || (!sender->slot && !take_slot(sender)))
 		return false;
 	slot = sender->slot;
+	if (uses_stubs)
+		return wait_for_log_id(slot);
 	if (!wait_for_room(slot->starts_written, &slot->starts_read, SLOT_STARTS))
 		return false;
 	prctl(PR_GET_NAME, start.name);

@@ -1,6 +1,7 @@
 /* The traced process's end of the channel. */
 #pragma once
 
+#include "src/record/engines/python/hook/stubs.h"
 #include "src/record/engines/python/shared.h"
 #include "support/tsc.h"
 
@@ -11,9 +12,19 @@ struct sender {
 	struct tsc_clock clock;
 };
 
+/* For --python. */
+extern bool uses_stubs;
+
 /* Logs @branch with the present time. */
 static inline void sender_log(struct sender *sender, struct log_branch branch)
 {
+	if (uses_stubs) {
+		/* A new name goes at once, for a snapshot that is saved before the page is full. */
+		if (sender->writer.size)
+			log_flush(&sender->writer);
+		stubs_report(sender->slot->log_id_plus_one - 1, &branch);
+		return;
+	}
 	branch.time = tsc_clock_now(&sender->clock);
 	log_branch(&sender->writer, &branch);
 }

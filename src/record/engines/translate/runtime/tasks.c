@@ -53,8 +53,11 @@ static _Noreturn void clone_sharing_memory(struct thread *parent, uint64_t flags
 	child->clone_flags = flags;
 	child->syscall_end = parent->syscall_end;
 	child->logs_syscall = parent->logs_syscall;
-	child->rseq = child->fault.signal = child->slot->keep_from = 0;
+	child->rseq = child->fault.signal = 0;
+	child->slot->keep_from = 0;
 	syscall_begins(parent);
+	if (!(flags & CLONE_THREAD))
+		log_packet(parent, PACKET_FORK, 0, NULL, 0);
 	child->born = ticks_now();
 	parent->slot->in_syscall = true;
 	result = clone_thread(&parent->regs, child);
@@ -83,6 +86,7 @@ static _Noreturn void clone_copying_memory(struct thread *thread, uint64_t flags
 	thread->clone_flags = flags;
 	runtime.shared->forks++;
 	syscall_begins(thread);
+	log_packet(thread, PACKET_FORK, 0, NULL, 0);
 	thread->born = ticks_now();
 	result = clone_thread(&thread->regs, thread);
 	log_time(thread, ticks_now());
