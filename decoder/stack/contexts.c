@@ -81,19 +81,29 @@ static void remove_context(struct contexts *contexts, struct context *context)
 	free(context);
 }
 
+static void drop_list(struct contexts *contexts, struct context *first)
+{
+	for (const struct context *context = first; context; context = context->next) {
+		if (context->sp)
+			map_remove(&contexts->by_sp, context->sp);
+		contexts->frames -= context->count;
+	}
+	free_list(first);
+}
+
 void contexts_take(struct contexts *contexts, struct context *context, bool is_sure)
 {
 	struct context_lists *lists = map_get(&contexts->by_key, context->key);
 
-	if (is_sure && !--context->copies)
-		remove_context(contexts, context);
-	if (lists->waiting > 1 && (lists->with_sp || lists->without_sp)) {
-		lists->waiting--;
+	if (lists->waiting > 1) {
+		if (is_sure && !--context->copies)
+			remove_context(contexts, context);
+		lists->waiting = lists->with_sp || lists->without_sp ? lists->waiting - 1 : 0;
 		return;
 	}
-	lists->waiting = 0;
-	while (lists->with_sp || lists->without_sp)
-		remove_context(contexts, lists->with_sp ? lists->with_sp : lists->without_sp);
+	drop_list(contexts, lists->with_sp);
+	drop_list(contexts, lists->without_sp);
+	*lists = (struct context_lists){ 0 };
 }
 
 static bool context_equals(const struct context *context, const struct frame *frames, size_t count)

@@ -98,6 +98,7 @@ void on_resume(struct thread *thread, const place_t *to)
 	const place_t *stopped_at = thread->stopped_at;
 	const struct frame *top = top_of(thread);
 
+	thread->sees_all = true;
 	if (ran_unseen(thread, to)) {
 		resume_after_hole(thread, to);
 		return;

@@ -139,7 +139,7 @@ static const struct candidate *choose(struct thread *thread, struct contexts *co
 	     lookahead_choose(thread, &choice) != VERDICT_NONE_FITS))
 		return thread->builder->candidates.items;
 	choice = choose_by_place(thread, lists, request);
-	if (choice && request->sp && choice->context->tid != ANY_THREAD)
+	if (choice && choice->context && request->sp && choice->context->tid != ANY_THREAD)
 		contexts->share_stacks |= last_frame(choice->context)->sp == request->sp;
 	if (choice || !at_sp)
 		return choice;

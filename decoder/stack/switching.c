@@ -263,7 +263,7 @@ static uint64_t call_start(const struct frame *frame)
 /* A copy of the frames from @base up to @end, as a stack of their own. NULL if memory ran out. */
 static struct frame *save_frames(const struct thread *thread, size_t base, size_t end)
 {
-	struct frame *saved = malloc((1 + end - base) * sizeof(*saved));
+	struct frame *saved = calloc(1 + end - MIN(base, end), sizeof(*saved));
 
 	for (size_t i = 0; saved && i < 1 + end - base; i++) {
 		saved[i] = thread->frames.items[i ? base + i - 1 : 0];

@@ -16,7 +16,7 @@ void need_program(const char *name);
 
 #define WITH_ENGINE(engine, test)                                                                  \
 	{                                                                                          \
-		engine " " #test, test, .initial_state = engine                                    \
+		engine " " #test, test, .initial_state = (engine)                                  \
 	}
 #define WITH_EACH_ENGINE(test)                                                                     \
 	WITH_ENGINE("translate", test), WITH_ENGINE("emulate", test), WITH_ENGINE("ftrace", test)
