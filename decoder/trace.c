@@ -6,8 +6,12 @@
 #include "decoder/pt/source.h"
 #include "decoder/stack/prebuild.h"
 #include "support/error.h"
+#include "symbolize/x86/encoding.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+#define CALL_SEARCH_MAX (1 << 20)
 
 const char *pttrace_version(void)
 {
@@ -250,6 +254,25 @@ size_t pttrace_values(struct pttrace *trace, const struct pttrace_event *event, 
 		       : 0;
 }
 
+/* A probe at a function's entry knows only where the call ends. This reads up to there from @start.
+ * If that finds no call, it gives the last byte before the site. */
+static uint64_t find_call(const struct pttrace_site *site, uint64_t start)
+{
+	struct x86_instruction insn;
+	struct code code;
+
+	if (!module_code(site->function->module, site->address - 1, &code))
+		return site->address - 1;
+	for (uint64_t at = MAX(start, code.start);
+	     at < site->address && site->address - at <= CALL_SEARCH_MAX &&
+	     x86_parse(X86_64, code.bytes + (at - code.start), code.end - at, &insn);
+	     at += insn.size)
+		if (at + insn.size == site->address &&
+		    (insn.flow == X86_CALL || insn.flow == X86_CALL_INDIRECT))
+			return at;
+	return site->address - 1;
+}
+
 struct pttrace_location pttrace_locate(struct pttrace *trace, const struct pttrace_site *site,
 				       bool with_line)
 {
@@ -263,10 +286,9 @@ struct pttrace_location pttrace_locate(struct pttrace *trace, const struct pttra
 	/* A site with no address is a named one, such as a line of Python. */
 	if (site->address) {
 		uint8_t size = atomic_load_explicit(&site->branch_size, memory_order_relaxed);
-		struct extent extent;
+		struct extent extent = module_function_at(function->module, site->address - 1);
 
-		location.address = site->address - (size ? size : 1);
-		extent = module_function_at(function->module, location.address);
+		location.address = size ? site->address - size : find_call(site, extent.start);
 		function = extent.function ? extent.function : function;
 		location.offset =
 			location.address -

@@ -302,7 +302,7 @@ static void leave_switcher(struct thread *thread, const place_t *site, const pla
 
 	if (stays || resume_below_entry(thread, returns_to) || returns_here) {
 		tail_call(thread, site, to, NULL);
-	} else {
+	} else if (!catch_by_sp(thread, to)) {
 		suspend_stack(thread);
 		enter_unseen(thread, to);
 	}
@@ -384,8 +384,9 @@ void on_jump(struct thread *thread, const struct branch *branch)
 	    !(top_of(thread)->flags & FRAME_SWITCHER))
 		unwind_below(thread, thread->sp);
 	pass_on(thread, branch);
-	/* Called from untraced code and now back in it: no packet will show the return. */
-	if (branch->detail == STOP_FILTERED && !top_of(thread)->ret)
+	/* Called from untraced or missing code, and now back in it: nothing will show the return.
+	 */
+	if ((branch->detail == STOP_FILTERED || !branch->to) && !top_of(thread)->ret)
 		close_frames(thread, top_base(thread), PTTRACE_UNCERTAIN);
 }
 

@@ -3,6 +3,7 @@
  * frame of that function; on this stack or on a suspended one. Of several, the stack pointer picks
  * one, and without it the returns that follow do. */
 #include "decoder/stack/lookahead.h"
+#include "decoder/stack/switching.h"
 
 enum {
 	/* A handler's frame this close to a later call lay on the same stack. */
@@ -11,6 +12,7 @@ enum {
 	GROWTH_DEPTH_MAX = 8,
 	/* Some functions return higher up, since they take their arguments off the stack. */
 	MOVE_MIN = 1024,
+	CATCHING_FRAME_MAX = 4096,
 	RETURN_ADDRESS_SIZE = 8,
 };
 
@@ -245,6 +247,22 @@ static void catch_in_other_function(struct thread *thread, const place_t *to)
 		tail_call(thread, NULL, to, NULL);
 }
 
+/* A runtime that throws by loading the stack pointer, as V8 does, looks like one that switches. But
+ * the stack pointer is within a frame of this stack that is too small to hold another stack. */
+bool catch_by_sp(struct thread *thread, const place_t *to)
+{
+	const struct frame *frame = top_of(thread);
+
+	if (!thread->sp || !frame->sp || frame->sp >= thread->sp)
+		return false;
+	while (frame->sp && frame->sp < thread->sp)
+		frame--;
+	if (!frame->sp || frame->sp - frame[1].sp > CATCHING_FRAME_MAX)
+		return false;
+	catch_in_other_function(thread, to);
+	return true;
+}
+
 /* Without symbols, any place may be an entry. It is one unless the next return says otherwise. */
 static bool is_unmarked_tail_call(struct thread *thread, const place_t *to)
 {
@@ -273,7 +291,8 @@ static bool arrive_on_this_stack(struct thread *thread, const place_t *to, enum 
 	if (!(to->flags & PLACE_ENTRY) && unwind_to_one_of(thread, to, is_in_function))
 		return true;
 	if (!(top_of(thread)->flags & FRAME_UNWINDER))
-		return false;
+		return how == ARRIVAL_JUMP && top_of(thread)->flags & FRAME_SWITCHER &&
+		       catch_by_sp(thread, to);
 	catch_in_other_function(thread, to);
 	return true;
 }

@@ -25,6 +25,9 @@ void switch_to(struct thread *thread, const struct resumption *resumption);
  * frames that started it, suspends that fiber alone. */
 void suspend_fiber(struct thread *thread);
 
+/* nonlocal.c: false unless a jump to @to unwinds this stack, as its stack pointer shows. */
+bool catch_by_sp(struct thread *thread, const place_t *to);
+
 static inline struct contexts *contexts_of(const struct thread *thread)
 {
 	return map_get(&thread->builder->contexts, (uint32_t)thread->pid);

@@ -110,6 +110,16 @@ SHAPE(so_does_the_stack_pointer,
 	   "goto _Unwind_Resume+1 pad @808",
       "main(vm(f(_Unwind_Resume()[unwound])[unwound] pad[tail]()[open])[open])[open]")
 
+SHAPE(a_jump_back_into_missing_code_ends_what_that_code_called,
+      MAIN "call main+1 ?; no-code; resume a; goto a+1 ?; no-code; resume a; goto a+1 ?; no-code;"
+	   "resume main+1",
+      "main(GAP a()[uncertain] GAP a()[uncertain] GAP)[open]")
+
+SHAPE(a_load_of_the_stack_pointer_can_be_a_throw,
+      MAIN "call main+1 vm @900; call vm+1 f @800; call f+1 setcontext @700;"
+	   "goto setcontext+1 handler @808; ret main+1 @900",
+      "main(vm(f(setcontext()[unwound])[unwound] handler[tail]()))[open]")
+
 /* The parent calls fork, and is in @function by the time that the record of the fork has. */
 static const char *trees_of_fork(const char *function)
 {
@@ -153,6 +163,8 @@ int main(void)
 		cmocka_unit_test(missing_code_can_pass_a_call_on),
 		cmocka_unit_test(a_return_tells_where_an_exception_lands_in_another_symbol),
 		cmocka_unit_test(so_does_the_stack_pointer),
+		cmocka_unit_test(a_jump_back_into_missing_code_ends_what_that_code_called),
+		cmocka_unit_test(a_load_of_the_stack_pointer_can_be_a_throw),
 		cmocka_unit_test(an_abort_undoes_calls),
 		cmocka_unit_test(an_abort_undoes_returns),
 		cmocka_unit_test(a_filter_range_is_entered_and_left),

@@ -69,6 +69,20 @@ static void filtered_events_are_in_time_order(void **state)
 	}
 }
 
+static void sites_are_the_same_on_every_engine(void **state)
+{
+	static const char sites[] = PTTRACE
+		" events | awk -F '\t' '$4 == \"enter\" && $6 ~ /^t_/ && $8 ~ /^t_/ { print $6, $8 }'";
+	const char *expected;
+
+	compile("gcc -O2", CASES "/tail_calls.c", "sites");
+	trial_check(&(struct trial){ "translate", "./sites" });
+	expected = run_ok("%s", sites);
+	assert_contains(expected, "t_conditional t_each+0x");
+	trial_check(&(struct trial){ engine_of(state), "./sites" });
+	assert_string_equal(run_ok("%s", sites), expected);
+}
+
 /* The code is entered three times, and once more by the return from its callback. */
 static void generated_code_is_a_named_gap(void **state)
 {
@@ -93,6 +107,8 @@ int main(int argc, char **argv)
 		WITH_EACH_ENGINE(stripped_functions_keep_their_bounds),
 		WITH_EACH_ENGINE(suspended_time_is_not_charged),
 		WITH_EACH_ENGINE(rust_panics_unwind),
+		WITH_ENGINE("emulate", sites_are_the_same_on_every_engine),
+		WITH_ENGINE("ftrace", sites_are_the_same_on_every_engine),
 		WITH_EACH_ENGINE(filtered_events_are_in_time_order),
 		cmocka_unit_test_prestate(a_million_tail_calls_stay_shallow, "translate"),
 		cmocka_unit_test_prestate(a_million_tail_calls_stay_shallow, "emulate"),
