@@ -45,7 +45,7 @@ struct item {
 
 struct part {
 	struct work work;
-	struct pttrace_part public;
+	struct pttrace_part outside;
 	struct parts *parts;
 	struct part *next;
 	bool is_used;
@@ -82,9 +82,9 @@ struct parts {
 	const struct pttrace_event *was_split; /* where take_first_call() last left off */
 };
 
-static struct part *part_of(struct pttrace_part *public)
+static struct part *part_of(struct pttrace_part *outside)
 {
-	return (struct part *)((char *)public - offsetof(struct part, public));
+	return (struct part *)((char *)outside - offsetof(struct part, outside));
 }
 
 /* Gives the next few events of a prebuilt item, which the filter may all drop. */
@@ -92,7 +92,7 @@ static int read_prebuilt(struct part *part, struct item *item, struct pttrace_ba
 			 struct pttrace_error *error)
 {
 	const struct pttrace *trace = part->parts->trace;
-	struct filter **filter = &part->parts->workers[part->public.worker].filter;
+	struct filter **filter = &part->parts->workers[part->outside.worker].filter;
 
 	if (!*filter)
 		*filter = filter_new(trace->recording, &trace->options, trace->info.start_time,
@@ -107,12 +107,12 @@ static int read_prebuilt(struct part *part, struct item *item, struct pttrace_ba
 	return filter_apply(*filter, batch, error);
 }
 
-int pttrace_part_next(struct pttrace_part *public, struct pttrace_batch *batch,
+int pttrace_part_next(struct pttrace_part *outside, struct pttrace_batch *batch,
 		      struct pttrace_error *error)
 {
-	struct part *part = part_of(public);
+	struct part *part = part_of(outside);
 
-	public->previous = NULL;
+	outside->previous = NULL;
 	while (part->next_item < part->items.count) {
 		struct item *item = &part->items.items[part->next_item];
 
@@ -121,7 +121,7 @@ int pttrace_part_next(struct pttrace_part *public, struct pttrace_batch *batch,
 			batch->events = part->events.items + item->first;
 			batch->count = item->count;
 			if (item->kind == ITEM_HANDOVER)
-			public->previous = &batch->events[--batch->count];
+				outside->previous = &batch->events[--batch->count];
 			part->next_item++;
 			return 1;
 		}
@@ -138,7 +138,7 @@ static void run_part(struct work *work)
 	struct part *part = (struct part *)work;
 	const struct pttrace_reader *reader = &part->parts->reader;
 
-	part->result = reader->read(reader->context, &part->public, &part->error);
+	part->result = reader->read(reader->context, &part->outside, &part->error);
 }
 
 static void release_part(struct part *part)
@@ -165,7 +165,7 @@ static int collect_first(struct parts *parts, struct pttrace_error *error)
 	}
 	if (!parts->reader.collect)
 		return 0;
-	return parts->reader.collect(parts->reader.context, &part->public, error) < 0 ? -1 : 0;
+	return parts->reader.collect(parts->reader.context, &part->outside, error) < 0 ? -1 : 0;
 }
 
 static void submit(struct parts *parts)
@@ -212,7 +212,7 @@ static int begin_part(struct parts *parts, unsigned index, struct pttrace_error 
 	if (!part)
 		return error_nomem(error);
 	part->work = (struct work){ run_part, index };
-	part->public = (struct pttrace_part){ parts->count++, index, slot };
+	part->outside = (struct pttrace_part){ parts->count++, index, slot };
 	part->parts = parts;
 	part->next = NULL;
 	part->is_used = true;
@@ -254,16 +254,17 @@ static int make_room(struct parts *parts, const struct pttrace_thread *thread, u
 	const struct part *part = parts->open;
 	bool is_full = !part || part->size >= PART_SIZE_MAX || part->steps >= PART_STEPS_MAX;
 	unsigned worker = wanted;
+	/* Where most of a part was prebuilt, the rest of its job is likely to follow. */
+	bool suits = part && (wanted == ANY_WORKER ? !is_full || part->size > 2 * part->events.count
+						   : !is_full && part->size < PART_SIZE_MIN);
 
 	if (state && state->has_worker && !state->can_move)
 		worker = state->worker;
-	else if (!is_full && (wanted == ANY_WORKER || part->size < PART_SIZE_MIN))
-		worker = part->public.worker;
-	else if (wanted == ANY_WORKER && part && part->size > 2 * part->events.count)
-		worker = part->public.worker; /* the rest of its job is likely to follow */
+	else if (suits)
+		worker = part->outside.worker;
 	else if (wanted == ANY_WORKER)
 		worker = (parts->last_worker + 1) % pool_workers(parts->trace->pool);
-	if ((is_full || worker != part->public.worker) && begin_part(parts, worker, error))
+	if ((is_full || worker != part->outside.worker) && begin_part(parts, worker, error))
 		return -1;
 	if (!state)
 		return 0;
@@ -361,7 +362,8 @@ static int list_next(struct parts *parts, struct pttrace_error *error)
 	size_t threads = builder_totals(parts->trace->builder)->threads;
 	struct filter_position position;
 
-	if (!vec_extend(&parts->threads, threads) || !vec_extend(&pass->callers, threads))
+	if (!vec_extend(&parts->threads, threads) || !parts->threads.items ||
+	    !vec_extend(&pass->callers, threads))
 		return error_nomem(error);
 	if (pass_is_at_prebuilt(pass))
 		take_first_call(parts);

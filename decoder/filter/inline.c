@@ -1,5 +1,6 @@
 /* --inline. A trace shows an inlined function only through the calls made from it, so its frame
  * runs from the first of a row of such calls to the end of the last. */
+#include "support/inline.h"
 #include "decoder/filter/scope.h"
 #include "decoder/model/place.h"
 
@@ -86,10 +87,14 @@ static const struct chain *chain_of(struct inliner *inliner, const struct inline
 	return chain && map_put(&inliner->chains, (uintptr_t)site, chain) ? chain : NULL;
 }
 
-static bool emit(const struct inliner_thread *thread, struct pttrace_event event, event_list *out)
+/* The depth is set in place: to copy a struct that was just changed stalls the processor. */
+HOT bool emit(const struct inliner_thread *thread, const struct pttrace_event *event,
+	      event_list *out)
 {
-	event.depth = thread->frames.count;
-	return vec_push(out, event);
+	if (!vec_push(out, *event))
+		return false;
+	out->items[out->count - 1].depth = thread->frames.count;
+	return true;
 }
 
 static bool close_down_to(struct inliner_thread *thread, size_t depth, event_list *out)
@@ -106,16 +111,16 @@ static bool close_down_to(struct inliner_thread *thread, size_t depth, event_lis
 
 		if (thread->frames.count)
 			thread->frames.items[thread->frames.count - 1].in_calls += end.duration;
-		if (!emit(thread, end, out))
+		if (!emit(thread, &end, out))
 			return false;
 	}
 	return true;
 }
 
-static bool open_frame(struct inliner_thread *thread, const struct pttrace_event *event,
-		       struct inline_frame frame, event_list *out)
+HOT bool open_frame(struct inliner_thread *thread, const struct pttrace_event *event,
+		    struct inline_frame frame, event_list *out)
 {
-	return emit(thread, *event, out) && vec_push(&thread->frames, frame);
+	return emit(thread, event, out) && vec_push(&thread->frames, frame);
 }
 
 static bool same_instance(const struct instance *a, const struct instance *b)
@@ -136,7 +141,7 @@ static bool enter(struct inliner *inliner, struct inliner_thread *thread,
 	       same_instance(&chain->instances[shared],
 			     &thread->frames.items[base + shared].instance))
 		shared++;
-	if (!close_down_to(thread, base + shared, out))
+	if (base + shared < thread->frames.count && !close_down_to(thread, base + shared, out))
 		return false;
 	for (size_t i = shared; i < chain->count; i++) {
 		struct pttrace_event inlined = {
@@ -176,10 +181,11 @@ static bool inliner_apply(struct stage *stage, void *state, const struct pttrace
 		if (event->kind == PTTRACE_ENTER) {
 			ok = enter((struct inliner *)stage, thread, event, out);
 		} else {
-			ok = close_down_to(thread, real_depth(thread), out);
+			ok = real_depth(thread) == thread->frames.count ||
+			     close_down_to(thread, real_depth(thread), out);
 			if (event->kind == PTTRACE_LEAVE)
 				leave(thread, event);
-			ok = ok && emit(thread, *event, out);
+			ok = ok && emit(thread, event, out);
 		}
 		thread->time = event->time;
 	}

@@ -77,8 +77,8 @@ void job_queue_clear(struct job_queue *queue);
 /* Whether the queue's source, if it is to sleep, had better leave its share to others. */
 bool job_queue_is_crowded(const struct job_queue *queue);
 
-/* Points @batch at a run, which may be empty. */
-void job_batch(struct job *job, size_t run, struct branch_batch *batch);
+/* Points @batch at the run with this @index, which may be empty. */
+void job_batch(struct job *job, size_t index, struct branch_batch *batch);
 
 /* Moves earlier branches up to @time. */
 void job_start_at(struct job *job, uint64_t time);

@@ -133,7 +133,9 @@ HOT bool take_chain_return(struct fast *fast)
 
 void fast_run_begin(struct fast_run *run, struct fast_frame *frames)
 {
-	*frames = (struct fast_frame){ &nowhere };
+	static struct pttrace_event none;
+
+	*frames = (struct fast_frame){ &nowhere, .enter = &none };
 	run->top = frames;
 }
 
@@ -320,6 +322,7 @@ static void run_calls(struct thread *thread, struct fast_run *run, const struct 
 		if (!thread->builder->failed)
 			run_on_frames(thread, run, batch, end);
 	} while (run->at.branch != before && takes_calls(thread));
+	run->top = NULL;
 }
 
 size_t run_fast_path(struct thread *thread, struct branch_batch *batch, size_t count)

@@ -40,6 +40,7 @@ enum pttrace_demangle {
 };
 
 /* Zero means the default. Lists end with NULL. Strings must last until pttrace_close(). */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is part of the ABI */
 struct pttrace_options {
 	size_t size; /* sizeof(struct pttrace_options) */
 

@@ -13,7 +13,7 @@ enum {
 struct worker {
 	struct paths paths;
 	size_t exported, limit;
-	_Alignas(64) VEC(uint32_t) same; /* for the calling thread: each path among the main ones */
+	VEC(uint32_t) same; /* for the calling thread: each path among the main ones */
 };
 
 /* Adds to a worker's path. If it has a symbol, the path is new. */

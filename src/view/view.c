@@ -113,10 +113,12 @@ static void grow(struct view *view)
 	size_t size = view->at - view->buffer, room = size + size / 2 + BLOCK_SIZE;
 	char *buffer = view->failed ? NULL : realloc(view->buffer, room + LINE_ROOM);
 
-	if (view_got(view, buffer) && view_use_buffer(view, buffer, room))
-		view->at += size;
-	else
-		view->at = view->buffer;
+	view->at = view->buffer;
+	if (!view_got(view, buffer))
+		return;
+	view->buffer = buffer;
+	view->at = buffer + size;
+	view->limit = buffer + room;
 }
 
 void view_flush(struct view *view)
