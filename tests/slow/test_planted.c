@@ -81,6 +81,7 @@ static void the_slow_calls_are_those_of_a_full_recording(void **state)
 	const char *command =
 		text("--engine %s -- %s %s", scene->engine, program(scene->engine), scene->name);
 	const char *wanted;
+	size_t waits;
 
 	run_ok(RECORD "-o full.data %s 1000", command);
 	run_ok(RECORD "-o slow.data -t %dns %s 1000", LEAST, command);
@@ -89,9 +90,11 @@ static void the_slow_calls_are_those_of_a_full_recording(void **state)
 	assert_string_equal(naps_and_callers("slow.data", 0), wanted);
 	if (scene->grows)
 		return;
-	/* The least that a round could leave is two branches of 4 bytes. */
+	/* The least that a round could leave is two branches of 4 bytes. On a busy machine, each
+	 * long wait for a CPU makes some calls slow. */
 	run_ok(RECORD "-o long.data -t %dns %s 11000", LEAST, command);
-	assert_in_range(size_of("long.data"), 0, size_of("slow.data") + 30000);
+	waits = count_of(run_ok(PTTRACE " tree --off-cpu long.data"), "off CPU");
+	assert_in_range(size_of("long.data"), 0, size_of("slow.data") + 30000 + 500 * waits);
 }
 
 /* The recorder is killed too, so it has no chance to write what it holds. */
@@ -120,8 +123,8 @@ static void views_say_what_the_counts_cover(void **state)
 	for (size_t i = 0; i < COUNT_OF(views); i++)
 		assert_contains(run(PTTRACE " %s", views[i]).err,
 				"recorded with -t, so counts and totals cover only calls of 20ms");
-	assert_contains(run_ok(PTTRACE " tree --off-cpu"), "off-CPU");
-	assert_lacks(run_ok(PTTRACE " tree -t 1h"), "nap");
+	assert_contains(run_ok(PTTRACE " tree --off-cpu"), "off CPU: ");
+	assert_lacks(run_ok(PTTRACE " tree -t 10m"), "nap");
 }
 
 static void beside_a_program_it_stays_a_view_filter(void **state)

@@ -185,6 +185,22 @@ static void open_frame(struct sieve *sieve, const struct log_branch *branch,
 	sieve->frames.count = 0;
 }
 
+static void on_call(struct sieve *sieve, const struct log_branch *branch)
+{
+	const struct open_frame *top = top_of(sieve);
+	uint64_t sp = branch->stack_pointer;
+	/* Between two probes. This call is then what tells the builder. */
+	bool has_left_frames = top && top->sp && sp >= top->sp && branch->kind != BRANCH_SIGNAL;
+
+	if (has_left_frames)
+		sieve->frames.count = 0;
+	open_frame(sieve, branch,
+		   (struct open_frame){
+			   .return_address = branch->from, .sp = sp, .base = sieve->frames.count });
+	if (has_left_frames)
+		sieve_keep_open_calls(sieve);
+}
+
 /* @branch ends frames[@index], and those above it. */
 static void close_frames(struct sieve *sieve, size_t index, const struct log_branch *branch)
 {
@@ -200,10 +216,15 @@ static void close_frames(struct sieve *sieve, size_t index, const struct log_bra
 static void unwind(struct sieve *sieve, uint64_t sp, const struct log_branch *branch)
 {
 	for (size_t i = sieve->frames.count; sp && i--;) {
-		if (sieve->frames.items[i].sp == sp && sieve->frames.items[i].base == i) {
-			close_frames(sieve, i, branch);
-			return;
-		}
+		const struct open_frame *frame = &sieve->frames.items[i];
+
+		if (frame->sp != sp || frame->base != i)
+			continue;
+		/* That call returns as usual, so it had switched to the stack of the later ones. */
+		if (branch->kind == BRANCH_RETURN && branch->to == frame->return_address)
+			break;
+		close_frames(sieve, i, branch);
+		return;
 	}
 	keep_and_forget(sieve, branch);
 }
@@ -288,10 +309,7 @@ void sieve_add(struct sieve *sieve, const struct log_branch *branch, uint64_t co
 	case BRANCH_CALL_IMPORT:
 	case BRANCH_SIGNAL:
 	case BRANCH_OPEN:
-		open_frame(sieve, branch,
-			   (struct open_frame){ .return_address = branch->from,
-						.sp = branch->stack_pointer,
-						.base = sieve->frames.count });
+		on_call(sieve, branch);
 		break;
 	case BRANCH_RETURN:
 	case BRANCH_CLOSE:

@@ -5,24 +5,12 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A branch that skim() has left, and the tracer's cost in the chunk up to it. */
-struct survivor {
-	uint64_t index, cost;
-};
-
-struct skimmed_call {
-	uint64_t start, survivor;
-};
-
 struct sifter {
 	struct symbolizer *symbolizer; /* only for the reasons of gaps */
 	struct call_index index;
 	struct job_output decoded;
 	uint64_t caught_up;
 	uint8_t chunk[NOTE_PAYLOAD_MAX + CHUNK_PADDING];
-	/* No record gives more branches than it has bytes. */
-	struct survivor survivors[NOTE_PAYLOAD_MAX];
-	struct skimmed_call calls[NOTE_PAYLOAD_MAX];
 };
 
 struct sifter *sifter_new(void)
@@ -87,43 +75,39 @@ bool sifting_inherit_edges(struct process_edges *child, const struct process_edg
 	return true;
 }
 
-/* The sieve's fast path: leaves out the short calls that returned as the runtime expected, which
- * are those with no stack pointer. Calls and returns are hard to predict, so this does not branch
- * on them. Returns how many branches from @first on are left. */
-NEVER_INLINE size_t skim(struct sifter *sifter, size_t first, uint64_t cost, uint64_t least)
+/* The sieve's fast path. A call with no stack pointer returns in its chunk, as the runtime
+ * expected. If one begins at @first and is short, adds up its cost and returns the index after it.
+ * Otherwise returns @first. */
+NEVER_INLINE size_t skip_short_call(const struct job_output *decoded, size_t first, uint64_t least,
+				    uint64_t *cost)
 {
-	const unsigned call_kinds = 1 << BRANCH_CALL | 1 << BRANCH_CALL_IMPORT;
-	const struct branch *branches = sifter->decoded.branches.items;
-	const uint64_t *stack_pointers = sifter->decoded.stack_pointers.items;
-	size_t count = sifter->decoded.branches.count, left = 0, after_values = 0;
-	struct skimmed_call *top = sifter->calls;
+	static const int8_t steps[UINT8_MAX + 1] = {
+		[BRANCH_CALL] = 1, [BRANCH_CALL_IMPORT] = 1, [BRANCH_RETURN] = -1
+	};
+	const struct branch *branches = decoded->branches.items;
+	const struct branch *at = branches + first, *end = branches + decoded->branches.count;
+	uint64_t sum = 0, limit;
+	int depth = 0;
 
-	for (size_t i = first; i < count; i++) {
-		uint64_t time = branches[i].time, is_return = branches[i].kind == BRANCH_RETURN;
-		uint64_t is_call = call_kinds >> branches[i].kind & 1, if_return = -is_return;
-		/* The first of the calls is none, and began at time 0. */
-		uint64_t stays =
-			stack_pointers[i] | (time - top->start >= least) | (top == sifter->calls);
-
-		cost += branches[i].cost;
-		sifter->survivors[left] = (struct survivor){ i, cost };
-		if (unlikely(stays & if_return)) {
-			top = sifter->calls;
-			left++;
-			after_values = 0;
-			continue;
+	if (at->kind == BRANCH_VALUES)
+		sum = at++->cost;
+	if (at == end || steps[at->kind] != 1 || decoded->stack_pointers.items[at - branches])
+		return first;
+	for (limit = at->time + least; at < end && at->time < limit; at++) {
+		sum += at->cost;
+		depth += steps[at->kind];
+		if (!depth) {
+			*cost += sum;
+			return at + 1 - branches;
 		}
-		top[1] = (struct skimmed_call){ time, left - after_values };
-		after_values = branches[i].kind == BRANCH_VALUES;
-		left = (top->survivor & if_return) | ((left + 1) & ~if_return);
-		top += (ptrdiff_t)(is_call - is_return);
 	}
-	return left;
+	return first;
 }
 
-static void pass_on(struct sifter *sifter, const struct sifted_log *log, struct survivor survivor)
+static void pass_on(struct sifter *sifter, const struct sifted_log *log, size_t index,
+		    uint64_t cost)
 {
-	const struct branch *branch = &sifter->decoded.branches.items[survivor.index];
+	const struct branch *branch = &sifter->decoded.branches.items[index];
 	struct log_branch plain = { branch->time, .kind = branch->kind, .detail = branch->detail };
 
 	if (branch->kind == BRANCH_GAP) {
@@ -145,9 +129,9 @@ static void pass_on(struct sifter *sifter, const struct sifted_log *log, struct 
 		if (!plain.to && branch->kind <= BRANCH_JUMP_IMPORT &&
 		    branch->kind != BRANCH_RETURN)
 			plain.to = 1;
-		plain.stack_pointer = sifter->decoded.stack_pointers.items[survivor.index];
+		plain.stack_pointer = sifter->decoded.stack_pointers.items[index];
 	}
-	sieve_add(log->sieve, &plain, log->cost + survivor.cost);
+	sieve_add(log->sieve, &plain, log->cost + cost);
 }
 
 /* Whether a longer copy of the chunk is sure to have the same. A pause's length and a call's
@@ -177,7 +161,8 @@ void sift_chunk(struct translator *translator, struct sifted_log *log, const str
 	const struct chunk_options options = { true, translator->syscalls_are_off_cpu };
 	const struct call_chunk *header = parts[0].iov_base;
 	struct source_totals totals = { 0 };
-	size_t size = 0, first, left;
+	uint64_t least = translator->recorder->options->min_duration;
+	size_t size = 0;
 	uint64_t cost = 0;
 
 	for (size_t i = 0; i < count; size += parts[i++].iov_len)
@@ -197,11 +182,15 @@ void sift_chunk(struct translator *translator, struct sifted_log *log, const str
 		sieve_add_gap(log->sieve, 0, "damaged trace");
 		return;
 	}
-	log->chunk_cost = totals.cost;
-	first = skip(sifter, log->taken, &cost);
-	left = skim(sifter, first, cost, translator->recorder->options->min_duration);
-	for (size_t i = 0; i < left; i++)
-		pass_on(sifter, log, sifter->survivors[i]);
+	for (size_t at = skip(sifter, log->taken, &cost), next; at < sifter->decoded.branches.count;
+	     at = next) {
+		next = skip_short_call(&sifter->decoded, at, least, &cost);
+		if (next > at)
+			continue;
+		cost += sifter->decoded.branches.items[next++].cost;
+		pass_on(sifter, log, at, cost);
+	}
+	log->chunk_cost = cost;
 }
 
 /* Appends the record that the runtime would, if it finished the chunk now. */
