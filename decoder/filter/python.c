@@ -271,7 +271,8 @@ static bool on_enter(struct python *python, struct python_thread *thread,
 	return show_frame(thread, &shown, false, out);
 }
 
-/* Python frames end with the native frame that is shown around them, or with the whole stack. */
+/* Python frames end with the native frame that is shown around them, or with the whole stack.
+ * Python reports its own exceptions, so what else takes frames away is a switch of greenlets. */
 static bool on_leave(struct python_thread *thread, const struct pttrace_event *event,
 		     event_list *out)
 {
@@ -281,7 +282,7 @@ static bool on_leave(struct python_thread *thread, const struct pttrace_event *e
 	if (fate >= IN_INTERPRETER && (event->depth || !(event->notes & endings)))
 		return true;
 	if (!close_python(thread, event->time,
-			  event->notes & endings ? event->notes & endings : PTTRACE_UNWOUND, out))
+			  event->notes & endings ? event->notes & endings : PTTRACE_SUSPENDED, out))
 		return false;
 	if (fate >= IN_INTERPRETER)
 		return true;

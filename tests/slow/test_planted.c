@@ -159,9 +159,13 @@ static void what_cannot_work_is_refused(void **state)
 int main(int argc, char **argv)
 {
 	static struct scene scenes[] = {
-		NATIVE_SCENES("translate"),    NATIVE_SCENES("ftrace"),
-		{ "python", "calls", 1 },      { "python", "exceptions", 2 },
-		{ "python", "generators", 2 }, { "python", "forks", 2 },
+		NATIVE_SCENES("translate"),
+		NATIVE_SCENES("ftrace"),
+		{ "translate", "moved_returns", 1 },
+		{ "python", "calls", 1 },
+		{ "python", "exceptions", 2 },
+		{ "python", "generators", 2 },
+		{ "python", "forks", 2 },
 		{ "python", "threads", 2 },
 	};
 	const struct CMUnitTest others[] = {

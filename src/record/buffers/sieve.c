@@ -16,6 +16,7 @@ enum {
 	VALUES_MAX = 2 * VALUES_SIZE_MAX, /* for one branch */
 	/* A stack pointer this close below a frame's own is on the same stack. */
 	FRAME_SIZE_MAX = 2048,
+	ARGUMENTS_SIZE_MAX = 256,
 	/* A chain of tail calls that is no loop can pass a thunk, or the loader, several times. */
 	ROUNDS_KEPT = 16,
 	RETURN_ADDRESS_SIZE = 8,
@@ -229,12 +230,24 @@ static void unwind(struct sieve *sieve, uint64_t sp, const struct log_branch *br
 	keep_and_forget(sieve, branch);
 }
 
+/* Whether the stack pointer fits a return of the innermost call. Generated code, as in node, can
+ * first take its arguments off the stack, or build its caller's frame. */
+static bool returns_from(const struct open_frame *top, const struct log_branch *branch)
+{
+	uint64_t sp = branch->stack_pointer;
+
+	if (!sp || !top->sp || sp == top->sp)
+		return true;
+	return branch->to && branch->to == top->return_address &&
+	       (sp - top->sp <= ARGUMENTS_SIZE_MAX || top->sp - sp <= FRAME_SIZE_MAX);
+}
+
 static void on_return(struct sieve *sieve, const struct log_branch *branch)
 {
 	const struct open_frame *top = top_of(sieve);
 	uint64_t sp = branch->stack_pointer;
 
-	if (!top || top->base == NO_FRAME || (sp && top->sp && sp != top->sp)) {
+	if (!top || top->base == NO_FRAME || !returns_from(top, branch)) {
 		unwind(sieve, sp, branch);
 	} else if (!branch->to || !top->return_address || branch->to == top->return_address) {
 		close_frames(sieve, top->base, branch);
@@ -290,11 +303,11 @@ static void on_jump(struct sieve *sieve, const struct log_branch *branch)
 
 static void on_resume(struct sieve *sieve, const struct log_branch *branch)
 {
-	const struct log_branch *last =
-		sieve->held.count ? &sieve->held.items[sieve->held.count - 1].branch : NULL;
+	struct log_branch last = { 0 };
 
-	if (last && last->kind == BRANCH_STOP && last->from == branch->to &&
-	    is_short(sieve, last->time))
+	if (sieve->held.count)
+		last = sieve->held.items[sieve->held.count - 1].branch;
+	if (last.kind == BRANCH_STOP && last.from == branch->to && is_short(sieve, last.time))
 		sieve->held.count--;
 	else
 		hold(sieve, branch);
