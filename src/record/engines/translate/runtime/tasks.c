@@ -53,7 +53,8 @@ static _Noreturn void clone_sharing_memory(struct thread *parent, uint64_t flags
 	child->clone_flags = flags;
 	child->syscall_end = parent->syscall_end;
 	child->logs_syscall = parent->logs_syscall;
-	child->rseq = child->fault.signal = 0;
+	child->fault.signal = 0;
+	child->rseq = 0;
 	child->slot->keep_from = 0;
 	syscall_begins(parent);
 	if (!(flags & CLONE_THREAD))
