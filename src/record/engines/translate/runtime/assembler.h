@@ -26,6 +26,8 @@ enum {
 	OP_JUMP = 0xe9,
 	OP_JUMP_SHORT = 0xeb,
 	OP_BRANCH = 0x0f80, /* plus the condition */
+	OP_BRANCH_UNEQUAL = OP_BRANCH | 5,
+	OP_COMPARE = 0x39 | WIDE,
 	OP_NOP = 0x90,
 
 	PREFIX_FS = 0x64,

@@ -82,6 +82,19 @@ static struct link *emit_exit_unless_zero(struct cache *cache, struct link like)
 	return link;
 }
 
+/* Into %ax. */
+static void emit_save_flags(struct cache *cache)
+{
+	put_bytes(&cache->at, "\x9f" /* lahf */
+			      "\x0f\x90\xc0" /* seto al */);
+}
+
+static void emit_restore_flags(struct cache *cache)
+{
+	put_bytes(&cache->at, "\x04\x7f" /* add al, 0x7f: overflows if that flag was set */
+			      "\x9e" /* sahf */);
+}
+
 static uint8_t *emit_room_test(struct cache *cache, int cursor_byte)
 {
 	put_slot_operand(&cache->at, OP_LOAD_8, RCX, SLOT(cursor) + cursor_byte);
@@ -226,14 +239,19 @@ static void emit_matched_return(struct cache *cache, uint32_t operand, unsigned 
 	unsigned size = 0;
 
 	emit_mark(cache, MARK_RETURNING, operand, used);
-	put_bytes(at, "\x48\xf7\xd6" /* not rsi */);
-	put_slot_element(at, OP_LOAD, RCX, RDI, CALL_FIELD(return_address));
-	put_bytes(at, "\x48\x8d\x4c\x31\x01" /* lea rcx, [rcx + rsi + 1] */);
-	emit_exit_unless_zero(cache, (struct link){ .kind = LINK_RETURN });
-	put_slot_element(at, OP_LOAD, RCX, RDI, CALL_FIELD(sp));
-	put_bytes(at, "\x48\xf7\xd1" /* not rcx */
-		      "\x48\x8d\x4c\x0c\x01" /* lea rcx, [rsp + rcx + 1] */);
-	emit_exit_unless_zero(cache, (struct link){ .kind = LINK_RETURN });
+	/* Comparing is worth saving the flags: with jrcxz, a match would be a taken branch. */
+	put_bytes(at, "\x48\x89\xc1" /* mov rcx, rax */);
+	emit_save_flags(cache);
+	emit_mark(cache, MARK_RETURNING, operand, used | SAVED_FLAGS);
+	put_slot_element(at, OP_COMPARE, RSI, RDI, CALL_FIELD(return_address));
+	emit_exit(cache, OP_BRANCH_UNEQUAL, (struct link){ .kind = LINK_RETURN });
+	put_slot_element(at, OP_COMPARE, RSP, RDI, CALL_FIELD(sp));
+	emit_exit(cache, OP_BRANCH_UNEQUAL, (struct link){ .kind = LINK_RETURN });
+	emit_restore_flags(cache);
+	emit_mark(cache, MARK_RETURNING, operand, used);
+	put_bytes(at, "\x48\x89\xc8" /* mov rax, rcx */);
+	if (tag != CALL_RETURN_STAMPED)
+		used &= ~BIT(RAX);
 	if (tag >= 0)
 		size = emit_record(cache, tag, 1, tag == CALL_RETURN_STAMPED);
 	put_slot_element(at, OP_LOAD, RSI, RDI, CALL_FIELD(continuation));
@@ -250,7 +268,7 @@ static void emit_matched_return(struct cache *cache, uint32_t operand, unsigned 
 
 static uint32_t emit_return_routine(struct cache *cache, uint32_t operand, bool is_stamped)
 {
-	unsigned used = BIT(RSI) | BIT(RDI) | (is_stamped ? WORKING : BIT(RCX));
+	unsigned used = BIT(RSI) | BIT(RDI) | (is_stamped ? WORKING : BIT(RAX) | BIT(RCX));
 	uint8_t **at = &cache->at, *unlogged, *logged;
 	uint32_t start;
 
@@ -560,8 +578,7 @@ void emit_code_check(struct cache *cache, const struct label *label, const uint8
 	emit_mark(cache, MARK_AT, label->address, 0);
 	emit_save(cache, used);
 	emit_mark(cache, MARK_AT, label->address, used);
-	put_bytes(at, "\x9f" /* lahf */
-		      "\x0f\x90\xc0" /* seto al */);
+	emit_save_flags(cache);
 	emit_mark(cache, MARK_AT, label->address, used | SAVED_FLAGS);
 	check = put_short_jump(at, OP_JUMP_SHORT);
 	stale = *at;
@@ -575,10 +592,9 @@ void emit_code_check(struct cache *cache, const struct label *label, const uint8
 		put_operand(at, size < 4 ? 0x80 : 0x81, 7, RCX, (int32_t)offset); /* cmp */
 		memcpy(*at, bytes + offset, size < 4 ? 1 : 4);
 		*at += size < 4 ? 1 : 4;
-		put_branch(at, OP_BRANCH | 5 /* jne */, stale);
+		put_branch(at, OP_BRANCH_UNEQUAL, stale);
 	}
-	put_bytes(at, "\x04\x7f" /* add al, 0x7f: overflows if that flag was set */
-		      "\x9e" /* sahf */);
+	emit_restore_flags(cache);
 	emit_mark(cache, MARK_AT, label->address, used);
 	emit_restore(cache, used);
 }

@@ -1,7 +1,7 @@
 /* The code sequences that stand for the program's branches, and log them.
  *
- * Each is a transaction. It saves the registers that it needs in the slot, works without touching
- * the flags or the stack below the return address, commits with one store to the cursor, and
+ * Each is a transaction. It saves the registers that it needs in the slot, keeps the flags and
+ * the stack below the return address as they are, commits with one store to the cursor, and
  * restores. Marks let recover.c undo it before that store, and finish it after. */
 #pragma once
 

@@ -404,6 +404,7 @@ static void join_forwards(struct block *block)
 /* Moves on to the nearest target of a branch. False if there is none worth it. */
 static bool skip_to_forward(struct block *block)
 {
+	const struct forward *last = &block->forwards[MAX(block->forward_count, 1) - 1];
 	uint64_t nearest = UINT64_MAX;
 
 	for (unsigned i = 0; i < block->forward_count; i++)
@@ -414,6 +415,13 @@ static bool skip_to_forward(struct block *block)
 		return false;
 	block->address = nearest;
 	block->distance = 0;
+	/* A jump to the code that now follows it is left out. */
+	if (last->target == nearest && last->after == cache_offset(block->cache) &&
+	    block->cache->code[last->origin] == OP_JUMP) {
+		block->cache->at = block->cache->code + last->origin;
+		block->distance = last->distance;
+		block->forward_count--;
+	}
 	block->copied_to = NULL;
 	return true;
 }
