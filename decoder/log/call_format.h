@@ -81,6 +81,7 @@ enum call_edge_flag {
 	EDGE_THROUGH_SLOT = 1 << 3, /* the target was read from RIP plus a displacement */
 	EDGE_FILTERED = 1 << 4,     /* to code that --only leaves out */
 	EDGE_THROUGH_STUB = 1 << 5, /* a call to a PLT stub, which leads to @to */
+	EDGE_SKIPPED = 1 << 6,      /* a jump to code that --skip leaves out */
 };
 
 /* A branch instruction and one of its targets, as run-time addresses. */

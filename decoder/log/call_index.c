@@ -306,6 +306,8 @@ static uint8_t detail_of(const struct call_edge *edge)
 {
 	if (edge->kind == EDGE_SYSCALL)
 		return STOP_SYSCALL;
+	if (edge->flags & EDGE_SKIPPED)
+		return STOP_SKIPPED;
 	return edge->flags & EDGE_FILTERED ? STOP_FILTERED : 0;
 }
 

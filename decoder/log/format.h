@@ -103,6 +103,7 @@ static_assert(PTTRACE_MARKER_TEXT == 0 && PTTRACE_MARKER_BEGIN == 1 && PTTRACE_M
 	      "recordings hold these kinds of marker");
 static_assert(GAP_LOST == 0 && GAP_NO_CODE == 1 && GAP_EVENTS_LOST == 2,
 	      "recordings hold these kinds of gap");
-static_assert(STOP_INTERRUPT == 0 && STOP_SYSCALL == 1 && STOP_FAR == 2 && STOP_FILTERED == 3,
+static_assert(STOP_INTERRUPT == 0 && STOP_SYSCALL == 1 && STOP_FAR == 2 && STOP_FILTERED == 3 &&
+		      STOP_SKIPPED == 4,
 	      "recordings hold these kinds of stop");
 static_assert(OPEN_USER == 0 && OPEN_KERNEL == 1, "recordings hold these kinds of frame");

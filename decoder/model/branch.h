@@ -42,6 +42,7 @@ enum stop_kind {
 	STOP_SYSCALL,
 	STOP_FAR, /* a far call, jump or return */
 	STOP_FILTERED,
+	STOP_SKIPPED, /* only of a jump: to a function that gets no frame */
 };
 
 enum gap_kind {

@@ -371,11 +371,19 @@ static void leave_stub(struct thread *thread, const place_t *to, const place_t *
 static void pass_on(struct thread *thread, const struct branch *branch)
 {
 	const place_t *import = branch->kind == BRANCH_JUMP_IMPORT ? branch->from : NULL;
+	struct frame *top = top_of(thread);
 
-	if (top_of(thread)->flags & FRAME_STUB)
+	if (branch->detail == STOP_SKIPPED) {
+		/* A stub stays silent for good, and what the function calls moves up. */
+		if (top->flags & FRAME_STUB) {
+			top->flags &= FRAME_TAIL | FRAME_SILENT;
+			top->import = NULL;
+		}
+	} else if (top->flags & FRAME_STUB) {
 		leave_stub(thread, branch->to, import, branch->detail == STOP_FILTERED);
-	else
+	} else {
 		jump(thread, branch->from, branch->to, import, branch->kind == BRANCH_JUMP);
+	}
 }
 
 void on_jump(struct thread *thread, const struct branch *branch)

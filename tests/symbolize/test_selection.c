@@ -145,6 +145,7 @@ static void check_skipping(const char *engine)
 {
 	assert_contains(tree_of(engine, "--skip printf@libc.so.6", "prog"), " compress(");
 	assert_lacks(run_ok(PTTRACE " tree"), " printf(");
+	assert_lacks(tree_of(engine, "--skip libz", "prog"), " compress(");
 }
 
 static void translate_engine(void **state)
@@ -161,7 +162,6 @@ static void ftrace_engine(void **state)
 		skip_because("probes need root");
 	check_engine("ftrace");
 	check_skipping("ftrace");
-	assert_lacks(tree_of("ftrace", "--skip libz", "prog"), " compress(");
 }
 
 int main(void)

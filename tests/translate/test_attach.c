@@ -9,7 +9,7 @@ static int build(void **state)
 {
 	if (enter_scratch(state))
 		return -1;
-	run_ok("gcc -O1 -pthread " OWN "/server.c -o server");
+	run_ok("gcc -O1 -D_GNU_SOURCE -pthread " OWN "/server.c -o server");
 	return 0;
 }
 

@@ -19,7 +19,7 @@ static int build(void **state)
 		return -1;
 	/* The cache lies near the program, so a library's operands are out of its reach. */
 	run_ok("gcc -shared " OWN "/branches.s -o libbranches.so && "
-	       "gcc -O2 " OWN "/stepper.c -L. -lbranches -Wl,-rpath,$PWD -o stepper");
+	       "gcc -O2 -D_GNU_SOURCE " OWN "/stepper.c -L. -lbranches -Wl,-rpath,$PWD -o stepper");
 	return 0;
 }
 

@@ -7,8 +7,8 @@ static int build(void **state)
 {
 	if (enter_scratch(state))
 		return -1;
-	run_ok("gcc -O2 -pthread " OWN "/acts.c -o acts && "
-	       "gcc -O2 -pthread -static " OWN "/acts.c -o static-acts && "
+	run_ok("gcc -O2 -D_GNU_SOURCE -pthread " OWN "/acts.c -o acts && "
+	       "gcc -O2 -D_GNU_SOURCE -pthread -static " OWN "/acts.c -o static-acts && "
 	       "gcc -O2 -D_GNU_SOURCE " FIXTURES "/emulate/mirror.c -o mirror && mkdir empty");
 	return 0;
 }

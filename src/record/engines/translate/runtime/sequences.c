@@ -316,23 +316,20 @@ static uint32_t new_edge(const struct transfer *transfer, enum call_edge_kind ki
 		flags |= EDGE_THROUGH_STUB;
 	if (transfer->through_slot)
 		flags |= EDGE_THROUGH_SLOT;
-	if ((transfer->to.marks & (FUNCTION_LEFT_OUT | FUNCTION_IS_PLT)) == FUNCTION_LEFT_OUT)
+	if (transfer->to.marks & FUNCTION_SKIPPED)
+		flags |= EDGE_SKIPPED;
+	else if ((transfer->to.marks & (FUNCTION_LEFT_OUT | FUNCTION_IS_PLT)) == FUNCTION_LEFT_OUT)
 		flags |= EDGE_FILTERED;
 	return log_new_edge((struct call_edge){ transfer->after, transfer->size, kind,
 						transfer->target, flags },
 			    size);
 }
 
-/* A call out of traced code is a leaf in the tree, unless --skip names its target. */
-static bool is_of_interest(const struct transfer *transfer)
-{
-	return !(transfer->to.marks & FUNCTION_SKIPPED) &&
-	       !(transfer->from.marks & transfer->to.marks & FUNCTION_LEFT_OUT);
-}
-
 void emit_call(struct cache *cache, const struct transfer *call)
 {
-	bool is_logged = is_of_interest(call);
+	/* A call out of traced code is a leaf in the tree, unless --skip names its target. */
+	bool is_logged = !(call->to.marks & FUNCTION_SKIPPED) &&
+			 !(call->from.marks & call->to.marks & FUNCTION_LEFT_OUT);
 	bool is_stamped = is_logged && needs_stamp(call->is_near, call->from.marks);
 	unsigned size = 1;
 	uint32_t edge = is_logged ? new_edge(call, EDGE_CALL, is_stamped * EDGE_STAMPED, &size) : 0;
@@ -413,12 +410,16 @@ static bool leaves_untraced_stub(const struct transfer *jump)
 {
 	return jump->from.marks & FUNCTION_IS_PLT && jump->is_indirect &&
 	       jump->from.marks & jump->to.marks & FUNCTION_LEFT_OUT &&
-	       !((jump->from.marks | jump->to.marks) & FUNCTION_SKIPPED);
+	       !(jump->from.marks & FUNCTION_SKIPPED);
 }
 
 bool jump_is_silent(const struct transfer *jump)
 {
-	return !may_leave_function(jump) || !(is_of_interest(jump) || leaves_untraced_stub(jump));
+	/* One into skipped code counts, since it can be the loader's, at the end of lazy binding.
+	 */
+	return !may_leave_function(jump) ||
+	       (jump->from.marks & jump->to.marks & FUNCTION_LEFT_OUT &&
+		!leaves_untraced_stub(jump));
 }
 
 /* Logs the return address and the status of the innermost open call. Uses %rax and %rdx. */

@@ -116,7 +116,7 @@ void signals_restore(const struct signal_actions *actions)
 static long change_action(struct signal_actions *actions, int number, struct signal_action action)
 {
 	const uint64_t ours = SA_SIGINFO | (action.handler ? 0 : 0x04000000);
-	struct signal_action stored;
+	struct signal_action stored = { 0 };
 	long result = install(number, &action);
 
 	if (result)
