@@ -73,7 +73,7 @@ static uint64_t time_of_ticks(const void *pt, uint64_t ticks)
 /* Hardware traces are on perf's clock, and all others on CLOCK_MONOTONIC. */
 static bool read_jitdumps(struct recording *recording)
 {
-	bool is_hardware = recording->engine && strcmp(recording->engine, "pt") == 0;
+	bool is_hardware = recording->streams.count && !recording->has_tracer_work;
 	struct jit_clock clock = { recording->timed && !is_hardware,
 				   recording->timed && is_hardware ? time_of_ticks : NULL,
 				   &recording->pt };

@@ -146,7 +146,7 @@ void chunks_add_gap(struct translator *translator, struct thread_chunks *chunks,
 }
 
 /* Of samples at one position, only the first and the last tell anything. */
-void chunks_sample(struct thread_chunks *chunks, const struct slot *slot)
+void chunks_sample(struct thread_chunks *chunks, const struct thread_slot *slot)
 {
 	uint32_t sequence = slot->sequence;
 	struct call_sample sample = { .offset = cursor_log_size(slot->cursor),

@@ -69,26 +69,26 @@ static void add_watches(struct translator *translator, struct module *module,
 	}
 }
 
-struct reply code_watch(struct traced_process *process, uint64_t number, bool *is_trigger)
+struct recorder_reply code_watch(struct traced_process *process, uint64_t number, bool *is_trigger)
 {
 	struct translator *translator = process->translator;
 	struct watched_function *function;
 
 	if (number >= translator->watched.count)
-		return (struct reply){ OBSTACLE_MEMORY };
+		return (struct recorder_reply){ OBSTACLE_MEMORY };
 	function = &translator->watched.items[number];
 	if (!function->is_described && function->range->choices & CHOICE_VALUES)
 		function->captures = values_for(translator->recorder, &translator->selection,
 						function->module, function->range);
 	function->is_described = true;
-	process->shared->watch = (struct watch){ 0 };
+	process->shared->watch = (struct function_watch){ 0 };
 	if (function->captures)
 		process->shared->watch.captures = *function->captures;
 	if (function->range->choices & CHOICE_TRIGGER) {
 		process->shared->watch.trigger_ticks = translator->trigger_ticks;
 		*is_trigger = !translator->trigger_ticks;
 	}
-	return (struct reply){ 0 };
+	return (struct recorder_reply){ 0 };
 }
 
 static const struct code_file *file_of(struct translator *translator, struct module *module,
@@ -162,15 +162,15 @@ static bool is_executable_of(pid_t tid, const struct perf_mapping *mapping)
 	return !stat(path, &file) && file.st_ino == mapping->inode;
 }
 
-static struct reply describe_mapping(struct traced_process *process, pid_t tid,
-				     const struct maps_line *line, uint64_t time)
+static struct recorder_reply describe_mapping(struct traced_process *process, pid_t tid,
+					      const struct maps_line *line, uint64_t time)
 {
 	struct translator *translator = process->translator;
 	struct perf_mapping mapping = { line->start,          line->end - line->start,
 					line->offset,         *line->path ? line->path : "//anon",
 					.major = line->major, .minor = line->minor,
 					.inode = line->inode };
-	struct reply reply = { .start = line->start, .end = line->end };
+	struct recorder_reply reply = { .start = line->start, .end = line->end };
 	const struct code_file *file = NULL;
 	struct module *module;
 
@@ -191,7 +191,7 @@ static struct reply describe_mapping(struct traced_process *process, pid_t tid,
 
 /* False if this thread shows no mappings, as a main thread that has ended does. */
 static bool describe_through(struct traced_process *process, pid_t tid,
-			     const struct request *request, struct reply *reply)
+			     const struct runtime_request *request, struct recorder_reply *reply)
 {
 	uint64_t time = request->ticks ? clock_time(process->translator, request->ticks) : 0;
 	char path[32], *text = NULL;
@@ -205,7 +205,7 @@ static bool describe_through(struct traced_process *process, pid_t tid,
 		return false;
 	while (line.end <= request->address && getline(&text, &capacity, maps) > 0)
 		maps_parse_line(text, &line);
-	*reply = (struct reply){ 0 };
+	*reply = (struct recorder_reply){ 0 };
 	if (line.start <= request->address && request->address < line.end)
 		*reply = describe_mapping(process, tid, &line, MAX(time, process->start_time + 1));
 	free(text);
@@ -213,10 +213,11 @@ static bool describe_through(struct traced_process *process, pid_t tid,
 	return line.end;
 }
 
-struct reply code_describe(struct traced_process *process, const struct request *request)
+struct recorder_reply code_describe(struct traced_process *process,
+				    const struct runtime_request *request)
 {
 	struct pttrace_error ignored;
-	struct reply reply;
+	struct recorder_reply reply;
 	id_list tids = { 0 };
 	bool is_described = describe_through(process, process->pid, request, &reply);
 
@@ -225,5 +226,5 @@ struct reply code_describe(struct traced_process *process, const struct request 
 	for (size_t i = 0; i < tids.count && !is_described; i++)
 		is_described = describe_through(process, tids.items[i], request, &reply);
 	vec_free(&tids);
-	return is_described ? reply : (struct reply){ OBSTACLE_UNREADABLE };
+	return is_described ? reply : (struct recorder_reply){ OBSTACLE_UNREADABLE };
 }

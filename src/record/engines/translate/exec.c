@@ -98,6 +98,6 @@ int exec_on_wait(struct translator *translator, pid_t tid, int status, struct pt
 		return on_exec(translator, tid, process, error) ? -1 : 1;
 	ptrace(PTRACE_DETACH, tid, 0, event ? 0 : signal);
 	if (taken.is_released && process)
-		requests_answer(process, (struct reply){ 0 });
+		requests_answer(process, (struct recorder_reply){ 0 });
 	return WIFSTOPPED(status);
 }

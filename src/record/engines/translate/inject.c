@@ -69,8 +69,8 @@ static bool find_landmarks(pid_t tid, struct landmarks *found)
 }
 
 /* Returns the result, or a negative errno. */
-static long remote_syscall(struct tracee *tracee, const struct landmarks *landmarks, long number,
-			   const uint64_t arguments[4])
+static long remote_syscall(struct held_thread *tracee, const struct landmarks *landmarks,
+			   long number, const uint64_t arguments[4])
 {
 	struct user_regs_struct regs = tracee->regs;
 	long result;
@@ -99,7 +99,7 @@ static uint64_t thread_memory(const struct runtime_settings *settings, size_t in
 }
 
 /* Has the process make its channel, and takes that. */
-static enum obstacle add_channel(struct translator *translator, struct tracee *worker,
+static enum obstacle add_channel(struct translator *translator, struct held_thread *worker,
 				 const struct landmarks *landmarks,
 				 struct runtime_settings *settings)
 {
@@ -129,7 +129,7 @@ static enum obstacle add_channel(struct translator *translator, struct tracee *w
 	return OBSTACLE_NONE;
 }
 
-static enum obstacle add_runtime(struct translator *translator, struct tracee *worker,
+static enum obstacle add_runtime(struct translator *translator, struct held_thread *worker,
 				 struct runtime_settings *settings)
 {
 	struct landmarks landmarks;
@@ -157,13 +157,13 @@ static enum obstacle add_runtime(struct translator *translator, struct tracee *w
 	return obstacle;
 }
 
-static void start_in_runtime(struct tracee *tracee, const struct runtime_settings *settings,
+static void start_in_runtime(struct held_thread *tracee, const struct runtime_settings *settings,
 			     size_t index)
 {
 	struct user_regs_struct regs = tracee->regs;
 	int interruption = tracee_restart_syscall(&regs);
-	struct thread_start start = { regs_from_ptrace(&regs), tracee->mask, tracee->tid,
-				      interruption };
+	struct injected_thread start = { regs_from_ptrace(&regs), tracee->mask, tracee->tid,
+					 interruption };
 
 	regs.rip = settings->base + image_header()->start;
 	regs.rdi = thread_memory(settings, index);
@@ -172,14 +172,14 @@ static void start_in_runtime(struct tracee *tracee, const struct runtime_setting
 }
 
 /* Lets a thread go on at @regs, also if it has worked for the recorder since it stopped. */
-static void detach_at(struct tracee *tracee, struct user_regs_struct regs, bool has_worked)
+static void detach_at(struct held_thread *tracee, struct user_regs_struct regs, bool has_worked)
 {
 	if (has_worked || (long)regs.rax == -EINTR)
 		tracee_restart_syscall(&regs);
 	tracee_detach(tracee, &regs, tracee->mask);
 }
 
-static enum obstacle obstacle_of(const struct tracee *tracee)
+static enum obstacle obstacle_of(const struct held_thread *tracee)
 {
 	char status[8192];
 
@@ -194,7 +194,7 @@ static enum obstacle obstacle_of(const struct tracee *tracee)
 }
 
 /* All are stopped, and all are detached in the end. */
-static enum obstacle inject(struct translator *translator, pid_t pid, struct tracee *tracees,
+static enum obstacle inject(struct translator *translator, pid_t pid, struct held_thread *tracees,
 			    size_t count, enum obstacle obstacle)
 {
 	struct runtime_settings settings = translator->settings;
@@ -218,7 +218,7 @@ static enum obstacle inject(struct translator *translator, pid_t pid, struct tra
 
 enum obstacle inject_after_exec(struct translator *translator, pid_t pid)
 {
-	struct tracee tracee = { pid };
+	struct held_thread tracee = { pid };
 	long result;
 
 	/* The kernel sets %rax as the call ends. */
@@ -260,7 +260,7 @@ static int seize_new_threads(pid_t pid, tracee_list *tracees)
 			count = -ENOMEM;
 		} else if (!ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD)) {
 			ptrace(PTRACE_INTERRUPT, tid, 0, 0);
-			tracees->items[tracees->count++] = (struct tracee){ tid };
+			tracees->items[tracees->count++] = (struct held_thread){ tid };
 			count++;
 		} else if (errno == EPERM && !is_dead(tid)) {
 			count = -EPERM;
@@ -276,7 +276,7 @@ static bool poll_threads(tracee_list *tracees, const struct traced_process *proc
 	bool all_stopped = true;
 
 	for (size_t i = 0; i < tracees->count; i++) {
-		struct tracee *tracee = &tracees->items[i];
+		struct held_thread *tracee = &tracees->items[i];
 
 		if (tracee->is_running)
 			ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
@@ -322,7 +322,7 @@ static int stop_threads(struct translator *translator, pid_t pid,
 static void release_threads(struct translator *translator, tracee_list *tracees)
 {
 	for (size_t i = 0; i < tracees->count; i++) {
-		struct tracee *tracee = &tracees->items[i];
+		struct held_thread *tracee = &tracees->items[i];
 
 		if (tracee->is_stopped) {
 			detach_at(tracee, tracee->regs, false);
@@ -379,7 +379,7 @@ static bool shares_memory(const struct traced_process *process)
 static void evict_stopped(struct traced_process *process, tracee_list *tracees)
 {
 	struct stopped_thread *stopped = process->shared->stopped;
-	struct tracee *worker = tracees->items;
+	struct held_thread *worker = tracees->items;
 	struct user_regs_struct regs = worker->regs;
 	long result;
 

@@ -202,7 +202,7 @@ static int take_event(struct traced_process *process, size_t index, const struct
 	return 0;
 }
 
-static int drain_slot(struct traced_process *process, size_t index, struct slot *slot,
+static int drain_slot(struct traced_process *process, size_t index, struct thread_slot *slot,
 		      struct pttrace_error *error)
 {
 	uint64_t size = process->translator->settings.ring_size;
@@ -237,7 +237,7 @@ static int drain_slot(struct traced_process *process, size_t index, struct slot 
 }
 
 /* Copies the chunk that the thread is writing. False if it has moved on to the next meanwhile. */
-static bool copy_open_chunk(const struct slot *slot, struct packet *packet, uint8_t *log,
+static bool copy_open_chunk(const struct thread_slot *slot, struct packet *packet, uint8_t *log,
 			    uint64_t ticks)
 {
 	struct __attribute__((packed)) {
@@ -259,7 +259,7 @@ static bool copy_open_chunk(const struct slot *slot, struct packet *packet, uint
 	return slot->sequence == packet->value;
 }
 
-static int drain_whole_slot(struct traced_process *process, size_t index, struct slot *slot,
+static int drain_whole_slot(struct traced_process *process, size_t index, struct thread_slot *slot,
 			    struct pttrace_error *error)
 {
 	static uint8_t log[LOG_SIZE];
@@ -282,13 +282,13 @@ static int drain_whole_slot(struct traced_process *process, size_t index, struct
 	return 0;
 }
 
-typedef int slot_visitor(struct traced_process *process, size_t index, struct slot *slot,
+typedef int slot_visitor(struct traced_process *process, size_t index, struct thread_slot *slot,
 			 struct pttrace_error *error);
 
 static int for_each_slot(struct traced_process *process, slot_visitor *visit,
 			 struct pttrace_error *error)
 {
-	struct slot *slot;
+	struct thread_slot *slot;
 
 	for (uint32_t i = 0;
 	     !process->end_time && (slot = channel_reader_slot(process->channel, i)); i++) {

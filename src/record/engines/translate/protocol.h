@@ -92,7 +92,7 @@ static inline uint32_t cursor_log_size(uint64_t cursor)
 }
 
 /* A thread's part of the channel. %gs points to it while the thread is traced. */
-struct slot {
+struct thread_slot {
 	/* For translated code and entry.S. */
 	_Atomic uint64_t cursor;
 	uint64_t not_last_stamp;
@@ -190,7 +190,7 @@ struct boundary {
 	uint32_t marks : 4;
 };
 
-struct request {
+struct runtime_request {
 	uint32_t kind;
 	struct task_ids ids; /* of the thread that asks, or of its parent */
 	int32_t own_id;
@@ -216,7 +216,7 @@ struct adoption {
 	uint64_t ticks; /* of the fork */
 };
 
-struct reply {
+struct recorder_reply {
 	uint32_t obstacle; /* if it could not be done */
 	struct task_ids ids;
 	uint32_t flags, boundary_count; /* of a region, which is empty if nothing is mapped */
@@ -224,7 +224,7 @@ struct reply {
 };
 
 /* What to do at each call of a function. */
-struct watch {
+struct function_watch {
 	uint64_t trigger_ticks; /* one that takes longer is the trigger; or 0 */
 	struct function_captures captures;
 };
@@ -253,8 +253,8 @@ struct shared {
 	int32_t pid; /* as the recorder sees it */
 
 	_Atomic uint32_t asked, answered;
-	struct request request;
-	struct reply reply;
+	struct runtime_request request;
+	struct recorder_reply reply;
 
 	_Alignas(64) _Atomic uint32_t edges_made;
 	_Alignas(64) _Atomic uint32_t edges_saved;
@@ -262,14 +262,15 @@ struct shared {
 
 	_Alignas(CHANNEL_PAGE) union {
 		struct boundary boundaries[BOUNDARIES_MAX];
-		struct watch watch;
+		struct function_watch watch;
 		struct stopped_thread stopped[CHANNEL_SLOTS_MAX];
 	};
 };
 
 static inline struct channel_layout shared_layout(uint64_t ring_size)
 {
-	return (struct channel_layout){ sizeof(struct shared), sizeof(struct slot) + ring_size };
+	return (struct channel_layout){ sizeof(struct shared),
+					sizeof(struct thread_slot) + ring_size };
 }
 
 struct runtime_settings {
@@ -285,7 +286,7 @@ struct runtime_settings {
 
 /* The start of the runtime's image. The first four are offsets in it. */
 struct runtime_header {
-	uint32_t start;   /* where a thread begins, with its struct thread_start in %rdi */
+	uint32_t start;   /* where a thread begins, with its struct injected_thread in %rdi */
 	uint32_t evict;   /* takes the number of stopped threads in %rdi, and unmaps the runtime */
 	uint32_t evicted; /* after the system call that does so */
 	uint32_t end;     /* of its zeroed data */
@@ -296,7 +297,7 @@ struct runtime_header {
 #define THREAD_MEMORY (32 << 10)
 
 /* What the recorder puts at the start of that. */
-struct thread_start {
+struct injected_thread {
 	struct regs regs;
 	uint64_t mask;
 	int32_t tid;

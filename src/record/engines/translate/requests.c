@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-void requests_answer(struct traced_process *process, struct reply reply)
+void requests_answer(struct traced_process *process, struct recorder_reply reply)
 {
 	process->shared->reply = reply;
 	process->shared->answered = process->answered;
@@ -33,9 +33,9 @@ static bool is_thread_or_child(const struct traced_process *process, pid_t tid)
 }
 
 /* Looks among the threads of the parent's process, and then among the parent's children. */
-static struct reply identify(const struct request *request)
+static struct recorder_reply identify(const struct runtime_request *request)
 {
-	struct reply reply = { OBSTACLE_PTRACE };
+	struct recorder_reply reply = { OBSTACLE_PTRACE };
 	struct pttrace_error ignored;
 	char children[4096] = "", *at = children;
 	id_list tids = { 0 };
@@ -47,9 +47,9 @@ static struct reply identify(const struct request *request)
 		continue;
 	for (size_t i = tids.count; i-- && reply.obstacle;)
 		if (innermost_id(tids.items[i]) == request->own_id)
-			reply = (struct reply){ .ids = {
-							(int32_t)proc_status(tids.items[i], "Tgid"),
-							tids.items[i] } };
+			reply = (struct recorder_reply){ .ids = { (int32_t)proc_status(
+									  tids.items[i], "Tgid"),
+								  tids.items[i] } };
 	vec_free(&tids);
 	return reply;
 }
@@ -137,15 +137,15 @@ static void serve_adoptions(struct traced_process *parent)
 	}
 }
 
-static struct reply seize(struct traced_process *process, pid_t tid)
+static struct recorder_reply seize(struct traced_process *process, pid_t tid)
 {
 	struct thread_chunks *chunks = process_thread(process, tid);
 
 	if (process->translator->is_stopping || !chunks || !is_thread_or_child(process, tid) ||
 	    exec_seize(process->translator, process, tid))
-		return (struct reply){ OBSTACLE_PTRACE };
+		return (struct recorder_reply){ OBSTACLE_PTRACE };
 	chunks->is_in_exec = true;
-	return (struct reply){ 0 };
+	return (struct recorder_reply){ 0 };
 }
 
 /* The history ends here, however long the threads run before they are stopped. */
@@ -163,8 +163,8 @@ int requests_serve(struct traced_process *process, struct pttrace_error *error)
 {
 	struct translator *translator = process->translator;
 	uint32_t asked = process->shared->asked;
-	struct request request = process->shared->request;
-	struct reply reply = { 0 };
+	struct runtime_request request = process->shared->request;
+	struct recorder_reply reply = { 0 };
 	struct thread_chunks *chunks;
 	bool is_trigger = false;
 	int result;

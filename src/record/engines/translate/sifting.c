@@ -194,7 +194,7 @@ void sift_chunk(struct translator *translator, struct sifted_log *log, const str
 }
 
 /* Appends the record that the runtime would, if it finished the chunk now. */
-static size_t add_stack_pointers(const struct slot *slot, uint64_t cursor, uint8_t *record)
+static size_t add_stack_pointers(const struct thread_slot *slot, uint64_t cursor, uint8_t *record)
 {
 	uint16_t count = 0;
 
@@ -214,7 +214,7 @@ static size_t add_stack_pointers(const struct slot *slot, uint64_t cursor, uint8
 /* Sifts the chunk that the thread is writing. False if the thread was too busy for that, and then
  * it will soon have filled the chunk. */
 static bool take_open_chunk(struct traced_process *process, struct thread_chunks *chunks,
-			    const struct slot *slot)
+			    const struct thread_slot *slot)
 {
 	static uint8_t log[LOG_SIZE + 3 + CALL_DEPTH_MAX * sizeof(uint64_t)];
 	const struct job_output *decoded = &process->translator->sifter->decoded;
@@ -257,7 +257,7 @@ int sifting_catch_up(struct translator *translator, struct pttrace_error *error)
 			return -1;
 		for (size_t k = 0; k < process->threads.count; k++) {
 			struct thread_chunks *chunks = process->threads.items[k];
-			const struct slot *slot = channel_reader_slot(process->channel, k);
+			const struct thread_slot *slot = channel_reader_slot(process->channel, k);
 
 			if (chunks)
 				sieve_catch_up(chunks->sifted.sieve,

@@ -5,7 +5,7 @@
 #include "decoder/log/call_chunk.h"
 #include "src/record/buffers/sieve.h"
 
-struct slot;
+struct thread_slot;
 struct thread_chunks;
 struct traced_process;
 struct translator;

@@ -45,14 +45,14 @@ void regs_to_ptrace(const struct regs *from, struct user_regs_struct *to)
 	to->eflags = from->rflags;
 }
 
-bool tracee_read_state(struct tracee *tracee)
+bool tracee_read_state(struct held_thread *tracee)
 {
 	return !ptrace(PTRACE_GETREGS, tracee->tid, 0, &tracee->regs) &&
 	       !ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(tracee->mask), &tracee->mask);
 }
 
 /* Returns what stopped it, or 0. The session reaps processes, since it needs their status. */
-static int take_stop(struct tracee *tracee)
+static int take_stop(struct held_thread *tracee)
 {
 	siginfo_t info = { 0 };
 
@@ -68,7 +68,7 @@ static int take_stop(struct tracee *tracee)
 	return tracee->is_gone ? 0 : info.si_status;
 }
 
-void tracee_poll(struct tracee *tracee)
+void tracee_poll(struct held_thread *tracee)
 {
 	int stop = tracee->is_stopped || tracee->is_gone ? 0 : take_stop(tracee);
 
@@ -82,7 +82,7 @@ void tracee_poll(struct tracee *tracee)
 
 /* Never blocks in the kernel: a thread that is killed may not be reported until others are reaped.
  */
-static int wait_for_stop(struct tracee *tracee)
+static int wait_for_stop(struct held_thread *tracee)
 {
 	uint64_t start = monotonic_now(), waited = 0;
 	int stop;
@@ -97,7 +97,7 @@ static int wait_for_stop(struct tracee *tracee)
 	return stop;
 }
 
-bool tracee_run(struct tracee *tracee, const struct user_regs_struct *regs, uint64_t until,
+bool tracee_run(struct held_thread *tracee, const struct user_regs_struct *regs, uint64_t until,
 		long *result)
 {
 	const uint64_t all = UINT64_MAX;
@@ -123,7 +123,7 @@ bool tracee_run(struct tracee *tracee, const struct user_regs_struct *regs, uint
 	}
 }
 
-void tracee_detach(struct tracee *tracee, const struct user_regs_struct *regs, uint64_t mask)
+void tracee_detach(struct held_thread *tracee, const struct user_regs_struct *regs, uint64_t mask)
 {
 	if (regs) {
 		ptrace(PTRACE_SETREGS, tracee->tid, 0, regs);

@@ -9,7 +9,7 @@
 #include <sys/user.h>
 
 /* A thread that is seized. */
-struct tracee {
+struct held_thread {
 	pid_t tid;
 	bool is_stopped, is_gone;
 	bool is_running;              /* and has yet to be interrupted again */
@@ -18,26 +18,26 @@ struct tracee {
 	uint64_t mask;
 };
 
-typedef VEC(struct tracee) tracee_list;
+typedef VEC(struct held_thread) tracee_list;
 
 /* Those that return bool give false if the thread is gone. */
 
-bool tracee_read_state(struct tracee *tracee);
+bool tracee_read_state(struct held_thread *tracee);
 
 /* Takes a stop of a thread that was interrupted, if there is one. A signal on its way is passed on,
  * and the thread is interrupted again. */
-void tracee_poll(struct tracee *tracee);
+void tracee_poll(struct held_thread *tracee);
 
 /* Runs with @regs and all signals blocked until a system call returns to @until, and gives its
  * result. Without @regs, it finishes the call that it is in. */
-bool tracee_run(struct tracee *tracee, const struct user_regs_struct *regs, uint64_t until,
+bool tracee_run(struct held_thread *tracee, const struct user_regs_struct *regs, uint64_t until,
 		long *result);
 
 /* Sets its registers and blocked signals, and lets it go. */
-void tracee_detach(struct tracee *tracee, const struct user_regs_struct *regs, uint64_t mask);
+void tracee_detach(struct held_thread *tracee, const struct user_regs_struct *regs, uint64_t mask);
 
 /* Where the thread was stopped in a system call, makes @regs run it again. Returns the
- * .interruption of a struct thread_start. */
+ * .interruption of a struct injected_thread. */
 int tracee_restart_syscall(struct user_regs_struct *regs);
 
 struct regs regs_from_ptrace(const struct user_regs_struct *from);

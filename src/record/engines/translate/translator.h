@@ -122,7 +122,7 @@ void chunks_add(struct translator *translator, struct thread_chunks *chunks,
 void chunks_add_gap(struct translator *translator, struct thread_chunks *chunks,
 		    const char *reason);
 /* Notes where the thread's log stands, for coarse timing. */
-void chunks_sample(struct thread_chunks *chunks, const struct slot *slot);
+void chunks_sample(struct thread_chunks *chunks, const struct thread_slot *slot);
 /* Writes those that were kept for a snapshot. */
 void chunks_save(struct translator *translator, struct thread_chunks *chunks);
 /* The thread has ended. Accepts NULL. */
@@ -158,13 +158,14 @@ void report_untraced(struct translator *translator, struct task_ids ids, const c
 
 /* requests.c: answers the request that is waiting, if any. */
 int requests_serve(struct traced_process *process, struct pttrace_error *error);
-void requests_answer(struct traced_process *process, struct reply reply);
+void requests_answer(struct traced_process *process, struct recorder_reply reply);
 
 /* code.c */
 int code_open(struct translator *translator, struct pttrace_error *error);
-struct reply code_describe(struct traced_process *process, const struct request *request);
+struct recorder_reply code_describe(struct traced_process *process,
+				    const struct runtime_request *request);
 /* Sets @is_trigger if reaching that function is. */
-struct reply code_watch(struct traced_process *process, uint64_t number, bool *is_trigger);
+struct recorder_reply code_watch(struct traced_process *process, uint64_t number, bool *is_trigger);
 void code_close(struct translator *translator);
 
 /* exec.c */

@@ -3,7 +3,7 @@
 
 #include "src/record/engines/translate/protocol.h"
 
-#define SLOT(field) ((int32_t)offsetof(struct slot, field))
+#define SLOT(field) ((int32_t)offsetof(struct thread_slot, field))
 #define SCRATCH(reg) (SLOT(scratch) + 8 * (reg))
 
 enum {

@@ -26,7 +26,7 @@ static uint8_t *take(uint8_t **at, uint64_t size)
  * room below it is free, and a program at a low address can use absolute operands from anywhere. */
 static uint64_t best_address(uint64_t size)
 {
-	const struct cache *last = runtime.cache;
+	const struct code_cache *last = runtime.cache;
 	uint64_t above = settings.executable & -HUGE_PAGE;
 
 	if (last && (uint64_t)last->code < above && above - (uint64_t)last->code < size)
@@ -34,14 +34,15 @@ static uint64_t best_address(uint64_t size)
 	return above >> 40 ? above - size - 16 * HUGE_PAGE : 0;
 }
 
-static struct cache *cache_new(uint64_t code_size)
+static struct code_cache *cache_new(uint64_t code_size)
 {
 	uint32_t capacity = code_size / 64, mark_capacity = code_size / 16;
-	uint64_t size = code_size + code_size / 2 + mark_capacity * sizeof(struct mark) +
-			capacity * (STUB_SIZE + sizeof(struct label) + sizeof(struct link)) +
-			sizeof(struct cache) + 7 * HUGE_PAGE;
+	uint64_t size =
+		code_size + code_size / 2 + mark_capacity * sizeof(struct mark) +
+		capacity * (STUB_SIZE + sizeof(struct cache_label) + sizeof(struct cache_link)) +
+		sizeof(struct code_cache) + 7 * HUGE_PAGE;
 	uint8_t *code, *at;
-	struct cache *cache;
+	struct code_cache *cache;
 
 	size &= -HUGE_PAGE;
 	code = at = map_pages(best_address(size), size, PROT_READ | PROT_WRITE | PROT_EXEC);
@@ -49,15 +50,15 @@ static struct cache *cache_new(uint64_t code_size)
 		return NULL;
 	raw_syscall(SYS_madvise, code, size, MADV_HUGEPAGE);
 	take(&at, code_size);
-	cache = (struct cache *)take(&at, sizeof(*cache));
+	cache = (struct code_cache *)take(&at, sizeof(*cache));
 	cache->size = size;
 	cache->code = cache->at = code;
 	cache->code_end = code + code_size;
 	cache->capacity = capacity;
 	cache->mark_capacity = mark_capacity;
 	cache->stubs = take(&at, capacity * STUB_SIZE);
-	cache->labels = (struct label *)take(&at, capacity * sizeof(struct label));
-	cache->links = (struct link *)take(&at, capacity * sizeof(struct link));
+	cache->labels = (struct cache_label *)take(&at, capacity * sizeof(struct cache_label));
+	cache->links = (struct cache_link *)take(&at, capacity * sizeof(struct cache_link));
 	cache->marks = (struct mark *)take(&at, mark_capacity * sizeof(struct mark));
 	cache->data = at;
 	cache->data_end = code + size;
@@ -68,8 +69,8 @@ static struct cache *cache_new(uint64_t code_size)
 
 static void free_unused(void)
 {
-	for (struct cache *newer = runtime.cache; newer && newer->older;) {
-		struct cache *cache = newer->older;
+	for (struct code_cache *newer = runtime.cache; newer && newer->older;) {
+		struct code_cache *cache = newer->older;
 
 		if (cache->users) {
 			newer = cache;
@@ -82,7 +83,7 @@ static void free_unused(void)
 
 bool cache_replace(void)
 {
-	struct cache *old = runtime.cache, *cache = old ? cache_new(LATER_SIZE) : NULL;
+	struct code_cache *old = runtime.cache, *cache = old ? cache_new(LATER_SIZE) : NULL;
 
 	if (!cache && !(cache = cache_new(FIRST_SIZE)))
 		return false;
@@ -97,7 +98,7 @@ bool cache_replace(void)
 
 bool cache_make_room(void)
 {
-	const struct cache *cache = runtime.cache;
+	const struct code_cache *cache = runtime.cache;
 
 	if (cache && cache->code_end - cache->at > CODE_RESERVE &&
 	    cache->data_end - cache->data >
@@ -111,7 +112,7 @@ bool cache_make_room(void)
 	return cache_replace();
 }
 
-void cache_leave(struct thread *thread)
+void cache_leave(struct runtime_thread *thread)
 {
 	if (thread->cache)
 		thread->cache->users--;
@@ -119,7 +120,7 @@ void cache_leave(struct thread *thread)
 	free_unused();
 }
 
-void cache_enter(struct thread *thread)
+void cache_enter(struct runtime_thread *thread)
 {
 	if (thread->cache == runtime.cache)
 		return;
@@ -133,13 +134,13 @@ void cache_enter(struct thread *thread)
 
 void cache_unmap_all(void)
 {
-	for (struct cache *cache = runtime.cache, *older; cache; cache = older) {
+	for (struct code_cache *cache = runtime.cache, *older; cache; cache = older) {
 		older = cache->older;
 		unmap_pages(cache->code, cache->size);
 	}
 }
 
-void *cache_allocate(struct cache *cache, size_t size)
+void *cache_allocate(struct code_cache *cache, size_t size)
 {
 	size = (size + 63) & -64;
 	if ((size_t)(cache->data_end - cache->data) < size)
@@ -153,15 +154,16 @@ static uint32_t bucket_of(uint64_t address)
 	return (address ^ address >> 17) % LABEL_BUCKETS;
 }
 
-static uint32_t *page_of(struct cache *cache, uint64_t address)
+static uint32_t *page_of(struct code_cache *cache, uint64_t address)
 {
 	return &cache->pages[address / CHANNEL_PAGE % PAGE_BUCKETS];
 }
 
-struct label *label_find(const struct cache *cache, uint64_t address, enum arrival arrival)
+struct cache_label *label_find(const struct code_cache *cache, uint64_t address,
+			       enum arrival arrival)
 {
 	for (uint32_t i = cache->buckets[bucket_of(address)]; i;) {
-		struct label *label = &cache->labels[i];
+		struct cache_label *label = &cache->labels[i];
 
 		if (label->address == address && label->arrival == arrival && !label->is_dropped)
 			return label;
@@ -170,9 +172,10 @@ struct label *label_find(const struct cache *cache, uint64_t address, enum arriv
 	return NULL;
 }
 
-struct label *label_add(struct cache *cache, uint64_t address, enum arrival arrival, uint32_t code)
+struct cache_label *label_add(struct code_cache *cache, uint64_t address, enum arrival arrival,
+			      uint32_t code)
 {
-	struct label *label = &cache->labels[cache->label_count++];
+	struct cache_label *label = &cache->labels[cache->label_count++];
 
 	label->address = address;
 	label->code = code;
@@ -180,10 +183,10 @@ struct label *label_add(struct cache *cache, uint64_t address, enum arrival arri
 	return label;
 }
 
-void labels_publish(struct cache *cache, uint32_t count)
+void labels_publish(struct code_cache *cache, uint32_t count)
 {
 	for (uint32_t i = count; i < cache->label_count; i++) {
-		struct label *label = &cache->labels[i];
+		struct cache_label *label = &cache->labels[i];
 		_Atomic uint32_t *bucket = &cache->buckets[bucket_of(label->address)];
 		uint32_t *page = page_of(cache, label->address);
 
@@ -194,7 +197,7 @@ void labels_publish(struct cache *cache, uint32_t count)
 	}
 }
 
-void link_patch(struct cache *cache, const struct link *link, const uint8_t *code)
+void link_patch(struct code_cache *cache, const struct cache_link *link, const uint8_t *code)
 {
 	uint8_t *field = cache->code + link->patch;
 	uint32_t displacement = (uint32_t)(code - field - 4);
@@ -203,10 +206,10 @@ void link_patch(struct cache *cache, const struct link *link, const uint8_t *cod
 	__asm__ volatile("movl %1, (%0)" : : "r"(field), "r"(displacement) : "memory");
 }
 
-struct link *link_add(struct cache *cache, const struct link *like)
+struct cache_link *link_add(struct code_cache *cache, const struct cache_link *like)
 {
 	uint32_t index = cache->link_count++;
-	struct link *link = &cache->links[index];
+	struct cache_link *link = &cache->links[index];
 	uint8_t *stub = link_stub(cache, link);
 
 	*link = *like;
@@ -217,21 +220,21 @@ struct link *link_add(struct cache *cache, const struct link *like)
 	return link;
 }
 
-void link_connect(struct cache *cache, struct link *link, struct label *label)
+void link_connect(struct code_cache *cache, struct cache_link *link, struct cache_label *label)
 {
 	link->next = label->first_link;
 	label->first_link = (uint32_t)(link - cache->links);
 	link_patch(cache, link, cache->code + label->code);
 }
 
-static void link_reset(struct cache *cache, struct link *link)
+static void link_reset(struct code_cache *cache, struct cache_link *link)
 {
 	link_patch(cache, link, link_stub(cache, link));
 	if (link->kind == LINK_INDIRECT)
 		link->target_count = link->table = 0;
 }
 
-void label_drop(struct cache *cache, struct label *label, bool is_unmapped)
+void label_drop(struct code_cache *cache, struct cache_label *label, bool is_unmapped)
 {
 	_Atomic uint32_t *next = &cache->buckets[bucket_of(label->address)];
 
@@ -242,7 +245,7 @@ void label_drop(struct cache *cache, struct label *label, bool is_unmapped)
 		next = &cache->labels[*next].next_with_hash;
 	*next = label->next_with_hash;
 	for (uint32_t i = label->first_link; i; i = cache->links[i].next) {
-		struct link *link = &cache->links[i];
+		struct cache_link *link = &cache->links[i];
 
 		link_reset(cache, link);
 		if (is_unmapped && link->owner)
@@ -250,7 +253,7 @@ void label_drop(struct cache *cache, struct label *label, bool is_unmapped)
 	}
 }
 
-bool cache_drop(struct cache *cache, uint64_t start, uint64_t end, bool is_unmapped)
+bool cache_drop(struct code_cache *cache, uint64_t start, uint64_t end, bool is_unmapped)
 {
 	uint64_t first = start < BLOCK_SOURCE_MAX ? 0 : start - BLOCK_SOURCE_MAX;
 	uint64_t page_count = (end - 1) / CHANNEL_PAGE - first / CHANNEL_PAGE + 1;
@@ -258,7 +261,7 @@ bool cache_drop(struct cache *cache, uint64_t start, uint64_t end, bool is_unmap
 
 	for (uint64_t i = 0; i < page_count && i < PAGE_BUCKETS; i++) {
 		for (uint32_t *next = page_of(cache, first + i * CHANNEL_PAGE); *next;) {
-			struct label *label = &cache->labels[*next];
+			struct cache_label *label = &cache->labels[*next];
 
 			if (label->address >= first && label->address < end) {
 				dropped = true;
@@ -273,7 +276,7 @@ bool cache_drop(struct cache *cache, uint64_t start, uint64_t end, bool is_unmap
 	return dropped;
 }
 
-void cache_unlink_all(struct cache *cache)
+void cache_unlink_all(struct code_cache *cache)
 {
 	for (uint32_t i = 1; i < cache->link_count; i++)
 		link_reset(cache, &cache->links[i]);

@@ -15,7 +15,7 @@ enum arrival {
 };
 
 /* Where the translation of an address begins. Indexes count from 1, so that 0 is none. */
-struct label {
+struct cache_label {
 	uint64_t address;
 	uint32_t code; /* offset in the cache */
 	_Atomic uint32_t next_with_hash;
@@ -33,14 +33,14 @@ enum link_kind {
 	LINK_FULL,     /* the log or the open calls need room; then it runs again from @origin */
 	LINK_STALE,    /* the code of the label at @target has changed */
 	LINK_REBOUND,  /* the PLT stub that the call at @from goes to leads elsewhere now */
-	LINK_WATCH,    /* the function at @from is entered; @target is its struct watch */
+	LINK_WATCH,    /* the function at @from is entered; @target is its struct function_watch */
 	LINK_SYSCALL,  /* @target is where the cache makes the call itself */
 	LINK_OBSTACLE, /* @target is an enum obstacle */
 };
 
 /* A branch in the cache that leads to the runtime, through a stub of its own, until it is patched.
  */
-struct link {
+struct cache_link {
 	uint64_t target;
 	uint64_t from;   /* of an edge or indirect branch: the address after the instruction */
 	uint32_t patch;  /* the offset of its 32-bit displacement */
@@ -89,7 +89,7 @@ struct mark {
 } __attribute__((packed));
 
 /* Executable memory that the recorder has described. */
-struct region {
+struct code_region {
 	uint64_t start, end;
 	uint64_t base; /* that boundaries count from */
 	const struct boundary *boundaries;
@@ -111,15 +111,15 @@ enum {
 };
 
 /* It lies in the mapping that it describes. */
-struct cache {
-	struct cache *older;
+struct code_cache {
+	struct code_cache *older;
 	_Atomic uint32_t users; /* threads */
 	uint64_t size;
 	uint8_t *code, *at, *code_end;
 	uint8_t *stubs;
 	uint8_t *data, *data_end; /* for hash tables and boundaries */
-	struct label *labels;
-	struct link *links;
+	struct cache_label *labels;
+	struct cache_link *links;
 	struct mark *marks;
 	uint32_t label_count, link_count, capacity, mark_capacity;
 	_Atomic uint32_t mark_count;
@@ -131,15 +131,15 @@ struct cache {
 
 	uint32_t pages[PAGE_BUCKETS];
 	_Atomic uint32_t buckets[LABEL_BUCKETS];
-	struct region regions[REGIONS_MAX];
+	struct code_region regions[REGIONS_MAX];
 };
 
-static inline uint32_t cache_offset(const struct cache *cache)
+static inline uint32_t cache_offset(const struct code_cache *cache)
 {
 	return (uint32_t)(cache->at - cache->code);
 }
 
-static inline uint8_t *link_stub(const struct cache *cache, const struct link *link)
+static inline uint8_t *link_stub(const struct code_cache *cache, const struct cache_link *link)
 {
 	return cache->stubs + (link - cache->links) * STUB_SIZE;
 }
@@ -149,58 +149,63 @@ bool cache_make_room(void);
 /* Starts afresh, and sends all threads to the runtime. False if memory ran out. */
 bool cache_replace(void);
 /* Moves the thread to runtime.cache, and frees the one that it leaves if nobody uses that. */
-void cache_enter(struct thread *thread);
-void cache_leave(struct thread *thread);
+void cache_enter(struct runtime_thread *thread);
+void cache_leave(struct runtime_thread *thread);
 void cache_unmap_all(void);
 
 /* Needs no lock. NULL if there is none. */
-struct label *label_find(const struct cache *cache, uint64_t address, enum arrival arrival);
+struct cache_label *label_find(const struct code_cache *cache, uint64_t address,
+			       enum arrival arrival);
 /* Other threads find it only after labels_publish(). */
-struct label *label_add(struct cache *cache, uint64_t address, enum arrival arrival, uint32_t code);
+struct cache_label *label_add(struct code_cache *cache, uint64_t address, enum arrival arrival,
+			      uint32_t code);
 /* Publishes the labels after the first @count. */
-void labels_publish(struct cache *cache, uint32_t count);
+void labels_publish(struct code_cache *cache, uint32_t count);
 
 /* Points the branch at its stub. */
-struct link *link_add(struct cache *cache, const struct link *like);
-void link_patch(struct cache *cache, const struct link *link, const uint8_t *code);
-void link_connect(struct cache *cache, struct link *link, struct label *label);
+struct cache_link *link_add(struct code_cache *cache, const struct cache_link *like);
+void link_patch(struct code_cache *cache, const struct cache_link *link, const uint8_t *code);
+void link_connect(struct code_cache *cache, struct cache_link *link, struct cache_label *label);
 
 /* Drops what was translated from start <= address < end. With @is_unmapped, other code may come to
  * lie there, so the edges to it go too. Returns whether there was any. */
-bool cache_drop(struct cache *cache, uint64_t start, uint64_t end, bool is_unmapped);
-void label_drop(struct cache *cache, struct label *label, bool is_unmapped);
-void cache_unlink_all(struct cache *cache);
+bool cache_drop(struct code_cache *cache, uint64_t start, uint64_t end, bool is_unmapped);
+void label_drop(struct code_cache *cache, struct cache_label *label, bool is_unmapped);
+void cache_unlink_all(struct code_cache *cache);
 
 /* NULL if it does not fit. */
-void *cache_allocate(struct cache *cache, size_t size);
+void *cache_allocate(struct code_cache *cache, size_t size);
 
 /* regions.c */
 
 /* A stretch of one function. */
-struct function {
+struct function_extent {
 	uint64_t start, end;
 	uint64_t id;
-	uint32_t marks;              /* enum function_mark */
-	const struct region *region; /* until the next region is added; NULL if it is no code */
+	uint32_t marks; /* enum function_mark */
+	const struct code_region
+		*region; /* until the next region is added; NULL if it is no code */
 };
 
 /* Asks the recorder about unknown memory. Sets @obstacle if that cannot be traced. */
-struct function function_at(struct cache *cache, uint64_t address, enum obstacle *obstacle);
+struct function_extent function_at(struct code_cache *cache, uint64_t address,
+				   enum obstacle *obstacle);
 /* False for code that --only or --skip leaves out. Takes the lock. */
 bool is_traced(uint64_t address);
-bool regions_overlap(const struct cache *cache, uint64_t start, uint64_t end);
-void regions_unmap(struct cache *cache, uint64_t start, uint64_t end);
-void regions_protect(struct cache *cache, uint64_t start, uint64_t end, int protection);
+bool regions_overlap(const struct code_cache *cache, uint64_t start, uint64_t end);
+void regions_unmap(struct code_cache *cache, uint64_t start, uint64_t end);
+void regions_protect(struct code_cache *cache, uint64_t start, uint64_t end, int protection);
 
 /* translate.c */
 
 /* Translates where there is no label yet. NULL if the address is no code, or with @obstacle set. */
-struct label *label_for(struct thread *thread, uint64_t address, enum arrival arrival,
-			enum obstacle *obstacle);
+struct cache_label *label_for(struct runtime_thread *thread, uint64_t address, enum arrival arrival,
+			      enum obstacle *obstacle);
 /* Writes the code that logs the jump of a LINK_EDGE, and returns it. */
-const uint8_t *translate_edge(struct cache *cache, const struct link *link);
+const uint8_t *translate_edge(struct code_cache *cache, const struct cache_link *link);
 
 /* indirect.c: writes the code for one target of an indirect branch, and returns it. */
-const uint8_t *translate_target(struct cache *cache, struct link *branch, uint64_t target);
+const uint8_t *translate_target(struct code_cache *cache, struct cache_link *branch,
+				uint64_t target);
 
 #pragma GCC visibility pop

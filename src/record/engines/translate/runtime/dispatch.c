@@ -3,7 +3,7 @@
 
 #include <linux/rseq.h>
 
-static _Noreturn void resume_at(struct thread *thread, uint64_t code)
+static _Noreturn void resume_at(struct runtime_thread *thread, uint64_t code)
 {
 	log_pause(thread);
 	thread->paused += ~thread->slot->not_last_stamp - thread->slot->entered_at;
@@ -11,7 +11,7 @@ static _Noreturn void resume_at(struct thread *thread, uint64_t code)
 	resume(thread);
 }
 
-void run_at(struct thread *thread, uint64_t code)
+void run_at(struct runtime_thread *thread, uint64_t code)
 {
 	log_flush_if_full(thread);
 	resume_at(thread, code);
@@ -23,7 +23,7 @@ static bool must_leave(void)
 }
 
 /* Takes the lock, with room in the cache for one translation. */
-static enum obstacle lock_cache(struct thread *thread)
+static enum obstacle lock_cache(struct runtime_thread *thread)
 {
 	lock(&runtime.lock);
 	if (runtime.edge_count > CALL_EDGES_MAX - UINT16_MAX || !cache_make_room())
@@ -32,10 +32,10 @@ static enum obstacle lock_cache(struct thread *thread)
 	return OBSTACLE_NONE;
 }
 
-bool prepare_to_run(struct thread *thread, uint64_t *code, enum obstacle *obstacle)
+bool prepare_to_run(struct runtime_thread *thread, uint64_t *code, enum obstacle *obstacle)
 {
 	uint64_t address = thread->regs.rip;
-	const struct label *label = NULL;
+	const struct cache_label *label = NULL;
 
 	*obstacle = OBSTACLE_NONE;
 	if (thread->cache && thread->cache == runtime.cache)
@@ -50,7 +50,7 @@ bool prepare_to_run(struct thread *thread, uint64_t *code, enum obstacle *obstac
 	return !*obstacle && !must_leave();
 }
 
-void run_program(struct thread *thread)
+void run_program(struct runtime_thread *thread)
 {
 	enum obstacle obstacle;
 	uint64_t code;
@@ -61,12 +61,12 @@ void run_program(struct thread *thread)
 }
 
 /* Returns the code that the link now leads to, or NULL. Needs the lock. */
-static const uint8_t *follow_link(struct thread *thread, struct link *link)
+static const uint8_t *follow_link(struct runtime_thread *thread, struct cache_link *link)
 {
-	struct cache *cache = thread->cache;
+	struct code_cache *cache = thread->cache;
 	enum obstacle obstacle = OBSTACLE_NONE;
 	const uint8_t *code;
-	struct label *label;
+	struct cache_label *label;
 	int32_t displacement;
 
 	if (link->kind == LINK_INDIRECT)
@@ -90,7 +90,7 @@ static const uint8_t *follow_link(struct thread *thread, struct link *link)
 }
 
 /* Returns if the thread has to go the long way, through the program's own state. */
-static void try_link(struct thread *thread, struct link *link)
+static void try_link(struct runtime_thread *thread, struct cache_link *link)
 {
 	const uint8_t *code = NULL;
 	bool has_tried = false;
@@ -115,13 +115,13 @@ static void try_link(struct thread *thread, struct link *link)
 
 /* The kernel restarts such a section only at its own addresses. This is the last line of defence:
  * the recorder has refused the files that declare them. */
-static bool is_in_rseq(const struct thread *thread)
+static bool is_in_rseq(const struct runtime_thread *thread)
 {
 	return thread->rseq &&
 	       *(const volatile uint64_t *)(thread->rseq + offsetof(struct rseq, rseq_cs));
 }
 
-static void take_exit(struct thread *thread, struct link *link)
+static void take_exit(struct runtime_thread *thread, struct cache_link *link)
 {
 	struct regs at_exit;
 
@@ -141,7 +141,7 @@ static void take_exit(struct thread *thread, struct link *link)
 		break;
 	case LINK_WATCH:
 		thread->regs.rip = link->from;
-		watch_entry(thread, (const struct watch *)link->target);
+		watch_entry(thread, (const struct function_watch *)link->target);
 		run_at(thread, (uint64_t)thread->cache->code + link->patch + 4);
 	case LINK_SYSCALL:
 		at_exit = thread->regs;
@@ -163,9 +163,9 @@ static void take_exit(struct thread *thread, struct link *link)
 	recover_state(thread, &thread->regs);
 }
 
-void exit_main(struct thread *thread)
+void exit_main(struct runtime_thread *thread)
 {
-	struct link *link = &thread->cache->links[thread->slot->exit];
+	struct cache_link *link = &thread->cache->links[thread->slot->exit];
 
 	thread->regs.rip = (uint64_t)link_stub(thread->cache, link);
 	thread->has_own_vectors = true;

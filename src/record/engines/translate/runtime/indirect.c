@@ -14,12 +14,12 @@ static uint8_t hash_of(uint64_t target)
 	return (uint8_t)(target * 81 >> 8);
 }
 
-static const uint8_t **table_of(const struct cache *cache, const struct link *branch)
+static const uint8_t **table_of(const struct code_cache *cache, const struct cache_link *branch)
 {
 	return (const uint8_t **)(cache->code + branch->table);
 }
 
-static void add_table(struct cache *cache, struct link *branch)
+static void add_table(struct code_cache *cache, struct cache_link *branch)
 {
 	const uint8_t **table = cache_allocate(cache, TABLE_SIZE * sizeof(*table));
 	uint8_t **at = &cache->at, *start = *at;
@@ -41,8 +41,8 @@ static void add_table(struct cache *cache, struct link *branch)
 	link_patch(cache, branch, start);
 }
 
-static const uint8_t *first_of_chain(const struct cache *cache, const struct link *branch,
-				     uint64_t target)
+static const uint8_t *first_of_chain(const struct code_cache *cache,
+				     const struct cache_link *branch, uint64_t target)
 {
 	const uint8_t *field = cache->code + branch->patch;
 	int32_t displacement;
@@ -53,19 +53,20 @@ static const uint8_t *first_of_chain(const struct cache *cache, const struct lin
 	return field + 4 + displacement;
 }
 
-const uint8_t *translate_target(struct cache *cache, struct link *branch, uint64_t target)
+const uint8_t *translate_target(struct code_cache *cache, struct cache_link *branch,
+				uint64_t target)
 {
 	uint64_t address = branch->from - branch->size;
 	enum obstacle ignored;
-	struct transfer transfer = { branch->from,
-				     target,
-				     branch->size,
-				     .is_indirect = true,
-				     .through_slot = branch->through_slot,
-				     .follows_switch = branch->follows_switch,
-				     .is_near = branch->is_near,
-				     .owner = (uint32_t)(branch - cache->links),
-				     .to = function_at(cache, target, &ignored) };
+	struct program_branch transfer = { branch->from,
+					   target,
+					   branch->size,
+					   .is_indirect = true,
+					   .through_slot = branch->through_slot,
+					   .follows_switch = branch->follows_switch,
+					   .is_near = branch->is_near,
+					   .owner = (uint32_t)(branch - cache->links),
+					   .to = function_at(cache, target, &ignored) };
 	uint8_t **at = &cache->at, *start, *hit;
 
 	transfer.from = function_at(cache, address, &ignored);

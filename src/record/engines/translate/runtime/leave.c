@@ -15,7 +15,7 @@ static bool all_are_out(void)
 	bool are_out = true;
 
 	lock(&runtime.lock);
-	for (const struct thread *thread = runtime.threads; thread; thread = thread->next)
+	for (const struct runtime_thread *thread = runtime.threads; thread; thread = thread->next)
 		are_out &= thread->is_parked || thread->slot->in_syscall;
 	unlock(&runtime.lock);
 	return are_out;
@@ -23,7 +23,7 @@ static bool all_are_out(void)
 
 /* Native threads can change code and handlers unseen, so none goes while others run in the cache.
  * Those that wait in a system call come to the runtime as soon as it returns. */
-static void leave_together(struct thread *thread, enum obstacle obstacle)
+static void leave_together(struct runtime_thread *thread, enum obstacle obstacle)
 {
 	bool is_first;
 
@@ -39,7 +39,8 @@ static void leave_together(struct thread *thread, enum obstacle obstacle)
 	for (int i = 0; i < WAIT_STEPS_MAX && !runtime.has_restored && !all_are_out(); i++)
 		raw_syscall(SYS_nanosleep, &((struct timespec){ 0, WAIT_STEP_NS }));
 	if (is_first)
-		ask_recorder(&(struct request){ REQUEST_LEAVE, thread->ids, .obstacle = obstacle },
+		ask_recorder(&(struct runtime_request){ REQUEST_LEAVE, thread->ids,
+							.obstacle = obstacle },
 			     false);
 	lock(&runtime.lock);
 	if (!runtime.has_restored)
@@ -48,7 +49,7 @@ static void leave_together(struct thread *thread, enum obstacle obstacle)
 	unlock(&runtime.lock);
 }
 
-void prepare_to_leave(struct thread *thread, enum obstacle obstacle)
+void prepare_to_leave(struct runtime_thread *thread, enum obstacle obstacle)
 {
 	if (thread->is_seized)
 		exec_failed(thread);
@@ -64,7 +65,7 @@ void prepare_to_leave(struct thread *thread, enum obstacle obstacle)
 }
 
 /* The last steps run on the program's stack, for the handler of a signal that is pending. */
-void run_natively(struct thread *thread, uint64_t mask)
+void run_natively(struct runtime_thread *thread, uint64_t mask)
 {
 	static const uint8_t used[] = { RAX, RCX, RDX, RSI, RDI, R10, R11 };
 	uint8_t *at = thread->last_code;
@@ -84,7 +85,7 @@ void run_natively(struct thread *thread, uint64_t mask)
 	jump_with(&thread->regs, thread->last_code);
 }
 
-void leave(struct thread *thread, enum obstacle obstacle)
+void leave(struct runtime_thread *thread, enum obstacle obstacle)
 {
 	prepare_to_leave(thread, obstacle);
 	run_natively(thread, thread->slot->mask);
@@ -100,16 +101,16 @@ bool overlaps_runtime(uint64_t start, uint64_t end)
 	bool found = overlaps(start, end, (void *)settings.base, settings.size) ||
 		     overlaps(start, end, runtime.shared, sizeof(struct shared));
 
-	for (const struct cache *cache = runtime.cache; cache; cache = cache->older)
+	for (const struct code_cache *cache = runtime.cache; cache; cache = cache->older)
 		found |= overlaps(start, end, cache->code, cache->size);
-	for (const struct thread *thread = runtime.threads; thread; thread = thread->next)
+	for (const struct runtime_thread *thread = runtime.threads; thread; thread = thread->next)
 		found |= overlaps(start, end, thread, THREAD_MEMORY) ||
 			 overlaps(start, end, thread->slot,
 				  shared_layout(settings.ring_size).slot_size);
 	return found;
 }
 
-void unmap_thread(struct thread *thread)
+void unmap_thread(struct runtime_thread *thread)
 {
 	if ((uint64_t)thread - settings.base >= settings.size)
 		unmap_pages(thread, THREAD_MEMORY);
@@ -122,7 +123,8 @@ void evict_main(size_t count)
 	for (size_t i = 0; i < count; i++) {
 		struct stopped_thread *stopped = &runtime.shared->stopped[i];
 
-		for (struct thread *thread = runtime.threads; thread; thread = thread->next) {
+		for (struct runtime_thread *thread = runtime.threads; thread;
+		     thread = thread->next) {
 			if ((uint64_t)thread->slot != stopped->gs_base)
 				continue;
 			thread->has_own_vectors = false;
@@ -134,7 +136,7 @@ void evict_main(size_t count)
 	signals_restore(&runtime.actions);
 	cache_unmap_all();
 	watch_unmap();
-	for (struct thread *thread = runtime.threads, *next; thread; thread = next) {
+	for (struct runtime_thread *thread = runtime.threads, *next; thread; thread = next) {
 		next = thread->next;
 		unmap_pages(thread->slot, shared_layout(settings.ring_size).slot_size);
 		unmap_thread(thread);

@@ -9,12 +9,12 @@
 #define LOG_SLACK 256 /* for the runtime's small records */
 #define CALLS_KEPT (CALL_DEPTH_MAX / 2)
 
-static uint8_t *log_end(struct slot *slot)
+static uint8_t *log_end(struct thread_slot *slot)
 {
 	return slot->log + cursor_log_size(slot->cursor);
 }
 
-static void commit(struct slot *slot, const uint8_t *end)
+static void commit(struct thread_slot *slot, const uint8_t *end)
 {
 	uint64_t size = end - log_end(slot);
 
@@ -22,7 +22,7 @@ static void commit(struct slot *slot, const uint8_t *end)
 			      memory_order_release);
 }
 
-static void put_ticks(struct slot *slot, enum call_tag tag, uint64_t ticks)
+static void put_ticks(struct thread_slot *slot, enum call_tag tag, uint64_t ticks)
 {
 	uint8_t *at = log_end(slot);
 
@@ -32,18 +32,18 @@ static void put_ticks(struct slot *slot, enum call_tag tag, uint64_t ticks)
 	commit(slot, at);
 }
 
-void log_time(struct thread *thread, uint64_t ticks)
+void log_time(struct runtime_thread *thread, uint64_t ticks)
 {
 	put_ticks(thread->slot, CALL_TIME, ticks);
 }
 
-void log_pause(struct thread *thread)
+void log_pause(struct runtime_thread *thread)
 {
 	put_ticks(thread->slot, CALL_PAUSE, ticks_now());
 	thread->slot->pause_end = (uint64_t)log_end(thread->slot) - 8;
 }
 
-void log_branch(struct thread *thread, enum call_branch kind, uint64_t address, uint64_t sp)
+void log_branch(struct runtime_thread *thread, enum call_branch kind, uint64_t address, uint64_t sp)
 {
 	uint8_t *at = log_end(thread->slot);
 
@@ -55,7 +55,7 @@ void log_branch(struct thread *thread, enum call_branch kind, uint64_t address, 
 }
 
 /* It is no call, and never matches. */
-static struct open_call *bottom_call(struct slot *slot)
+static struct open_call *bottom_call(struct thread_slot *slot)
 {
 	return &slot->calls[CALL_DEPTH_MAX - 1];
 }
@@ -67,7 +67,7 @@ static void put_count(uint8_t *record, enum call_tag tag, unsigned count)
 	put_8(&record, count >> 8);
 }
 
-uint8_t *log_room(struct thread *thread, size_t size)
+uint8_t *log_room(struct runtime_thread *thread, size_t size)
 {
 	if (cursor_log_size(thread->slot->cursor) + size + CALL_DEPTH_MAX * sizeof(uint64_t) +
 		    LOG_SLACK >
@@ -76,7 +76,8 @@ uint8_t *log_room(struct thread *thread, size_t size)
 	return log_end(thread->slot);
 }
 
-void log_record(struct thread *thread, enum call_tag tag, unsigned count, const uint8_t *end)
+void log_record(struct runtime_thread *thread, enum call_tag tag, unsigned count,
+		const uint8_t *end)
 {
 	put_count(log_end(thread->slot), tag, count);
 	commit(thread->slot, end);
@@ -84,7 +85,7 @@ void log_record(struct thread *thread, enum call_tag tag, unsigned count, const 
 
 /* Most calls return as expected, and then nobody needs their stack pointers. Those of the others
  * are logged afterwards, once. */
-static void log_stack_pointers(struct slot *slot)
+static void log_stack_pointers(struct thread_slot *slot)
 {
 	uint8_t *record = log_end(slot), *at = record + 3;
 	unsigned count = 0;
@@ -103,9 +104,9 @@ static void log_stack_pointers(struct slot *slot)
 		commit(slot, at);
 }
 
-void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always)
+void log_return(struct runtime_thread *thread, uint64_t to, uint64_t sp, bool always)
 {
-	struct slot *slot = thread->slot;
+	struct thread_slot *slot = thread->slot;
 	struct open_call *first = innermost_call(slot), *call = first;
 	unsigned logged = 0;
 
@@ -123,7 +124,7 @@ void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always)
 
 void forget_continuations(void)
 {
-	for (struct thread *thread = runtime.threads; thread; thread = thread->next) {
+	for (struct runtime_thread *thread = runtime.threads; thread; thread = thread->next) {
 		if (thread->is_free)
 			continue;
 		for (struct open_call *call = innermost_call(thread->slot);
@@ -132,7 +133,7 @@ void forget_continuations(void)
 	}
 }
 
-static void ring_write(struct slot *slot, uint64_t position, const void *bytes, size_t size)
+static void ring_write(struct thread_slot *slot, uint64_t position, const void *bytes, size_t size)
 {
 	size_t start = position & (settings.ring_size - 1);
 	size_t first = MIN(size, settings.ring_size - start);
@@ -142,7 +143,7 @@ static void ring_write(struct slot *slot, uint64_t position, const void *bytes, 
 }
 
 /* Waits for room. The packet is dropped if the recorder is gone. */
-static void send_packet(struct slot *slot, struct packet packet, const void *bytes)
+static void send_packet(struct thread_slot *slot, struct packet packet, const void *bytes)
 {
 	struct channel_header *channel = &runtime.shared->channel;
 	uint64_t head = slot->head, end = head + packet_span(&packet);
@@ -159,7 +160,7 @@ static void send_packet(struct slot *slot, struct packet packet, const void *byt
 }
 
 /* In this order, the recorder can tell a chunk that is in the ring from one that is not. */
-static void begin_chunk(struct slot *slot, uint64_t ticks, size_t open_calls)
+static void begin_chunk(struct thread_slot *slot, uint64_t ticks, size_t open_calls)
 {
 	slot->cursor = CURSOR_START - open_calls * sizeof(struct open_call);
 	slot->chunk_ticks = ticks;
@@ -168,14 +169,14 @@ static void begin_chunk(struct slot *slot, uint64_t ticks, size_t open_calls)
 	*bottom_call(slot) = (struct open_call){ .return_address = UINT64_C(1) << 62 };
 }
 
-void log_begin(struct thread *thread)
+void log_begin(struct runtime_thread *thread)
 {
 	begin_chunk(thread->slot, ticks_now(), 0);
 }
 
 /* No return of a later chunk can refer to these calls. With a filter, the innermost stay all the
  * same, to tell which of them were logged. Returns how many. */
-static size_t keep_open_calls(struct slot *slot)
+static size_t keep_open_calls(struct thread_slot *slot)
 {
 	const struct open_call *innermost = innermost_call(slot);
 	size_t count = settings.filtered ? MIN(bottom_call(slot) - innermost, CALLS_KEPT) : 0;
@@ -191,9 +192,9 @@ static size_t keep_open_calls(struct slot *slot)
 	return count;
 }
 
-void log_flush(struct thread *thread)
+void log_flush(struct runtime_thread *thread)
 {
-	struct slot *slot = thread->slot;
+	struct thread_slot *slot = thread->slot;
 	uint64_t ticks = ~slot->not_last_stamp;
 
 	log_stack_pointers(slot);
@@ -205,7 +206,7 @@ void log_flush(struct thread *thread)
 	begin_chunk(slot, ticks, keep_open_calls(slot));
 }
 
-void log_flush_if_full(struct thread *thread)
+void log_flush_if_full(struct runtime_thread *thread)
 {
 	uint64_t cursor = thread->slot->cursor;
 
@@ -213,8 +214,8 @@ void log_flush_if_full(struct thread *thread)
 		log_flush(thread);
 }
 
-void log_packet(struct thread *thread, enum packet_kind kind, uint32_t value, const void *bytes,
-		size_t size)
+void log_packet(struct runtime_thread *thread, enum packet_kind kind, uint32_t value,
+		const void *bytes, size_t size)
 {
 	if (kind != PACKET_START) {
 		log_pause(thread);
@@ -247,10 +248,10 @@ uint32_t log_new_edge(struct call_edge edge, unsigned *size)
 	return (CALL_EDGE_4 + (number >> 24)) | number << 8;
 }
 
-struct reply ask_recorder(const struct request *request, bool keep)
+struct recorder_reply ask_recorder(const struct runtime_request *request, bool keep)
 {
 	struct shared *shared = runtime.shared;
-	struct reply reply = { OBSTACLE_PTRACE };
+	struct recorder_reply reply = { OBSTACLE_PTRACE };
 	uint32_t seen, number;
 
 	lock(&runtime.asking);

@@ -26,7 +26,7 @@ void unlock(struct lock *lock)
 		raw_syscall(SYS_futex, &lock->futex, FUTEX_WAKE_PRIVATE, 1);
 }
 
-void unlock_if_held_by(struct lock *lock, const struct thread *thread)
+void unlock_if_held_by(struct lock *lock, const struct runtime_thread *thread)
 {
 	if (lock->stack - (uint64_t)thread < THREAD_MEMORY)
 		unlock(lock);

@@ -1,4 +1,5 @@
-#include "src/record/engines/translate/runtime/operands.h"
+/* Instructions whose meaning depends on where they lie. */
+#include "src/record/engines/translate/runtime/instructions.h"
 
 enum {
 	MODRM_REG = 0x38,
@@ -56,7 +57,7 @@ static enum reg unused_register(const struct x86_instruction *x86)
 	return !(used & BIT(RSI)) ? RSI : !(used & BIT(RDI)) ? RDI : RBP;
 }
 
-void emit_relocated(struct cache *cache, const struct instruction *insn)
+void emit_relocated(struct code_cache *cache, const struct instruction *insn)
 {
 	const struct x86_instruction *x86 = &insn->x86;
 	uint64_t operand = operand_address(insn);
@@ -83,7 +84,7 @@ void emit_relocated(struct cache *cache, const struct instruction *insn)
 	}
 }
 
-void emit_load_target(struct cache *cache, const struct instruction *insn)
+void emit_load_target(struct code_cache *cache, const struct instruction *insn)
 {
 	const struct x86_instruction *x86 = &insn->x86;
 	uint8_t **at = &cache->at;

@@ -13,7 +13,7 @@ static bool is_between(uint64_t address, const uint8_t *start, const uint8_t *en
 	return address >= (uint64_t)start && address < (uint64_t)end;
 }
 
-static void load_saved(const struct slot *slot, struct regs *regs)
+static void load_saved(const struct thread_slot *slot, struct regs *regs)
 {
 	static const uint8_t order[] = { RAX, RCX, RDX, RSI, RDI, R10, R11 };
 
@@ -22,10 +22,10 @@ static void load_saved(const struct slot *slot, struct regs *regs)
 }
 
 /* Moves from entry.S or an exit stub to the translated code with the same state. */
-static void step_into_cache(const struct thread *thread, struct regs *regs)
+static void step_into_cache(const struct runtime_thread *thread, struct regs *regs)
 {
-	const struct cache *cache = thread->cache;
-	const struct link *link = NULL;
+	const struct code_cache *cache = thread->cache;
+	const struct cache_link *link = NULL;
 
 	if (is_between(regs->rip, resume_unblocked, resume_end)) {
 		load_saved(thread->slot, regs);
@@ -44,7 +44,7 @@ static void step_into_cache(const struct thread *thread, struct regs *regs)
 		regs->r[RSP] += 8;
 }
 
-static const struct mark *mark_at(const struct cache *cache, uint64_t code)
+static const struct mark *mark_at(const struct code_cache *cache, uint64_t code)
 {
 	uint32_t low = 0, high = cache->mark_count, offset = code - (uint64_t)cache->code;
 
@@ -59,7 +59,7 @@ static const struct mark *mark_at(const struct cache *cache, uint64_t code)
 	return &cache->marks[low];
 }
 
-static void restore_registers(const struct slot *slot, struct regs *regs, unsigned saved)
+static void restore_registers(const struct thread_slot *slot, struct regs *regs, unsigned saved)
 {
 	if (saved & SAVED_FLAGS) {
 		uint8_t overflow = regs->r[RAX]; /* 0 or 1, plus 0x7f near the end */
@@ -79,7 +79,7 @@ static uint64_t pop(struct regs *regs)
 	return *(const uint64_t *)(regs->r[RSP] - 8);
 }
 
-static void finish_return(struct thread *thread, struct regs *regs, uint32_t operand)
+static void finish_return(struct runtime_thread *thread, struct regs *regs, uint32_t operand)
 {
 	uint64_t sp = regs->r[RSP];
 	bool is_trigger;
@@ -89,11 +89,11 @@ static void finish_return(struct thread *thread, struct regs *regs, uint32_t ope
 	is_trigger = watch_return(thread, regs, sp);
 	log_return(thread, regs->rip, sp, operand & RETURN_IS_LOGGED);
 	if (is_trigger && !runtime.is_leaving)
-		ask_recorder(&(struct request){ REQUEST_TRIGGER }, false);
+		ask_recorder(&(struct runtime_request){ REQUEST_TRIGGER }, false);
 }
 
 /* Returns false if it only got as far as other translated code. */
-static bool apply_mark(struct thread *thread, struct regs *regs, const struct mark *mark)
+static bool apply_mark(struct runtime_thread *thread, struct regs *regs, const struct mark *mark)
 {
 	uint64_t rbp = regs->r[RBP], past = regs->rip - (uint64_t)thread->cache->code - mark->code;
 
@@ -134,18 +134,18 @@ static bool apply_mark(struct thread *thread, struct regs *regs, const struct ma
 	}
 }
 
-bool is_own_access(const struct thread *thread, uint64_t rip)
+bool is_own_access(const struct runtime_thread *thread, uint64_t rip)
 {
-	const struct cache *cache = thread->cache;
+	const struct code_cache *cache = thread->cache;
 
 	if (!cache || !is_between(rip, cache->code, cache->code_end))
 		return is_between(rip, resume_unblocked, resume_end);
 	return *(const uint8_t *)rip == PREFIX_GS || mark_at(cache, rip)->saved & SAVED_FLAGS;
 }
 
-void recover_state(struct thread *thread, struct regs *regs)
+void recover_state(struct runtime_thread *thread, struct regs *regs)
 {
-	const struct cache *cache = thread->cache;
+	const struct code_cache *cache = thread->cache;
 
 	if (thread->slot->in_syscall)
 		log_branch(thread, CALL_BRANCH_RESUME, 0, 0);

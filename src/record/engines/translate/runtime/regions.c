@@ -8,7 +8,7 @@
 #define ADDRESS_END (UINT64_C(1) << 47)
 
 /* The index of the first region that ends after @address. */
-static uint32_t first_after(const struct cache *cache, uint64_t address)
+static uint32_t first_after(const struct code_cache *cache, uint64_t address)
 {
 	uint32_t low = 0, high = cache->region_count;
 
@@ -23,14 +23,14 @@ static uint32_t first_after(const struct cache *cache, uint64_t address)
 	return low;
 }
 
-bool regions_overlap(const struct cache *cache, uint64_t start, uint64_t end)
+bool regions_overlap(const struct code_cache *cache, uint64_t start, uint64_t end)
 {
 	uint32_t index = first_after(cache, start);
 
 	return index < cache->region_count && cache->regions[index].start < end;
 }
 
-static void insert(struct cache *cache, uint32_t index, struct region region)
+static void insert(struct code_cache *cache, uint32_t index, struct code_region region)
 {
 	memmove(&cache->regions[index + 1], &cache->regions[index],
 		(cache->region_count++ - index) * sizeof(region));
@@ -38,15 +38,16 @@ static void insert(struct cache *cache, uint32_t index, struct region region)
 }
 
 /* The kernel joins neighbouring mappings, so part of one may be known already. */
-static bool ask_for_region(struct cache *cache, uint64_t address, enum obstacle *obstacle)
+static bool ask_for_region(struct code_cache *cache, uint64_t address, enum obstacle *obstacle)
 {
 	struct shared *shared = runtime.shared;
-	struct reply reply = ask_recorder(&(struct request){ REQUEST_REGION, .address = address,
-							     .ticks = runtime.mappings_changed },
-					  true);
+	struct recorder_reply reply =
+		ask_recorder(&(struct runtime_request){ REQUEST_REGION, .address = address,
+							.ticks = runtime.mappings_changed },
+			     true);
 	size_t size = reply.boundary_count * sizeof(struct boundary);
-	struct region region = { reply.start,          reply.end,  reply.start, NULL,
-				 reply.boundary_count, reply.flags };
+	struct code_region region = { reply.start,          reply.end,  reply.start, NULL,
+				      reply.boundary_count, reply.flags };
 	uint32_t index = first_after(cache, address);
 	void *boundaries = NULL;
 
@@ -68,7 +69,7 @@ static bool ask_for_region(struct cache *cache, uint64_t address, enum obstacle 
 	return true;
 }
 
-static struct function function_in(const struct region *region, uint64_t address)
+static struct function_extent function_in(const struct code_region *region, uint64_t address)
 {
 	const struct boundary *boundaries = region->boundaries;
 	uint32_t low = 0, high = region->boundary_count;
@@ -83,7 +84,7 @@ static struct function function_in(const struct region *region, uint64_t address
 			high = middle;
 	}
 	end = high < region->boundary_count ? region->base + boundaries[high].offset : region->end;
-	return (struct function){
+	return (struct function_extent){
 		.start = region->base + boundaries[low].offset,
 		.end = MIN(end, region->end),
 		/* All generated code counts as one function, and no two files share an id. */
@@ -95,26 +96,27 @@ static struct function function_in(const struct region *region, uint64_t address
 	};
 }
 
-struct function function_at(struct cache *cache, uint64_t address, enum obstacle *obstacle)
+struct function_extent function_at(struct code_cache *cache, uint64_t address,
+				   enum obstacle *obstacle)
 {
-	const struct region *region;
+	const struct code_region *region;
 
 	/* The kernel would return from there straight into the program. */
 	if (address - VSYSCALL_PAGE < CHANNEL_PAGE)
 		*obstacle = OBSTACLE_INSTRUCTION;
 	if (address >= ADDRESS_END || (!regions_overlap(cache, address, address + 1) &&
 				       !ask_for_region(cache, address, obstacle)))
-		return (struct function){ 0 };
+		return (struct function_extent){ 0 };
 	region = &cache->regions[first_after(cache, address)];
 	if (!(region->flags & REGION_EXECUTABLE))
-		return (struct function){ 0 };
+		return (struct function_extent){ 0 };
 	if (!(region->flags & REGION_READABLE))
 		*obstacle = OBSTACLE_UNREADABLE;
 	return function_in(region, address);
 }
 
 /* Makes a region begin at @address if one holds it. Returns the index of the first from there. */
-static uint32_t split_at(struct cache *cache, uint64_t address)
+static uint32_t split_at(struct code_cache *cache, uint64_t address)
 {
 	uint32_t index = first_after(cache, address);
 
@@ -125,14 +127,14 @@ static uint32_t split_at(struct cache *cache, uint64_t address)
 	return index + 1;
 }
 
-static void remove_regions(struct cache *cache, uint32_t first, uint32_t last)
+static void remove_regions(struct code_cache *cache, uint32_t first, uint32_t last)
 {
 	memmove(&cache->regions[first], &cache->regions[last],
-		(cache->region_count - last) * sizeof(struct region));
+		(cache->region_count - last) * sizeof(struct code_region));
 	cache->region_count -= last - first;
 }
 
-void regions_unmap(struct cache *cache, uint64_t start, uint64_t end)
+void regions_unmap(struct code_cache *cache, uint64_t start, uint64_t end)
 {
 	uint32_t first = split_at(cache, start), last = split_at(cache, end);
 
@@ -144,9 +146,9 @@ void regions_unmap(struct cache *cache, uint64_t start, uint64_t end)
 }
 
 /* So that a JIT compiler that switches pages back and forth does not leave them in pieces. */
-static void join_regions(struct cache *cache, uint32_t index)
+static void join_regions(struct code_cache *cache, uint32_t index)
 {
-	struct region *region = &cache->regions[index];
+	struct code_region *region = &cache->regions[index];
 
 	if (!index || index >= cache->region_count || region[-1].end != region->start ||
 	    region[-1].flags != region->flags || region[-1].boundaries != region->boundaries)
@@ -155,7 +157,7 @@ static void join_regions(struct cache *cache, uint32_t index)
 	remove_regions(cache, index, index + 1);
 }
 
-void regions_protect(struct cache *cache, uint64_t start, uint64_t end, int protection)
+void regions_protect(struct code_cache *cache, uint64_t start, uint64_t end, int protection)
 {
 	uint32_t first = split_at(cache, start), last = split_at(cache, end);
 	uint32_t flags = (protection & PROT_EXEC ? REGION_EXECUTABLE : 0) |
@@ -164,7 +166,7 @@ void regions_protect(struct cache *cache, uint64_t start, uint64_t end, int prot
 	bool dropped = false;
 
 	for (uint32_t i = first; i < last; i++) {
-		struct region *region = &cache->regions[i];
+		struct code_region *region = &cache->regions[i];
 		uint32_t before = region->flags;
 
 		region->flags = (before & (REGION_SHARED | REGION_GENERATED)) | flags;

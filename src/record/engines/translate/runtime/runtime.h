@@ -2,7 +2,7 @@
  *
  *   start.c     sets up a process and its first threads
  *   dispatch.c  takes each exit from the cache, and finds where to go on
- *   translate.c, indirect.c, sequences.c   write the cache's code
+ *   translate.c, indirect.c, sequences.c, emit.c   write the cache's code
  *   cache.c     its memory, labels and links
  *   recover.c   turns a state in the cache into the program's own
  *   regions.c   what is known of the program's code
@@ -38,17 +38,17 @@ struct signal_actions {
 	uint64_t last_handler[SIGNAL_COUNT]; /* for a signal that was on its way during a change */
 };
 
-struct cache;
+struct code_cache;
 
-struct thread {
+struct runtime_thread {
 	struct regs regs; /* the program's, while the runtime runs */
 	uint64_t start_mask;
 	int32_t start_tid;
 	uint32_t start_interruption;
 
-	struct thread *next;
-	struct slot *slot;
-	struct cache *cache; /* the one that it last ran in */
+	struct runtime_thread *next;
+	struct thread_slot *slot;
+	struct code_cache *cache; /* the one that it last ran in */
 	struct task_ids ids, parent;
 	int32_t own_pid; /* in its own namespace */
 	uint64_t born;   /* the TSC */
@@ -79,8 +79,8 @@ struct runtime {
 	struct lock asking; /* the request in the channel, and its reply */
 	struct shared *shared;
 	char *channel_end;
-	struct thread *threads;
-	struct cache *_Atomic cache;
+	struct runtime_thread *threads;
+	struct code_cache *_Atomic cache;
 	struct signal_actions actions;
 	uint32_t edge_count;
 	uint64_t mappings_changed; /* the TSC when known code was last unmapped */
@@ -93,21 +93,23 @@ extern struct runtime runtime;
 extern struct runtime_header runtime_header;
 #define settings (runtime_header.settings)
 
-static_assert(offsetof(struct slot, saved) == SLOT_SAVED &&
-		      offsetof(struct slot, target) == SLOT_TARGET &&
-		      offsetof(struct slot, thread) == SLOT_THREAD &&
-		      offsetof(struct slot, self) == SLOT_SELF &&
-		      offsetof(struct slot, mask) == SLOT_MASK &&
-		      offsetof(struct slot, entered_at) == SLOT_ENTERED_AT &&
-		      offsetof(struct slot, pause_end) == SLOT_PAUSE_END &&
+static_assert(offsetof(struct thread_slot, saved) == SLOT_SAVED &&
+		      offsetof(struct thread_slot, target) == SLOT_TARGET &&
+		      offsetof(struct thread_slot, thread) == SLOT_THREAD &&
+		      offsetof(struct thread_slot, self) == SLOT_SELF &&
+		      offsetof(struct thread_slot, mask) == SLOT_MASK &&
+		      offsetof(struct thread_slot, entered_at) == SLOT_ENTERED_AT &&
+		      offsetof(struct thread_slot, pause_end) == SLOT_PAUSE_END &&
 		      offsetof(struct regs, rflags) == REGS_RFLAGS &&
 		      THREAD_MEMORY == THREAD_STACK_TOP &&
 		      sizeof(struct runtime_settings) == SETTINGS_SIZE,
 	      "entry.S relies on these");
-static_assert(offsetof(struct thread, start_mask) == offsetof(struct thread_start, mask) &&
-		      offsetof(struct thread, start_tid) == offsetof(struct thread_start, tid) &&
-		      offsetof(struct thread, start_interruption) ==
-			      offsetof(struct thread_start, interruption),
+static_assert(offsetof(struct runtime_thread, start_mask) ==
+			      offsetof(struct injected_thread, mask) &&
+		      offsetof(struct runtime_thread, start_tid) ==
+			      offsetof(struct injected_thread, tid) &&
+		      offsetof(struct runtime_thread, start_interruption) ==
+			      offsetof(struct injected_thread, interruption),
 	      "a thread's memory begins with what the recorder wrote");
 
 static inline uint64_t ticks_now(void)
@@ -115,7 +117,7 @@ static inline uint64_t ticks_now(void)
 	return __builtin_ia32_rdtsc();
 }
 
-static inline struct open_call *innermost_call(struct slot *slot)
+static inline struct open_call *innermost_call(struct thread_slot *slot)
 {
 	return &slot->calls[(uint16_t)slot->cursor / sizeof(struct open_call)];
 }
@@ -130,12 +132,12 @@ static inline void keep_from_matching(struct open_call *call)
 extern const uint8_t enter[], enter_saved[], enter_blocked[], resume_unblocked[], resume_end[];
 extern const uint8_t signal_entry[], signal_blocked[];
 /* Loads thread->regs, unblocks the program's signals and jumps to slot->target. */
-_Noreturn void resume(struct thread *thread);
+_Noreturn void resume(struct runtime_thread *thread);
 /* Loads @regs but for %rcx, and jumps to @code with signals still blocked. */
 _Noreturn void jump_with(const struct regs *regs, const void *code);
 _Noreturn void return_from_signal(uint64_t sp);
 /* Makes the program's clone call. The child goes on in child_main(), on @child's stack. */
-long clone_thread(const struct regs *regs, struct thread *child);
+long clone_thread(const struct regs *regs, struct runtime_thread *child);
 /* Sets @is_free once the stack is no longer in use, and ends the thread. */
 _Noreturn void exit_thread(long status, _Atomic bool *is_free);
 
@@ -143,17 +145,17 @@ _Noreturn void exit_thread(long status, _Atomic bool *is_free);
 void read_vectors(uint64_t vectors[8]);
 
 /* What entry.S calls. */
-_Noreturn void thread_main(struct thread *thread);
-_Noreturn void child_main(struct thread *thread, uint64_t sp);
-_Noreturn void exit_main(struct thread *thread);
-_Noreturn void signal_main(struct thread *thread);
+_Noreturn void thread_main(struct runtime_thread *thread);
+_Noreturn void child_main(struct runtime_thread *thread, uint64_t sp);
+_Noreturn void exit_main(struct runtime_thread *thread);
+_Noreturn void signal_main(struct runtime_thread *thread);
 void evict_main(size_t count);
 
 /* memory.c */
 void lock(struct lock *lock);
 void unlock(struct lock *lock);
 /* For the child of a vfork, which can be killed while its memory lives on. */
-void unlock_if_held_by(struct lock *lock, const struct thread *thread);
+void unlock_if_held_by(struct lock *lock, const struct runtime_thread *thread);
 /* Zeroed pages that count only once they are touched; NULL on failure. */
 void *map_pages(uint64_t hint, uint64_t size, int protection);
 void unmap_pages(const void *pages, uint64_t size);
@@ -163,93 +165,95 @@ bool read_program(void *to, uint64_t from, size_t size);
 /* start.c */
 bool channel_attach(int fd);
 /* A thread with a slot, in the list. Needs the lock. NULL if memory ran out. */
-struct thread *thread_new(void);
-bool thread_add_slot(struct thread *thread);
+struct runtime_thread *thread_new(void);
+bool thread_add_slot(struct runtime_thread *thread);
 /* Gives the slot to the calling thread, and begins its log. */
-void thread_begin(struct thread *thread, uint64_t mask);
+void thread_begin(struct runtime_thread *thread, uint64_t mask);
 
 /* dispatch.c */
 /* Goes on with the program, whose own state is in thread->regs. */
-_Noreturn void run_program(struct thread *thread);
+_Noreturn void run_program(struct runtime_thread *thread);
 /* The same, up to the jump. @code is where in the cache it goes on, or the program's own address if
  * that is no code. False if it has to run on natively. */
-bool prepare_to_run(struct thread *thread, uint64_t *code, enum obstacle *obstacle);
+bool prepare_to_run(struct runtime_thread *thread, uint64_t *code, enum obstacle *obstacle);
 /* Goes on at @code with thread->regs as they are. */
-_Noreturn void run_at(struct thread *thread, uint64_t code);
+_Noreturn void run_at(struct runtime_thread *thread, uint64_t code);
 
 /* recover.c: @regs, of @thread, may be from anywhere in translated code or entry.S. */
-void recover_state(struct thread *thread, struct regs *regs);
+void recover_state(struct runtime_thread *thread, struct regs *regs);
 /* Whether the instruction at @rip reads or writes memory for the runtime, not for the program. */
-bool is_own_access(const struct thread *thread, uint64_t rip);
+bool is_own_access(const struct runtime_thread *thread, uint64_t rip);
 
 /* log.c */
-void log_begin(struct thread *thread);
-void log_time(struct thread *thread, uint64_t ticks);
+void log_begin(struct runtime_thread *thread);
+void log_time(struct runtime_thread *thread, uint64_t ticks);
 /* The time since the last stamp was the runtime's own. */
-void log_pause(struct thread *thread);
-void log_branch(struct thread *thread, enum call_branch kind, uint64_t address, uint64_t sp);
+void log_pause(struct runtime_thread *thread);
+void log_branch(struct runtime_thread *thread, enum call_branch kind, uint64_t address,
+		uint64_t sp);
 /* For a return that did not match the innermost open call. @sp is where its address lay. */
-void log_return(struct thread *thread, uint64_t to, uint64_t sp, bool always);
+void log_return(struct runtime_thread *thread, uint64_t to, uint64_t sp, bool always);
 /* For a record with a count: returns where it begins, in a new chunk if it might not fit. */
-uint8_t *log_room(struct thread *thread, size_t size);
-void log_record(struct thread *thread, enum call_tag tag, unsigned count, const uint8_t *end);
+uint8_t *log_room(struct runtime_thread *thread, size_t size);
+void log_record(struct runtime_thread *thread, enum call_tag tag, unsigned count,
+		const uint8_t *end);
 /* Hands the chunk to the recorder, and forgets the open calls. */
-void log_flush(struct thread *thread);
-void log_flush_if_full(struct thread *thread);
+void log_flush(struct runtime_thread *thread);
+void log_flush_if_full(struct runtime_thread *thread);
 /* Flushes first, to keep the order. */
-void log_packet(struct thread *thread, enum packet_kind kind, uint32_t value, const void *bytes,
-		size_t size);
+void log_packet(struct runtime_thread *thread, enum packet_kind kind, uint32_t value,
+		const void *bytes, size_t size);
 /* Keeps all threads' open calls from returning into code that was dropped. Needs the lock. */
 void forget_continuations(void);
 /* Returns the edge's number as the log has it, and its size. Needs the lock. */
 uint32_t log_new_edge(struct call_edge edge, unsigned *size);
 /* A recorder that is gone gives OBSTACLE_PTRACE. With @keep, the caller unlocks runtime.asking. */
-struct reply ask_recorder(const struct request *request, bool keep);
+struct recorder_reply ask_recorder(const struct runtime_request *request, bool keep);
 
 /* watch.c */
 /* Needs the lock. NULL if memory ran out. */
-const struct watch *watch_for(struct thread *thread, uint32_t number);
+const struct function_watch *watch_for(struct runtime_thread *thread, uint32_t number);
 /* thread->regs are at the function's entry. */
-void watch_entry(struct thread *thread, const struct watch *watch);
+void watch_entry(struct runtime_thread *thread, const struct function_watch *watch);
 /* @regs are after the return, whose address lay at @sp. Returns whether that is the trigger. */
-bool watch_return(struct thread *thread, const struct regs *regs, uint64_t sp);
+bool watch_return(struct runtime_thread *thread, const struct regs *regs, uint64_t sp);
 void watch_unmap(void);
 
 /* values.c */
-void log_values(struct thread *thread, const struct regs *regs, uint64_t entry,
+void log_values(struct runtime_thread *thread, const struct regs *regs, uint64_t entry,
 		const struct capture_list *list);
 
 /* syscalls.c */
 void syscalls_mark_intercepts(uint8_t intercepts[INTERCEPTS]);
 /* thread->regs are at the syscall instruction. Returns if translated code is to make the call. */
-void intercept_syscall(struct thread *thread);
-void syscall_begins(struct thread *thread);
-_Noreturn void syscall_ends(struct thread *thread, long result);
+void intercept_syscall(struct runtime_thread *thread);
+void syscall_begins(struct runtime_thread *thread);
+_Noreturn void syscall_ends(struct runtime_thread *thread, long result);
 
 /* tasks.c */
-_Noreturn void on_clone(struct thread *thread);
-_Noreturn void on_exit_call(struct thread *thread);
-void on_exec(struct thread *thread);
-void exec_failed(struct thread *thread);
+_Noreturn void on_clone(struct runtime_thread *thread);
+_Noreturn void on_exit_call(struct runtime_thread *thread);
+void on_exec(struct runtime_thread *thread);
+void exec_failed(struct runtime_thread *thread);
 
 /* signals.c */
 /* Puts the runtime's handler in front of the program's. */
 void signals_take_over(struct signal_actions *actions);
 void signals_restore(const struct signal_actions *actions);
-long on_sigaction(struct thread *thread);
-_Noreturn void on_sigreturn(struct thread *thread);
+long on_sigaction(struct runtime_thread *thread);
+_Noreturn void on_sigreturn(struct runtime_thread *thread);
 /* Whether a pending signal that @mask lets through has a handler, and none of @flags. */
-bool signal_is_waiting(const struct thread *thread, uint64_t mask, uint64_t flags);
+bool signal_is_waiting(const struct runtime_thread *thread, uint64_t mask, uint64_t flags);
 
 /* leave.c */
 /* thread->regs are the program's own. The rest of the process follows. */
-_Noreturn void leave(struct thread *thread, enum obstacle obstacle);
+_Noreturn void leave(struct runtime_thread *thread, enum obstacle obstacle);
 /* The same, up to the jump. */
-void prepare_to_leave(struct thread *thread, enum obstacle obstacle);
+void prepare_to_leave(struct runtime_thread *thread, enum obstacle obstacle);
 /* For a thread that nothing else knows of. */
-_Noreturn void run_natively(struct thread *thread, uint64_t mask);
+_Noreturn void run_natively(struct runtime_thread *thread, uint64_t mask);
 /* Whether the runtime has memory in start <= address < end. Needs the lock. */
 bool overlaps_runtime(uint64_t start, uint64_t end);
-void unmap_thread(struct thread *thread);
+void unmap_thread(struct runtime_thread *thread);
 
 #pragma GCC visibility pop

@@ -2,201 +2,18 @@
 
 #include <sys/param.h>
 
-#define CALL_FIELD(field) (SLOT(calls) + (int32_t)offsetof(struct open_call, field))
-#define CALL_SIZE ((int32_t)sizeof(struct open_call))
-#define LOG_AT(offset) (SLOT(log) - LOG_START + (int32_t)(offset))
-
-enum {
-	WORKING = BIT(RAX) | BIT(RCX) | BIT(RDX),
-	/* The bytes of the cursor that become 0. */
-	CALLS_ROOM = 1,
-	LOG_ROOM = 4,
-	BRANCH_SIZE = 5,
-	PATCH_ALIGNMENT = 32,
-};
-
-void emit_save(struct cache *cache, unsigned registers)
-{
-	for (; registers; registers &= registers - 1)
-		put_slot_operand(&cache->at, OP_STORE, __builtin_ctz(registers),
-				 SCRATCH(__builtin_ctz(registers)));
-}
-
-void emit_restore(struct cache *cache, unsigned registers)
-{
-	for (; registers; registers &= registers - 1)
-		put_slot_operand(&cache->at, OP_LOAD, __builtin_ctz(registers),
-				 SCRATCH(__builtin_ctz(registers)));
-}
-
-unsigned patch_padding(const struct cache *cache, unsigned ahead)
-{
-	unsigned room = PATCH_ALIGNMENT - (cache_offset(cache) + ahead) % PATCH_ALIGNMENT;
-
-	return room < 4 ? room : 0;
-}
-
-static void emit_nop(struct cache *cache, unsigned size)
-{
-	for (; size; size--)
-		put_8(&cache->at, size > 1 ? 0x66 : OP_NOP);
-}
-
-uint32_t emit_patchable(struct cache *cache, unsigned op)
-{
-	uint32_t start;
-
-	emit_nop(cache, patch_padding(cache, op >> 8 ? 2 : 1));
-	start = cache_offset(cache);
-	put_branch(&cache->at, op, cache->at);
-	return start;
-}
-
-struct link *emit_exit(struct cache *cache, unsigned op, struct link like)
-{
-	uint32_t start = emit_patchable(cache, op);
-
-	like.origin = like.origin ? like.origin : start;
-	like.patch = cache_offset(cache) - 4;
-	return link_add(cache, &like);
-}
-
-struct link *emit_link(struct cache *cache, unsigned op, uint64_t target, enum arrival arrival)
-{
-	struct label *label = label_find(cache, target, arrival);
-	struct link *link = emit_exit(
-		cache, op, (struct link){ target, .arrival = arrival, .is_call = op == OP_CALL });
-
-	if (label)
-		link_connect(cache, link, label);
-	return link;
-}
-
-/* Leaves for the runtime unless %rcx is 0. */
-static struct link *emit_exit_unless_zero(struct cache *cache, struct link like)
-{
-	uint8_t *jump = put_short_jump(&cache->at, OP_JRCXZ);
-	struct link *link = emit_exit(cache, OP_JUMP, like);
-
-	short_jump_ends(jump, cache->at);
-	return link;
-}
-
-/* Into %ax. */
-static void emit_save_flags(struct cache *cache)
-{
-	put_bytes(&cache->at, "\x9f" /* lahf */
-			      "\x0f\x90\xc0" /* seto al */);
-}
-
-static void emit_restore_flags(struct cache *cache)
-{
-	put_bytes(&cache->at, "\x04\x7f" /* add al, 0x7f: overflows if that flag was set */
-			      "\x9e" /* sahf */);
-}
-
-static uint8_t *emit_room_test(struct cache *cache, int cursor_byte)
-{
-	put_slot_operand(&cache->at, OP_LOAD_8, RCX, SLOT(cursor) + cursor_byte);
-	return put_short_jump(&cache->at, OP_JRCXZ);
-}
-
-/* Uses %rcx. */
-static void emit_room_check(struct cache *cache)
-{
-	uint32_t again = cache_offset(cache);
-	uint8_t *full = emit_room_test(cache, LOG_ROOM);
-	uint8_t *go_on = put_short_jump(&cache->at, OP_JUMP_SHORT);
-
-	short_jump_ends(full, cache->at);
-	emit_exit(cache, OP_JUMP, (struct link){ .kind = LINK_FULL, .origin = again });
-	short_jump_ends(go_on, cache->at);
-}
-
-static void emit_log_position(struct cache *cache, enum reg reg)
-{
-	put_slot_operand(&cache->at, OP_LOAD_32, reg, SLOT(cursor) + CURSOR_LOG_SHIFT / 8);
-}
-
-static void emit_call_position(struct cache *cache, enum reg reg)
-{
-	put_slot_operand(&cache->at, OP_LOAD_16, reg, SLOT(cursor));
-}
-
-/* Uses %rcx. */
-static void emit_commit(struct cache *cache, unsigned logged, int pushed)
-{
-	put_slot_operand(&cache->at, OP_LOAD, RCX, SLOT(cursor));
-	put_operand(&cache->at, OP_LEA, RCX, RCX,
-		    (int32_t)(logged << CURSOR_LOG_SHIFT) - pushed * CALL_SIZE);
-	put_slot_operand(&cache->at, OP_STORE, RCX, SLOT(cursor));
-}
-
-/* Leaves the TSC in %rax. Uses %rdx. Unless it @waits, instructions before it may still be running.
- */
-static void put_read_tsc(uint8_t **at, bool waits)
-{
-	if (waits)
-		put_bytes(at, "\x0f\xae\xe8" /* lfence */);
-	put_bytes(at, "\x0f\x31"     /* rdtsc */
-		      "\x0f\xca"     /* bswap edx */
-		      "\x48\x0f\xca" /* bswap rdx: now it is shifted left by 32 */
-		      "\x48\x8d\x04\x10" /* lea rax, [rax + rdx] */);
-}
-
-/* Leaves a stamp in %ah, after logging the whole TSC if the stamp could have wrapped since the
- * last. Uses %rax, %rcx and %rdx. */
-static void emit_stamp(struct cache *cache)
-{
-	uint8_t **at = &cache->at, *fits;
-
-	put_read_tsc(at, settings.stamps_all);
-	put_slot_operand(at, OP_LOAD, RCX, SLOT(not_last_stamp));
-	/* 72 times the ticks since the last stamp fit 16 bits if those are fewer than 911. */
-	put_bytes(at, "\x48\x8d\x4c\x01\x01"             /* lea rcx, [rcx + rax + 1] */
-		      "\x48\x8d\x0c\xc9"                 /* lea rcx, [rcx + rcx * 8] */
-		      "\x48\x8d\x0c\xcd\x00\x00\x00\x00" /* lea rcx, [rcx * 8] */
-		      "\x66\xb9\x00\x00" /* mov cx, 0 */);
-	fits = put_short_jump(at, OP_JRCXZ);
-	/* After so long, waiting costs little, and keeps the end of a loop in its function. */
-	put_read_tsc(at, true);
-	emit_log_position(cache, RCX);
-	put_slot_element(at, OP_STORE_IMMEDIATE_8, 0, RCX, LOG_AT(0));
-	put_8(at, CALL_TIME);
-	put_slot_element(at, OP_STORE, RAX, RCX, LOG_AT(1));
-	emit_commit(cache, 9, 0);
-	short_jump_ends(fits, *at);
-	put_bytes(at, "\x8d\x14\xc5\x00\x00\x00\x00" /* lea edx, [rax * 8] */
-		      "\x48\xf7\xd0" /* not rax */);
-	put_slot_operand(at, OP_STORE, RAX, SLOT(not_last_stamp));
-	put_bytes(at, "\x8d\x04\xd5\x00\x00\x00\x00" /* lea eax, [rdx * 8] */);
-}
-
-/* Writes up to 4 @bytes and perhaps a stamp, and leaves the log's position in %rcx. */
-static unsigned emit_record(struct cache *cache, uint32_t bytes, unsigned size, bool is_stamped)
-{
-	if (is_stamped)
-		emit_stamp(cache);
-	emit_log_position(cache, RCX);
-	put_slot_element(&cache->at, OP_STORE_IMMEDIATE, 0, RCX, LOG_AT(0));
-	put_32(&cache->at, bytes);
-	if (is_stamped)
-		put_slot_element(&cache->at, OP_STORE_8, REG_AH, RCX, LOG_AT(size));
-	return size + is_stamped;
-}
-
 /* Takes the return address in %rbp and the edge's number, of @size bytes, in %ebx. A size of 0 is
  * for a call that is not logged. The code that follows the next instruction at the place that
  * called it is where the program's call returns. */
-static uint32_t emit_call_routine(struct cache *cache, unsigned size, bool is_stamped)
+static uint32_t emit_call_routine(struct code_cache *cache, unsigned size, bool is_stamped)
 {
 	unsigned used = is_stamped ? WORKING : BIT(RCX);
 	uint8_t **at = &cache->at, *full;
-	struct link *exit;
+	struct cache_link *exit;
 	uint32_t start;
 
 	emit_mark(cache, MARK_CALL_UNDONE, 0, used);
-	exit = emit_exit(cache, OP_JUMP, (struct link){ .kind = LINK_FULL });
+	exit = emit_exit(cache, OP_JUMP, (struct cache_link){ .kind = LINK_FULL });
 	full = *at - BRANCH_SIZE;
 	emit_nop(cache, -cache_offset(cache) % 16);
 	start = cache_offset(cache);
@@ -233,7 +50,7 @@ static uint32_t emit_call_routine(struct cache *cache, unsigned size, bool is_st
 /* Goes on to the continuation if the return is that of the innermost open call, with a real ret, so
  * that the processor predicts it. The return address is in %rsi, and that call's position in %rdi.
  */
-static void emit_matched_return(struct cache *cache, uint32_t operand, unsigned used, int tag)
+static void emit_matched_return(struct code_cache *cache, uint32_t operand, unsigned used, int tag)
 {
 	uint8_t **at = &cache->at;
 	unsigned size = 0;
@@ -244,9 +61,9 @@ static void emit_matched_return(struct cache *cache, uint32_t operand, unsigned 
 	emit_save_flags(cache);
 	emit_mark(cache, MARK_RETURNING, operand, used | SAVED_FLAGS);
 	put_slot_element(at, OP_COMPARE, RSI, RDI, CALL_FIELD(return_address));
-	emit_exit(cache, OP_BRANCH_UNEQUAL, (struct link){ .kind = LINK_RETURN });
+	emit_exit(cache, OP_BRANCH_UNEQUAL, (struct cache_link){ .kind = LINK_RETURN });
 	put_slot_element(at, OP_COMPARE, RSP, RDI, CALL_FIELD(sp));
-	emit_exit(cache, OP_BRANCH_UNEQUAL, (struct link){ .kind = LINK_RETURN });
+	emit_exit(cache, OP_BRANCH_UNEQUAL, (struct cache_link){ .kind = LINK_RETURN });
 	emit_restore_flags(cache);
 	emit_mark(cache, MARK_RETURNING, operand, used);
 	put_bytes(at, "\x48\x89\xc8" /* mov rax, rcx */);
@@ -266,7 +83,7 @@ static void emit_matched_return(struct cache *cache, uint32_t operand, unsigned 
 	}
 }
 
-static uint32_t emit_return_routine(struct cache *cache, uint32_t operand, bool is_stamped)
+static uint32_t emit_return_routine(struct code_cache *cache, uint32_t operand, bool is_stamped)
 {
 	unsigned used = BIT(RSI) | BIT(RDI) | (is_stamped ? WORKING : BIT(RAX) | BIT(RCX));
 	uint8_t **at = &cache->at, *unlogged, *logged;
@@ -292,7 +109,7 @@ static uint32_t emit_return_routine(struct cache *cache, uint32_t operand, bool 
 	return start;
 }
 
-void emit_call_routines(struct cache *cache)
+void emit_call_routines(struct code_cache *cache)
 {
 	if (cache->call_routines[0][0])
 		return;
@@ -309,8 +126,8 @@ static bool needs_stamp(bool is_near, uint32_t marks)
 	return !settings.coarse && (!is_near || settings.stamps_all || marks & FUNCTION_LEFT_OUT);
 }
 
-static uint32_t new_edge(const struct transfer *transfer, enum call_edge_kind kind, unsigned flags,
-			 unsigned *size)
+static uint32_t new_edge(const struct program_branch *transfer, enum call_edge_kind kind,
+			 unsigned flags, unsigned *size)
 {
 	if (transfer->through_stub)
 		flags |= EDGE_THROUGH_STUB;
@@ -325,7 +142,7 @@ static uint32_t new_edge(const struct transfer *transfer, enum call_edge_kind ki
 			    size);
 }
 
-void emit_call(struct cache *cache, const struct transfer *call)
+void emit_call(struct code_cache *cache, const struct program_branch *call)
 {
 	/* A call out of traced code is a leaf in the tree, unless --skip names its target. */
 	bool is_logged = !(call->to.marks & FUNCTION_SKIPPED) &&
@@ -343,7 +160,7 @@ void emit_call(struct cache *cache, const struct transfer *call)
 	emit_link(cache, OP_CALL, call->target, ARRIVAL_CALL)->owner = call->owner;
 }
 
-void emit_slot_check(struct cache *cache, const struct transfer *call, uint64_t slot)
+void emit_slot_check(struct code_cache *cache, const struct program_branch *call, uint64_t slot)
 {
 	uint64_t address = call->after - call->size;
 
@@ -354,13 +171,13 @@ void emit_slot_check(struct cache *cache, const struct transfer *call, uint64_t 
 	put_operand(&cache->at, OP_LOAD, RBP, RBP, 0);
 	put_constant(&cache->at, RCX, -call->target);
 	put_bytes(&cache->at, "\x48\x8d\x0c\x29" /* lea rcx, [rcx + rbp] */);
-	emit_exit_unless_zero(cache, (struct link){ .from = address, .kind = LINK_REBOUND });
+	emit_exit_unless_zero(cache, (struct cache_link){ .from = address, .kind = LINK_REBOUND });
 	put_bytes(&cache->at, "\x48\x89\xd9" /* mov rcx, rbx */);
 	emit_mark(cache, MARK_AT, address, CALL_REGISTERS);
 }
 
 /* The stack gets the program's own return address, so that unwinders and debuggers see that. */
-void emit_function_entry(struct cache *cache, uint64_t address)
+void emit_function_entry(struct code_cache *cache, uint64_t address)
 {
 	emit_mark(cache, MARK_CALLED, address, BIT(RBP));
 	put_operand(&cache->at, OP_STORE, RBP, RSP, 0);
@@ -368,7 +185,7 @@ void emit_function_entry(struct cache *cache, uint64_t address)
 	emit_restore(cache, BIT(RBP));
 }
 
-void emit_return(struct cache *cache, uint64_t address, uint16_t popped, uint32_t marks,
+void emit_return(struct code_cache *cache, uint64_t address, uint16_t popped, uint32_t marks,
 		 bool is_near)
 {
 	bool is_stamped = needs_stamp(is_near, marks);
@@ -395,7 +212,7 @@ void emit_return(struct cache *cache, uint64_t address, uint16_t popped, uint32_
 }
 
 /* In generated code, functions are not known until the trace is read. */
-static bool may_leave_function(const struct transfer *jump)
+static bool may_leave_function(const struct program_branch *jump)
 {
 	if (jump->from.id != jump->to.id)
 		return true;
@@ -406,14 +223,14 @@ static bool may_leave_function(const struct transfer *jump)
 }
 
 /* Traced code may have called the stub, and then needs to learn its target. */
-static bool leaves_untraced_stub(const struct transfer *jump)
+static bool leaves_untraced_stub(const struct program_branch *jump)
 {
 	return jump->from.marks & FUNCTION_IS_PLT && jump->is_indirect &&
 	       jump->from.marks & jump->to.marks & FUNCTION_LEFT_OUT &&
 	       !(jump->from.marks & FUNCTION_SKIPPED);
 }
 
-bool jump_is_silent(const struct transfer *jump)
+bool jump_is_silent(const struct program_branch *jump)
 {
 	/* One into skipped code counts, since it can be the loader's, at the end of lazy binding.
 	 */
@@ -423,7 +240,7 @@ bool jump_is_silent(const struct transfer *jump)
 }
 
 /* Logs the return address and the status of the innermost open call. Uses %rax and %rdx. */
-static unsigned emit_open_call(struct cache *cache, unsigned offset)
+static unsigned emit_open_call(struct code_cache *cache, unsigned offset)
 {
 	emit_call_position(cache, RDX);
 	put_slot_element(&cache->at, OP_LOAD, RAX, RDX, CALL_FIELD(return_address));
@@ -434,7 +251,7 @@ static unsigned emit_open_call(struct cache *cache, unsigned offset)
 }
 
 /* For the innermost open call, which is at %rdx. */
-static void emit_count_as_logged(struct cache *cache)
+static void emit_count_as_logged(struct code_cache *cache)
 {
 	uint8_t *unlogged, *logged;
 
@@ -447,7 +264,7 @@ static void emit_count_as_logged(struct cache *cache)
 	short_jump_ends(logged, cache->at);
 }
 
-static unsigned jump_flags(const struct transfer *jump)
+static unsigned jump_flags(const struct program_branch *jump)
 {
 	bool is_entry = jump->target == jump->to.start || jump->to.marks & FUNCTION_IS_PLT;
 	unsigned flags = needs_stamp(jump->is_near, jump->from.marks) ? EDGE_STAMPED : 0;
@@ -460,15 +277,16 @@ static unsigned jump_flags(const struct transfer *jump)
 	return flags;
 }
 
-static void emit_jump_end(struct cache *cache, const struct transfer *jump, unsigned saved,
-			  enum arrival arrival)
+static void emit_jump_end(struct code_cache *cache, const struct program_branch *jump,
+			  unsigned saved, enum arrival arrival)
 {
 	emit_mark(cache, MARK_AT, jump->target, saved);
 	emit_restore(cache, saved);
 	emit_link(cache, OP_JUMP, jump->target, arrival)->owner = jump->owner;
 }
 
-static void emit_mark_before(struct cache *cache, const struct transfer *jump, unsigned saved)
+static void emit_mark_before(struct code_cache *cache, const struct program_branch *jump,
+			     unsigned saved)
 {
 	if (jump->is_taken)
 		emit_mark(cache, MARK_FALLEN_INTO, jump->target, saved);
@@ -476,7 +294,7 @@ static void emit_mark_before(struct cache *cache, const struct transfer *jump, u
 		emit_mark(cache, MARK_AT, jump->after - jump->size, saved);
 }
 
-void emit_jump(struct cache *cache, const struct transfer *jump, unsigned saved)
+void emit_jump(struct code_cache *cache, const struct program_branch *jump, unsigned saved)
 {
 	unsigned flags, needed, size;
 	uint32_t edge;
@@ -525,17 +343,17 @@ void emit_jump(struct cache *cache, const struct transfer *jump, unsigned saved)
 			      : ARRIVAL_AFTER_EVENT);
 }
 
-static void emit_in_syscall(struct cache *cache, bool value)
+static void emit_in_syscall(struct code_cache *cache, bool value)
 {
 	put_slot_operand(&cache->at, OP_STORE_IMMEDIATE_8, 0, SLOT(in_syscall));
 	put_8(&cache->at, value);
 }
 
-void emit_syscall(struct cache *cache, uint64_t after, uint8_t size, bool is_logged)
+void emit_syscall(struct code_cache *cache, uint64_t after, uint8_t size, bool is_logged)
 {
 	const unsigned used = BIT(RAX) | BIT(RDX);
 	uint64_t address = after - size;
-	struct link *link;
+	struct cache_link *link;
 	unsigned length;
 
 	emit_mark(cache, MARK_AT, address, 0);
@@ -546,10 +364,10 @@ void emit_syscall(struct cache *cache, uint64_t after, uint8_t size, bool is_log
 	put_slot_element(&cache->at, OP_LOAD_8, RCX, RCX, SLOT(intercepts));
 	link = emit_exit_unless_zero(
 		cache,
-		(struct link){ .from = after, .kind = LINK_SYSCALL, .is_logged = is_logged });
+		(struct cache_link){ .from = after, .kind = LINK_SYSCALL, .is_logged = is_logged });
 	link->target = (uint64_t)cache->at;
 	if (is_logged) {
-		struct transfer call = { after, .size = size };
+		struct program_branch call = { after, .size = size };
 		uint32_t edge = new_edge(&call, EDGE_SYSCALL, EDGE_STAMPED, &length);
 
 		emit_room_check(cache);
@@ -570,8 +388,8 @@ void emit_syscall(struct cache *cache, uint64_t after, uint8_t size, bool is_log
 	emit_link(cache, OP_JUMP, after, ARRIVAL_AFTER_EVENT);
 }
 
-void emit_code_check(struct cache *cache, const struct label *label, const uint8_t *bytes,
-		     size_t size)
+void emit_code_check(struct code_cache *cache, const struct cache_label *label,
+		     const uint8_t *bytes, size_t size)
 {
 	const unsigned used = BIT(RAX) | BIT(RCX);
 	uint8_t **at = &cache->at, *check, *stale;
@@ -584,7 +402,7 @@ void emit_code_check(struct cache *cache, const struct label *label, const uint8
 	check = put_short_jump(at, OP_JUMP_SHORT);
 	stale = *at;
 	emit_exit(cache, OP_JUMP,
-		  (struct link){ (uint64_t)(label - cache->labels), .kind = LINK_STALE });
+		  (struct cache_link){ (uint64_t)(label - cache->labels), .kind = LINK_STALE });
 	short_jump_ends(check, *at);
 	put_constant(at, RCX, label->address);
 	for (size_t done = 0; done < size; done += size < 4 ? 1 : 4) {

@@ -5,19 +5,16 @@
  * restores. Marks let recover.c undo it before that store, and finish it after. */
 #pragma once
 
-#include "src/record/engines/translate/runtime/assembler.h"
-#include "src/record/engines/translate/runtime/cache.h"
+#include "src/record/engines/translate/runtime/emit.h"
 
 #pragma GCC visibility push(hidden)
-
-#define BIT(reg) (1U << (reg))
 
 /* A register takes some cycles to come back from the slot, so sequences use those that the program
  * seldom needs next: neither arguments at a call, nor results at a return. */
 #define CALL_REGISTERS (BIT(RBX) | BIT(RBP))
 
 /* A branch of the program, with one target. */
-struct transfer {
+struct program_branch {
 	uint64_t after, target;
 	uint8_t size;
 	bool is_indirect, through_slot;
@@ -26,51 +23,30 @@ struct transfer {
 	bool follows_switch; /* the code before it loads the stack pointer of another context */
 	bool is_near;        /* few instructions have run since the last event */
 	uint32_t owner;      /* the link of the indirect branch, or 0 */
-	struct function from, to;
+	struct function_extent from, to;
 };
 
-static inline void emit_mark(struct cache *cache, enum mark_kind kind, uint64_t address,
-			     unsigned saved)
-{
-	uint32_t count = atomic_load_explicit(&cache->mark_count, memory_order_relaxed);
-
-	cache->marks[count] = (struct mark){ cache_offset(cache), address, kind, saved };
-	atomic_store_explicit(&cache->mark_count, count + 1, memory_order_release);
-}
-
-void emit_save(struct cache *cache, unsigned registers);
-void emit_restore(struct cache *cache, unsigned registers);
-
-/* How many bytes must come first for a displacement @ahead of here to be patched in one piece. */
-unsigned patch_padding(const struct cache *cache, unsigned ahead);
-/* A branch whose displacement is to be filled in. Returns its offset. */
-uint32_t emit_patchable(struct cache *cache, unsigned op);
-/* A branch to the runtime, with the state of the last mark. */
-struct link *emit_exit(struct cache *cache, unsigned op, struct link like);
-/* A branch to the translation of @target, which is connected at once if there is one. */
-struct link *emit_link(struct cache *cache, unsigned op, uint64_t target, enum arrival arrival);
-
 /* Call this before a translation begins, for the routines that its calls share. */
-void emit_call_routines(struct cache *cache);
+void emit_call_routines(struct code_cache *cache);
 
 /* Leaves for the runtime unless the GOT @slot still holds the call's target. */
-void emit_slot_check(struct cache *cache, const struct transfer *call, uint64_t slot);
+void emit_slot_check(struct code_cache *cache, const struct program_branch *call, uint64_t slot);
 /* CALL_REGISTERS are saved, for both. The code after it is where the call returns. */
-void emit_call(struct cache *cache, const struct transfer *call);
+void emit_call(struct code_cache *cache, const struct program_branch *call);
 /* The start of a label with ARRIVAL_CALL. */
-void emit_function_entry(struct cache *cache, uint64_t address);
-void emit_return(struct cache *cache, uint64_t address, uint16_t popped, uint32_t marks,
+void emit_function_entry(struct code_cache *cache, uint64_t address);
+void emit_return(struct code_cache *cache, uint64_t address, uint16_t popped, uint32_t marks,
 		 bool is_near);
 
 /* Whether the jump goes on in the same function, or is of no interest for another reason. */
-bool jump_is_silent(const struct transfer *jump);
+bool jump_is_silent(const struct program_branch *jump);
 /* @saved are in the slot already. */
-void emit_jump(struct cache *cache, const struct transfer *jump, unsigned saved);
+void emit_jump(struct code_cache *cache, const struct program_branch *jump, unsigned saved);
 
-void emit_syscall(struct cache *cache, uint64_t after, uint8_t size, bool is_logged);
+void emit_syscall(struct code_cache *cache, uint64_t after, uint8_t size, bool is_logged);
 
 /* Leaves for the runtime unless the @size bytes at @address are still @bytes. */
-void emit_code_check(struct cache *cache, const struct label *label, const uint8_t *bytes,
-		     size_t size);
+void emit_code_check(struct code_cache *cache, const struct cache_label *label,
+		     const uint8_t *bytes, size_t size);
 
 #pragma GCC visibility pop

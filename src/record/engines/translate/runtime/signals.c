@@ -12,16 +12,16 @@
 #define MASK_SIZE 8
 
 /* As the kernel lays it out: its signal set is smaller than libc's. */
-struct context {
+struct signal_context {
 	uint64_t flags, link;
 	stack_t stack;
 	mcontext_t machine;
 	uint64_t mask;
 };
 
-struct frame {
+struct signal_frame {
 	uint64_t restorer;
-	struct context context;
+	struct signal_context context;
 	siginfo_t info;
 };
 
@@ -38,7 +38,7 @@ static const uint8_t context_index[REG_COUNT] = {
 	REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
 };
 
-static void read_context(const struct context *context, struct regs *regs)
+static void read_context(const struct signal_context *context, struct regs *regs)
 {
 	for (size_t i = 0; i < REG_COUNT; i++)
 		regs->r[i] = context->machine.gregs[context_index[i]];
@@ -46,7 +46,7 @@ static void read_context(const struct context *context, struct regs *regs)
 	regs->rflags = context->machine.gregs[REG_EFL];
 }
 
-static void write_context(struct context *context, const struct regs *regs)
+static void write_context(struct signal_context *context, const struct regs *regs)
 {
 	for (size_t i = 0; i < REG_COUNT; i++)
 		context->machine.gregs[context_index[i]] = (greg_t)regs->r[i];
@@ -129,7 +129,7 @@ static long change_action(struct signal_actions *actions, int number, struct sig
 	return 0;
 }
 
-long on_sigaction(struct thread *thread)
+long on_sigaction(struct runtime_thread *thread)
 {
 	const uint64_t *r = thread->regs.r;
 	int number = (int)r[RDI];
@@ -153,7 +153,7 @@ long on_sigaction(struct thread *thread)
 	return result;
 }
 
-bool signal_is_waiting(const struct thread *thread, uint64_t mask, uint64_t flags)
+bool signal_is_waiting(const struct runtime_thread *thread, uint64_t mask, uint64_t flags)
 {
 	uint64_t pending = 0;
 
@@ -169,7 +169,7 @@ bool signal_is_waiting(const struct thread *thread, uint64_t mask, uint64_t flag
 }
 
 /* Returns 0 if the signal is to end the process. */
-static uint64_t take_handler(struct thread *thread, int number)
+static uint64_t take_handler(struct runtime_thread *thread, int number)
 {
 	struct signal_action *action = &thread->actions->of[number];
 	uint64_t handler;
@@ -187,7 +187,7 @@ static uint64_t take_handler(struct thread *thread, int number)
 	return handler;
 }
 
-static struct packet_crash crash_in(const struct frame *frame)
+static struct packet_crash crash_in(const struct signal_frame *frame)
 {
 	const siginfo_t *info = &frame->info;
 
@@ -197,7 +197,7 @@ static struct packet_crash crash_in(const struct frame *frame)
 }
 
 /* Sends the signal again with no handler, to arrive at the program's own instruction. */
-static _Noreturn void crash(struct thread *thread, struct frame *frame)
+static _Noreturn void crash(struct runtime_thread *thread, struct signal_frame *frame)
 {
 	const siginfo_t *info = &frame->info;
 	/* A crash reporter raises the signal of a fault again. */
@@ -216,14 +216,14 @@ static _Noreturn void crash(struct thread *thread, struct frame *frame)
 	return_from_signal((uint64_t)&frame->context);
 }
 
-static struct interruption *interruption_in(struct frame *frame)
+static struct interruption *interruption_in(struct signal_frame *frame)
 {
 	return (struct interruption *)frame->context.machine.__reserved1;
 }
 
 /* @regs are the program's state when the signal came, and become that at the start of its handler.
  */
-static void deliver(struct thread *thread, struct frame *frame, struct regs *regs)
+static void deliver(struct runtime_thread *thread, struct signal_frame *frame, struct regs *regs)
 {
 	enum {
 		FLAGS_CLEARED = 0x10500 /* resume, direction, trap */
@@ -252,17 +252,17 @@ static void deliver(struct thread *thread, struct frame *frame, struct regs *reg
 }
 
 /* The frame of the signal whose handler had not begun when this one came, or NULL. */
-static struct frame *outer_frame(const struct frame *frame)
+static struct signal_frame *outer_frame(const struct signal_frame *frame)
 {
 	const greg_t *gregs = frame->context.machine.gregs;
 
 	return gregs[REG_RIP] >= (greg_t)signal_entry && gregs[REG_RIP] < (greg_t)signal_blocked
-		       ? (struct frame *)gregs[REG_RSP]
+		       ? (struct signal_frame *)gregs[REG_RSP]
 		       : NULL;
 }
 
 /* The log is not aligned. A JVM turns alignment checks on for a moment, to see if it can. */
-static void excuse_misalignment(const struct thread *thread, struct frame *frame)
+static void excuse_misalignment(const struct runtime_thread *thread, struct signal_frame *frame)
 {
 	enum {
 		FLAG_ALIGNMENT_CHECK = 0x40000
@@ -276,15 +276,16 @@ static void excuse_misalignment(const struct thread *thread, struct frame *frame
 	return_from_signal((uint64_t)&frame->context);
 }
 
-void signal_main(struct thread *thread)
+void signal_main(struct runtime_thread *thread)
 {
-	struct frame *innermost = (struct frame *)thread->regs.r[RSP], *frame = innermost;
-	struct frame *inner = NULL;
+	struct signal_frame *innermost = (struct signal_frame *)thread->regs.r[RSP],
+			    *frame = innermost;
+	struct signal_frame *inner = NULL;
 
 	excuse_misalignment(thread, frame);
 	/* Signals that are pending together stack up. Turn the list round to begin with the first.
 	 */
-	for (struct frame *outer; (outer = outer_frame(frame)); frame = outer) {
+	for (struct signal_frame *outer; (outer = outer_frame(frame)); frame = outer) {
 		frame->context.machine.gregs[REG_RSP] = (greg_t)inner;
 		inner = frame;
 	}
@@ -295,7 +296,7 @@ void signal_main(struct thread *thread)
 	deliver(thread, frame, &thread->regs);
 	while (inner) {
 		frame = inner;
-		inner = (struct frame *)frame->context.machine.gregs[REG_RSP];
+		inner = (struct signal_frame *)frame->context.machine.gregs[REG_RSP];
 		deliver(thread, frame, &thread->regs);
 		interruption_in(frame)->starts_handler = true;
 	}
@@ -309,7 +310,7 @@ void signal_main(struct thread *thread)
 
 /* A handler can send the thread elsewhere: Go makes it call its scheduler, and a JVM sends it to
  * the code for a null pointer. */
-static void log_redirection(struct thread *thread, struct frame *frame)
+static void log_redirection(struct runtime_thread *thread, struct signal_frame *frame)
 {
 	const struct interruption *before = interruption_in(frame);
 	const struct regs *regs = &thread->regs;
@@ -324,11 +325,12 @@ static void log_redirection(struct thread *thread, struct frame *frame)
 		   regs->rip, regs->r[RSP]);
 }
 
-void on_sigreturn(struct thread *thread)
+void on_sigreturn(struct runtime_thread *thread)
 {
 	uint64_t sp = thread->regs.r[RSP], code;
-	struct frame *frame = (struct frame *)(sp - offsetof(struct frame, context));
-	struct context context;
+	struct signal_frame *frame =
+		(struct signal_frame *)(sp - offsetof(struct signal_frame, context));
+	struct signal_context context;
 	enum obstacle obstacle;
 
 	if (!read_program(&context, sp, sizeof(context)))

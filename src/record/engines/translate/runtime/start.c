@@ -24,12 +24,12 @@ bool channel_attach(int fd)
 	return runtime.shared;
 }
 
-bool thread_add_slot(struct thread *thread)
+bool thread_add_slot(struct runtime_thread *thread)
 {
 	struct channel_header *channel = &runtime.shared->channel;
-	struct slot *slot = channel->slot_count < channel->slot_capacity
-				    ? channel_map_next(runtime.channel_end, slot_size())
-				    : NULL;
+	struct thread_slot *slot = channel->slot_count < channel->slot_capacity
+					   ? channel_map_next(runtime.channel_end, slot_size())
+					   : NULL;
 
 	if (!slot)
 		return false;
@@ -46,9 +46,9 @@ bool thread_add_slot(struct thread *thread)
 	return true;
 }
 
-struct thread *thread_new(void)
+struct runtime_thread *thread_new(void)
 {
-	struct thread *thread = runtime.threads;
+	struct runtime_thread *thread = runtime.threads;
 
 	while (thread && !thread->is_free)
 		thread = thread->next;
@@ -64,7 +64,7 @@ struct thread *thread_new(void)
 	return NULL;
 }
 
-void thread_begin(struct thread *thread, uint64_t mask)
+void thread_begin(struct runtime_thread *thread, uint64_t mask)
 {
 	struct packet_start start = { thread->ids, thread->parent };
 
@@ -76,7 +76,7 @@ void thread_begin(struct thread *thread, uint64_t mask)
 }
 
 /* Undoes the recorder's restart of a system call, where a signal has arrived meanwhile. */
-static void interrupt_syscall(struct thread *thread)
+static void interrupt_syscall(struct runtime_thread *thread)
 {
 	if (thread->start_interruption == INTERRUPTED_BY_NONE ||
 	    !signal_is_waiting(thread, thread->start_mask,
@@ -86,7 +86,7 @@ static void interrupt_syscall(struct thread *thread)
 	thread->regs.r[RAX] = -EINTR;
 }
 
-void thread_main(struct thread *thread)
+void thread_main(struct runtime_thread *thread)
 {
 	static bool has_started;
 	bool has_slot;

@@ -30,7 +30,7 @@ void syscalls_mark_intercepts(uint8_t intercepts[INTERCEPTS])
 		intercepts[numbers[i]] = true;
 }
 
-void syscall_begins(struct thread *thread)
+void syscall_begins(struct runtime_thread *thread)
 {
 	log_pause(thread);
 	thread->paused += ticks_now() - thread->slot->entered_at;
@@ -38,7 +38,7 @@ void syscall_begins(struct thread *thread)
 		log_branch(thread, CALL_BRANCH_STOP, thread->syscall_end, 0);
 }
 
-void syscall_ends(struct thread *thread, long result)
+void syscall_ends(struct runtime_thread *thread, long result)
 {
 	struct regs *regs = &thread->regs;
 
@@ -51,7 +51,7 @@ void syscall_ends(struct thread *thread, long result)
 	run_program(thread);
 }
 
-static long make_syscall(struct thread *thread)
+static long make_syscall(struct runtime_thread *thread)
 {
 	const uint64_t *r = thread->regs.r;
 	long result;
@@ -62,23 +62,23 @@ static long make_syscall(struct thread *thread)
 	return result;
 }
 
-struct range {
+struct page_range {
 	uint64_t start, end;
 };
 
-static struct range pages_of(uint64_t start, uint64_t size)
+static struct page_range pages_of(uint64_t start, uint64_t size)
 {
 	uint64_t end = (start + size + CHANNEL_PAGE - 1) & -(uint64_t)CHANNEL_PAGE;
 
-	return end > start ? (struct range){ start, end } : (struct range){ 0 };
+	return end > start ? (struct page_range){ start, end } : (struct page_range){ 0 };
 }
 
 /* Makes a call that unmaps @first and @second, or with a @protection that is not -1, changes that
  * of @first. Returns if they hold no known code. */
-static void change_memory(struct thread *thread, struct range first, struct range second,
-			  int protection)
+static void change_memory(struct runtime_thread *thread, struct page_range first,
+			  struct page_range second, int protection)
 {
-	struct cache *cache;
+	struct code_cache *cache;
 	bool has_first, has_second;
 	long result;
 
@@ -110,16 +110,16 @@ static void change_memory(struct thread *thread, struct range first, struct rang
 }
 
 /* How far a System V segment reaches is not among the call's arguments. */
-static struct range segment_at(uint64_t start)
+static struct page_range segment_at(uint64_t start)
 {
-	struct range range = { 0 };
+	struct page_range range = { 0 };
 
 	lock(&runtime.lock);
 	for (uint32_t i = 0; i < runtime.cache->region_count; i++) {
-		const struct region *region = &runtime.cache->regions[i];
+		const struct code_region *region = &runtime.cache->regions[i];
 
 		if (region->base == start)
-			range = (struct range){ start, region->end };
+			range = (struct page_range){ start, region->end };
 	}
 	unlock(&runtime.lock);
 	return range;
@@ -161,7 +161,7 @@ static enum obstacle obstacle_of(const uint64_t *r)
 	}
 }
 
-static _Noreturn void on_set_name(struct thread *thread)
+static _Noreturn void on_set_name(struct runtime_thread *thread)
 {
 	long result = make_syscall(thread);
 	char name[16];
@@ -171,7 +171,7 @@ static _Noreturn void on_set_name(struct thread *thread)
 	syscall_ends(thread, result);
 }
 
-static _Noreturn void on_rseq(struct thread *thread)
+static _Noreturn void on_rseq(struct runtime_thread *thread)
 {
 	const uint64_t *r = thread->regs.r;
 	long result = make_syscall(thread);
@@ -181,10 +181,10 @@ static _Noreturn void on_rseq(struct thread *thread)
 	syscall_ends(thread, result);
 }
 
-static void intercept_memory_call(struct thread *thread)
+static void intercept_memory_call(struct runtime_thread *thread)
 {
 	const uint64_t *r = thread->regs.r;
-	const struct range none = { 0 }, range = pages_of(r[RDI], r[RSI]);
+	const struct page_range none = { 0 }, range = pages_of(r[RDI], r[RSI]);
 
 	switch ((uint32_t)r[RAX]) {
 	case SYS_mmap:
@@ -215,7 +215,7 @@ static void intercept_memory_call(struct thread *thread)
 	}
 }
 
-void intercept_syscall(struct thread *thread)
+void intercept_syscall(struct runtime_thread *thread)
 {
 	const uint64_t *r = thread->regs.r;
 	enum obstacle obstacle = obstacle_of(r);

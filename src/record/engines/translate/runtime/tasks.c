@@ -24,7 +24,7 @@ static uint64_t clone_flags(const uint64_t *r)
 	}
 }
 
-static void release_thread(struct thread *thread)
+static void release_thread(struct runtime_thread *thread)
 {
 	lock(&runtime.lock);
 	cache_leave(thread);
@@ -33,9 +33,9 @@ static void release_thread(struct thread *thread)
 }
 
 /* A child in the same memory shares the cache and the channel, even as a process of its own. */
-static _Noreturn void clone_sharing_memory(struct thread *parent, uint64_t flags)
+static _Noreturn void clone_sharing_memory(struct runtime_thread *parent, uint64_t flags)
 {
-	struct thread *child;
+	struct runtime_thread *child;
 	long result;
 
 	lock(&runtime.lock);
@@ -78,7 +78,7 @@ static _Noreturn void clone_sharing_memory(struct thread *parent, uint64_t flags
 
 /* The child starts from a copy of the parent's own struct, and of a cache that nobody is changing.
  */
-static _Noreturn void clone_copying_memory(struct thread *thread, uint64_t flags)
+static _Noreturn void clone_copying_memory(struct runtime_thread *thread, uint64_t flags)
 {
 	long result;
 
@@ -97,7 +97,7 @@ static _Noreturn void clone_copying_memory(struct thread *thread, uint64_t flags
 	syscall_ends(thread, result);
 }
 
-void on_clone(struct thread *thread)
+void on_clone(struct runtime_thread *thread)
 {
 	uint64_t flags = clone_flags(thread->regs.r);
 
@@ -109,25 +109,26 @@ void on_clone(struct thread *thread)
 	clone_copying_memory(thread, flags);
 }
 
-static void identify(struct thread *thread)
+static void identify(struct runtime_thread *thread)
 {
 	int32_t pid = (int32_t)raw_syscall(SYS_getpid), tid = (int32_t)raw_syscall(SYS_gettid);
 	bool is_in_parents_namespace =
 		thread->clone_flags & CLONE_THREAD || raw_syscall(SYS_getppid) == thread->own_pid;
-	struct reply reply;
+	struct recorder_reply reply;
 
 	thread->ids = (struct task_ids){ pid, tid };
 	thread->own_pid = pid;
 	if (is_in_parents_namespace && !runtime.is_nested)
 		return;
-	reply = ask_recorder(&(struct request){ REQUEST_IDENTIFY, thread->parent, tid }, false);
+	reply = ask_recorder(&(struct runtime_request){ REQUEST_IDENTIFY, thread->parent, tid },
+			     false);
 	if (!reply.obstacle)
 		thread->ids = reply.ids;
 }
 
-static void forget_other_threads(struct thread *self)
+static void forget_other_threads(struct runtime_thread *self)
 {
-	for (struct thread *thread = runtime.threads, *next; thread; thread = next) {
+	for (struct runtime_thread *thread = runtime.threads, *next; thread; thread = next) {
 		next = thread->next;
 		unmap_pages(thread->slot, shared_layout(settings.ring_size).slot_size);
 		if (thread == self)
@@ -149,7 +150,7 @@ static bool may_write_files(void)
 }
 
 /* False if the recorder is gone. */
-static bool ask_for_adoption(struct shared *parents, const struct thread *thread, int fd)
+static bool ask_for_adoption(struct shared *parents, const struct runtime_thread *thread, int fd)
 {
 	struct adoption *adoption = NULL;
 	uint32_t answers, seen;
@@ -178,7 +179,7 @@ static bool ask_for_adoption(struct shared *parents, const struct thread *thread
 }
 
 /* Gives a new process a channel of its own, and unmaps its parent's before the program runs. */
-static bool change_channel(struct thread *thread)
+static bool change_channel(struct runtime_thread *thread)
 {
 	struct shared *parents = runtime.shared;
 	int fd = channel_create();
@@ -209,7 +210,7 @@ static bool change_channel(struct thread *thread)
 	return channel_attach(fd) && thread_add_slot(thread);
 }
 
-void child_main(struct thread *thread, uint64_t sp)
+void child_main(struct runtime_thread *thread, uint64_t sp)
 {
 	struct regs *regs = &thread->regs;
 
@@ -233,7 +234,7 @@ void child_main(struct thread *thread, uint64_t sp)
 	syscall_ends(thread, 0);
 }
 
-void on_exit_call(struct thread *thread)
+void on_exit_call(struct runtime_thread *thread)
 {
 	long status = (long)thread->regs.r[RDI];
 	bool ends_all = (uint32_t)thread->regs.r[RAX] == SYS_exit_group;
@@ -265,14 +266,14 @@ static bool gains_privileges(const struct stat *file, int folder, uint64_t path)
 
 /* Nothing of the runtime outlasts an exec. The recorder stops the new program with ptrace before
  * its first instruction, and puts a runtime there. */
-void on_exec(struct thread *thread)
+void on_exec(struct runtime_thread *thread)
 {
 	const uint64_t *r = thread->regs.r;
 	bool is_at = (uint32_t)r[RAX] == SYS_execveat;
 	int folder = is_at ? (int)r[RDI] : AT_FDCWD;
 	uint64_t path = is_at ? r[RSI] : r[RDI];
 	enum obstacle obstacle = OBSTACLE_NONE;
-	struct stat file;
+	struct stat file = { 0 };
 	size_t length = 0;
 
 	/* As in a search of PATH, the exec is going to fail. */
@@ -283,8 +284,9 @@ void on_exec(struct thread *thread)
 		if (thread->is_seized)
 			exec_failed(thread);
 	} else if (!thread->is_seized) {
-		obstacle = ask_recorder(&(struct request){ REQUEST_SEIZE, thread->ids }, false)
-				   .obstacle;
+		obstacle =
+			ask_recorder(&(struct runtime_request){ REQUEST_SEIZE, thread->ids }, false)
+				.obstacle;
 		thread->is_seized = !obstacle;
 	}
 	if (!obstacle)
@@ -294,8 +296,8 @@ void on_exec(struct thread *thread)
 	log_packet(thread, PACKET_UNTRACED, obstacle, (const void *)path, length);
 }
 
-void exec_failed(struct thread *thread)
+void exec_failed(struct runtime_thread *thread)
 {
 	thread->is_seized = false;
-	ask_recorder(&(struct request){ REQUEST_RELEASE, thread->ids }, false);
+	ask_recorder(&(struct runtime_request){ REQUEST_RELEASE, thread->ids }, false);
 }

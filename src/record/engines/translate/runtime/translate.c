@@ -1,7 +1,7 @@
 /* Translates a stretch of one function in the order that it lies in memory. Branches forward within
  * it stay within the copy, so its layout is kept and it seldom comes back to the runtime. Every
  * loop goes through a link, so that a thread can always be fetched out of the cache. */
-#include "src/record/engines/translate/runtime/operands.h"
+#include "src/record/engines/translate/runtime/instructions.h"
 
 #include <sys/param.h>
 
@@ -23,15 +23,15 @@ struct forward {
 	unsigned distance;
 };
 
-struct position {
+struct source_position {
 	uint64_t address;
 	uint32_t code;
 };
 
 struct block {
-	struct cache *cache;
-	struct function function;
-	struct region region;
+	struct code_cache *cache;
+	struct function_extent function;
+	struct code_region region;
 	const uint8_t *bytes; /* of the code at @start */
 	uint64_t start, end;
 	bool can_change;
@@ -46,14 +46,14 @@ struct block {
 	struct forward forwards[FORWARD_MAX];
 	unsigned forward_count;
 	/* The instructions that any jump may go to, since no event after them counts as near. */
-	struct position positions[INSTRUCTIONS_MAX];
+	struct source_position positions[INSTRUCTIONS_MAX];
 	unsigned position_count;
 	uint8_t snapshot[CHECKED_MAX + X86_LONGEST];
 };
 
-static struct function target_function(struct block *block, uint64_t target)
+static struct function_extent target_function(struct block *block, uint64_t target)
 {
-	const struct function *function = &block->function;
+	const struct function_extent *function = &block->function;
 	enum obstacle ignored;
 
 	if (target >= function->start && target < function->end)
@@ -61,19 +61,19 @@ static struct function target_function(struct block *block, uint64_t target)
 	/* The branch may never be taken, so it is not worth a question unless a filter needs one.
 	 */
 	if (!settings.filtered && !regions_overlap(block->cache, target, target + 1))
-		return (struct function){ 0 };
+		return (struct function_extent){ 0 };
 	return function_at(block->cache, target, &ignored);
 }
 
-static struct transfer direct_transfer(struct block *block, uint64_t target)
+static struct program_branch direct_transfer(struct block *block, uint64_t target)
 {
-	struct transfer transfer = { block->address,
-				     target,
-				     block->last_size,
-				     .follows_switch = block->has_switched_stack,
-				     .is_near = block->distance <= NEAR_MAX,
-				     .from = block->function,
-				     .to = target_function(block, target) };
+	struct program_branch transfer = { block->address,
+					   target,
+					   block->last_size,
+					   .follows_switch = block->has_switched_stack,
+					   .is_near = block->distance <= NEAR_MAX,
+					   .from = block->function,
+					   .to = target_function(block, target) };
 
 	transfer.from.region = &block->region;
 	return transfer;
@@ -81,8 +81,8 @@ static struct transfer direct_transfer(struct block *block, uint64_t target)
 
 static void link_within_function(struct block *block, unsigned op, uint64_t target)
 {
-	struct cache *cache = block->cache;
-	struct link *link;
+	struct code_cache *cache = block->cache;
+	struct cache_link *link;
 
 	if (target >= block->address && target < block->end && !block->can_change &&
 	    block->forward_count < FORWARD_MAX) {
@@ -105,7 +105,7 @@ static void link_within_function(struct block *block, unsigned op, uint64_t targ
 /* A jump that is seldom or never taken gets its edge when it first is. */
 static void emit_lazy_jump(struct block *block, unsigned op, uint64_t target)
 {
-	struct transfer jump = direct_transfer(block, target);
+	struct program_branch jump = direct_transfer(block, target);
 	bool is_silent = jump_is_silent(&jump);
 
 	if (op == OP_JUMP)
@@ -114,15 +114,16 @@ static void emit_lazy_jump(struct block *block, unsigned op, uint64_t target)
 		link_within_function(block, op, target);
 	else
 		emit_exit(block->cache, op,
-			  (struct link){ target, jump.after, .kind = LINK_EDGE, .size = jump.size,
-					 .is_near = jump.is_near });
+			  (struct cache_link){ target, jump.after, .kind = LINK_EDGE,
+					       .size = jump.size, .is_near = jump.is_near });
 }
 
-const uint8_t *translate_edge(struct cache *cache, const struct link *link)
+const uint8_t *translate_edge(struct code_cache *cache, const struct cache_link *link)
 {
 	enum obstacle ignored;
-	struct transfer jump = { link->from, link->target, link->size, .is_near = link->is_near,
-				 .to = function_at(cache, link->target, &ignored) };
+	struct program_branch jump = { link->from, link->target, link->size,
+				       .is_near = link->is_near,
+				       .to = function_at(cache, link->target, &ignored) };
 	const uint8_t *start = cache->at;
 
 	jump.from = function_at(cache, link->from - 1, &ignored);
@@ -133,68 +134,9 @@ const uint8_t *translate_edge(struct cache *cache, const struct link *link)
 	return start;
 }
 
-static bool is_xbegin(const struct x86_instruction *x86)
-{
-	return x86->encoding == X86_LEGACY && x86->map == X86_MAP_ONE_BYTE && x86->opcode == 0xc7 &&
-	       x86->modrm == 0xf8;
-}
-
-static enum obstacle obstacle_in(const struct instruction *insn)
-{
-	const struct x86_instruction *x86 = &insn->x86;
-	unsigned reg = x86->modrm >> 3 & 7;
-	unsigned opcode = x86->encoding <= X86_REX2 ? x86->map << 8 | x86->opcode : 0;
-
-	/* mov gs, pop gs and lgs; rdgsbase and wrgsbase. */
-	if ((x86->prefixes & X86_HAS_GS && x86->flow != X86_BRANCH) ||
-	    (opcode == 0x8e && reg == 5) || opcode == 0x1a9 || opcode == 0x1b5 ||
-	    (opcode == 0x1ae && x86->prefixes & X86_HAS_REP && x86->modrm >= 0xc0 &&
-	     (reg == 1 || reg == 3)))
-		return OBSTACLE_GS;
-	if (x86->flow == X86_FAR || (x86->flow == X86_SYSCALL && x86->opcode != 0x05) ||
-	    (opcode == 0xcd && insn->bytes[x86->immediate_offset] == 0x80))
-		return OBSTACLE_32_BIT;
-	if ((x86->flow == X86_JUMP_INDIRECT && !x86->modrm_offset) ||
-	    (x86->flow != X86_NO_BRANCH && x86->prefixes & X86_HAS_LOCK))
-		return OBSTACLE_INSTRUCTION;
-	return OBSTACLE_NONE;
-}
-
-/* Whether it can take far longer than an instruction's share of the time. */
-static bool is_slow(const struct x86_instruction *x86)
-{
-	unsigned opcode = x86->map << 8 | x86->opcode;
-
-	if (x86->flow == X86_INTERRUPT || x86->prefixes & X86_HAS_LOCK)
-		return true;
-	if (x86->encoding != X86_LEGACY)
-		return false;
-	if (x86->map == X86_MAP_ONE_BYTE) /* strings and pause; division; xchg; x87 */
-		return x86->prefixes & (X86_HAS_REP | X86_HAS_REPNE) ||
-		       ((opcode & 0xfe) == 0xf6 && (x86->modrm & 0x30) == 0x30) ||
-		       (opcode & 0xfe) == 0x86 || (opcode & 0xf8) == 0xd8;
-	/* System instructions, rdtsc, cpuid, fences and xsave, rdrand. */
-	return opcode == 0x101 || opcode == 0x131 || opcode == 0x1a2 || opcode == 0x1ae ||
-	       opcode == 0x1c7;
-}
-
-/* A mov to %rsp, other than from the frame pointer. */
-static bool switches_stack(const struct x86_instruction *x86)
-{
-	unsigned reg = x86_reg_field(x86),
-		 other = (x86->modrm & 7) | (x86->rex & X86_REX_B ? 8 : 0);
-	bool has_register = x86->modrm >= 0xc0;
-
-	if (x86->encoding != X86_LEGACY || x86->map != X86_MAP_ONE_BYTE)
-		return false;
-	if (x86->opcode == OP_LOAD_32)
-		return reg == RSP && !(has_register && other == RBP);
-	return x86->opcode == OP_STORE_32 && has_register && other == RSP && reg != RBP;
-}
-
 static void emit_copy(struct block *block, const struct instruction *insn)
 {
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 
 	if (cache->at != block->copied_to)
 		emit_mark(cache, MARK_COPIED, insn->address, 0);
@@ -206,7 +148,7 @@ static void emit_copy(struct block *block, const struct instruction *insn)
 /* loop, jrcxz and xbegin have no form that reaches far, so they branch to a jump. */
 static void emit_short_branch(struct block *block, const struct instruction *insn, uint64_t target)
 {
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 	uint8_t *over;
 
 	emit_mark(cache, MARK_AT, insn->address, 0);
@@ -222,7 +164,7 @@ static void emit_short_branch(struct block *block, const struct instruction *ins
 
 static void emit_direct_jump(struct block *block, const struct instruction *insn, uint64_t target)
 {
-	struct transfer jump = direct_transfer(block, target);
+	struct program_branch jump = direct_transfer(block, target);
 
 	if (jump_is_silent(&jump)) {
 		emit_mark(block->cache, MARK_AT, insn->address, 0);
@@ -234,10 +176,10 @@ static void emit_direct_jump(struct block *block, const struct instruction *insn
 
 /* Most calls to a library go through a stub that is bound for good, so they can skip it and be one
  * edge. Returns the stub's GOT slot after changing @call to that, or 0. */
-static uint64_t skip_stub(struct block *block, struct transfer *call)
+static uint64_t skip_stub(struct block *block, struct program_branch *call)
 {
 	uint64_t slot, target = 0;
-	struct function to;
+	struct function_extent to;
 
 	if (settings.filtered || !(call->to.marks & FUNCTION_IS_PLT) ||
 	    call->to.region->flags & (REGION_WRITABLE | REGION_SHARED))
@@ -258,7 +200,7 @@ static uint64_t skip_stub(struct block *block, struct transfer *call)
 
 static void emit_direct_call(struct block *block, const struct instruction *insn, uint64_t target)
 {
-	struct transfer call = direct_transfer(block, target);
+	struct program_branch call = direct_transfer(block, target);
 	uint64_t slot = skip_stub(block, &call);
 
 	emit_mark(block->cache, MARK_AT, insn->address, 0);
@@ -271,7 +213,7 @@ static void emit_direct_call(struct block *block, const struct instruction *insn
 }
 
 /* A call to the next instruction only reads its own address. */
-static void emit_push_address(struct cache *cache, const struct instruction *insn)
+static void emit_push_address(struct code_cache *cache, const struct instruction *insn)
 {
 	emit_mark(cache, MARK_AT, insn->address, 0);
 	emit_save(cache, BIT(RAX));
@@ -284,27 +226,27 @@ static void emit_push_address(struct cache *cache, const struct instruction *ins
 
 static void emit_indirect(struct block *block, const struct instruction *insn)
 {
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 
 	emit_mark(cache, MARK_AT, insn->address, 0);
 	emit_save(cache, BIT(RAX) | BIT(RCX));
 	emit_mark(cache, MARK_AT, insn->address, BIT(RAX) | BIT(RCX));
 	emit_load_target(cache, insn);
 	emit_exit(cache, OP_JUMP,
-		  (struct link){ .from = insn->after,
-				 .kind = LINK_INDIRECT,
-				 .size = insn->x86.size,
-				 .is_call = insn->x86.flow == X86_CALL_INDIRECT,
-				 .through_slot = insn->x86.through_slot,
-				 .follows_switch = block->has_switched_stack,
-				 .is_near = block->distance <= NEAR_MAX });
+		  (struct cache_link){ .from = insn->after,
+				       .kind = LINK_INDIRECT,
+				       .size = insn->x86.size,
+				       .is_call = insn->x86.flow == X86_CALL_INDIRECT,
+				       .through_slot = insn->x86.through_slot,
+				       .follows_switch = block->has_switched_stack,
+				       .is_near = block->distance <= NEAR_MAX });
 }
 
 /* Goes on where a call returns, unless that is translated already. Only the runtime or a link leads
  * to the place after an indirect call. */
 static bool go_on_after_call(struct block *block, bool is_direct)
 {
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 
 	block->distance = 0;
 	if (block->address >= block->function.end)
@@ -319,10 +261,10 @@ static bool go_on_after_call(struct block *block, bool is_direct)
 	return true;
 }
 
-static void emit_obstacle(struct cache *cache, uint64_t address, enum obstacle obstacle)
+static void emit_obstacle(struct code_cache *cache, uint64_t address, enum obstacle obstacle)
 {
 	emit_mark(cache, MARK_AT, address, 0);
-	emit_exit(cache, OP_JUMP, (struct link){ obstacle, .kind = LINK_OBSTACLE });
+	emit_exit(cache, OP_JUMP, (struct cache_link){ obstacle, .kind = LINK_OBSTACLE });
 }
 
 /* Returns whether the next instruction can follow it. */
@@ -330,7 +272,7 @@ static bool emit_instruction(struct block *block, const struct instruction *insn
 {
 	const struct x86_instruction *x86 = &insn->x86;
 	uint64_t target = insn->after + x86->displacement;
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 	enum obstacle obstacle = obstacle_in(insn);
 
 	if (obstacle) {
@@ -385,7 +327,7 @@ static bool emit_instruction(struct block *block, const struct instruction *insn
 /* Connects the branches to the address at hand. */
 static void join_forwards(struct block *block)
 {
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 
 	for (unsigned i = 0; i < block->forward_count;) {
 		struct forward *forward = &block->forwards[i];
@@ -428,14 +370,14 @@ static bool skip_to_forward(struct block *block)
 
 static void link_forwards(struct block *block)
 {
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 
 	for (unsigned i = 0; i < block->forward_count; i++) {
 		const struct forward *forward = &block->forwards[i];
-		struct label *label = label_find(cache, forward->target, ARRIVAL_ANY);
-		struct link *link = link_add(cache, &(struct link){ forward->target,
-								    .patch = forward->after - 4,
-								    .origin = forward->origin });
+		struct cache_label *label = label_find(cache, forward->target, ARRIVAL_ANY);
+		struct cache_link *link = link_add(
+			cache, &(struct cache_link){ forward->target, .patch = forward->after - 4,
+						     .origin = forward->origin });
 
 		if (label)
 			link_connect(cache, link, label);
@@ -455,7 +397,7 @@ static bool parse_next(const struct block *block, struct instruction *insn)
 /* Returns whether the next instruction can follow. */
 static bool emit_next(struct block *block)
 {
-	struct cache *cache = block->cache;
+	struct code_cache *cache = block->cache;
 	struct instruction insn;
 
 	if (block->address >= block->function.end || block->count >= INSTRUCTIONS_MAX ||
@@ -477,7 +419,7 @@ static bool emit_next(struct block *block)
 	join_forwards(block);
 	if (block->distance > NEAR_MAX || settings.coarse)
 		block->positions[block->position_count++] =
-			(struct position){ block->address, cache_offset(cache) };
+			(struct source_position){ block->address, cache_offset(cache) };
 	block->count++;
 	block->address = insn.after;
 	block->last_size = insn.x86.size;
@@ -507,7 +449,7 @@ static void take_snapshot(struct block *block)
 }
 
 /* An instruction can lie across two mappings. */
-static uint64_t readable_end(struct cache *cache, const struct block *block)
+static uint64_t readable_end(struct code_cache *cache, const struct block *block)
 {
 	enum obstacle ignored = OBSTACLE_NONE;
 	uint64_t end = block->region.end;
@@ -518,13 +460,14 @@ static uint64_t readable_end(struct cache *cache, const struct block *block)
 	return MIN(end, block->start + BLOCK_SOURCE_MAX);
 }
 
-static struct label *translate(struct cache *cache, const struct function *function,
-			       uint64_t address, enum arrival arrival, const struct watch *watch)
+static struct cache_label *translate(struct code_cache *cache,
+				     const struct function_extent *function, uint64_t address,
+				     enum arrival arrival, const struct function_watch *watch)
 {
 	static struct block shared_block; /* too large for the stack */
 	struct block *block = &shared_block;
 	uint32_t label_count = cache->label_count;
-	struct label *label;
+	struct cache_label *label;
 
 	memset(block, 0, offsetof(struct block, forwards));
 	block->forward_count = block->position_count = 0;
@@ -544,7 +487,7 @@ static struct label *translate(struct cache *cache, const struct function *funct
 	if (watch) {
 		emit_mark(cache, MARK_AT, address, 0);
 		emit_exit(cache, OP_JUMP,
-			  (struct link){ (uint64_t)watch, address, .kind = LINK_WATCH });
+			  (struct cache_link){ (uint64_t)watch, address, .kind = LINK_WATCH });
 	}
 	if (block->can_change) {
 		take_snapshot(block);
@@ -557,13 +500,13 @@ static struct label *translate(struct cache *cache, const struct function *funct
 	return label;
 }
 
-struct label *label_for(struct thread *thread, uint64_t address, enum arrival arrival,
-			enum obstacle *obstacle)
+struct cache_label *label_for(struct runtime_thread *thread, uint64_t address, enum arrival arrival,
+			      enum obstacle *obstacle)
 {
-	struct cache *cache = thread->cache;
-	struct label *label = label_find(cache, address, arrival);
-	const struct watch *watch = NULL;
-	struct function function;
+	struct code_cache *cache = thread->cache;
+	struct cache_label *label = label_find(cache, address, arrival);
+	const struct function_watch *watch = NULL;
+	struct function_extent function;
 
 	if (label)
 		return label;

@@ -8,7 +8,7 @@
 #include <sys/uio.h>
 
 /* Returns how many bytes it got: a string can end just before a page that is not mapped. */
-static size_t read_some(const struct thread *thread, void *to, uint64_t from, size_t size)
+static size_t read_some(const struct runtime_thread *thread, void *to, uint64_t from, size_t size)
 {
 	size_t first = MIN(size, CHANNEL_PAGE - from % CHANNEL_PAGE);
 	const struct iovec local = { to, size },
@@ -19,12 +19,12 @@ static size_t read_some(const struct thread *thread, void *to, uint64_t from, si
 	return raw_failed(count) ? 0 : count;
 }
 
-static bool read_word(const struct thread *thread, uint64_t from, uint64_t *word)
+static bool read_word(const struct runtime_thread *thread, uint64_t from, uint64_t *word)
 {
 	return read_some(thread, word, from, sizeof(*word)) == sizeof(*word);
 }
 
-static bool read_base(const struct thread *thread, const struct regs *regs, uint64_t entry,
+static bool read_base(const struct runtime_thread *thread, const struct regs *regs, uint64_t entry,
 		      const struct capture *capture, uint64_t *value)
 {
 	uint64_t vectors[8], offset = 0;
@@ -47,7 +47,7 @@ static bool read_base(const struct thread *thread, const struct regs *regs, uint
 }
 
 /* Returns the length, or CAPTURE_UNREADABLE. @count is for CAPTURE_COUNTED. */
-static unsigned capture_into(const struct thread *thread, const struct capture *capture,
+static unsigned capture_into(const struct runtime_thread *thread, const struct capture *capture,
 			     uint64_t value, uint64_t count, uint8_t *bytes)
 {
 	size_t size = capture->size == CAPTURE_COUNTED ? count : capture->size, length = 0;
@@ -73,7 +73,7 @@ static unsigned capture_into(const struct thread *thread, const struct capture *
 	return length < size || size == CAPTURE_TEXT_MAX ? length : CAPTURE_UNREADABLE;
 }
 
-void log_values(struct thread *thread, const struct regs *regs, uint64_t entry,
+void log_values(struct runtime_thread *thread, const struct regs *regs, uint64_t entry,
 		const struct capture_list *list)
 {
 	uint8_t *record, *at, *previous = NULL;

@@ -13,20 +13,20 @@ enum {
 
 struct watched_call {
 	uint64_t sp, return_address, entry;
-	const struct watch *watch; /* NULL in a free entry */
-	const struct thread *thread;
+	const struct function_watch *watch; /* NULL in a free entry */
+	const struct runtime_thread *thread;
 	uint64_t ticks, own_ticks;
 };
 
 struct watch_tables {
 	struct watched_call calls[1 << SET_BITS][WAYS];
 	bool is_known[WATCHES_MAX];
-	struct watch watches[WATCHES_MAX]; /* by the recorder's number */
+	struct function_watch watches[WATCHES_MAX]; /* by the recorder's number */
 };
 
 static struct watch_tables *tables;
 
-const struct watch *watch_for(struct thread *thread, uint32_t number)
+const struct function_watch *watch_for(struct runtime_thread *thread, uint32_t number)
 {
 	if (!tables)
 		tables = map_pages(0, sizeof(*tables), PROT_READ | PROT_WRITE);
@@ -34,7 +34,8 @@ const struct watch *watch_for(struct thread *thread, uint32_t number)
 		return NULL;
 	if (!tables->is_known[number]) {
 		log_pause(thread);
-		if (!ask_recorder(&(struct request){ REQUEST_WATCH, .address = number }, true)
+		if (!ask_recorder(&(struct runtime_request){ REQUEST_WATCH, .address = number },
+				  true)
 			     .obstacle)
 			tables->watches[number] = runtime.shared->watch;
 		unlock(&runtime.asking);
@@ -55,7 +56,7 @@ static struct watched_call *set_of(uint64_t sp)
 }
 
 /* A clock without the tracer's share, much as views count durations. */
-static uint64_t own_ticks(const struct thread *thread)
+static uint64_t own_ticks(const struct runtime_thread *thread)
 {
 	uint64_t logged = thread->bytes_flushed + cursor_log_size(thread->slot->cursor);
 
@@ -63,7 +64,7 @@ static uint64_t own_ticks(const struct thread *thread)
 }
 
 /* A chain of tail calls has one stack pointer for several functions. */
-static void remember_call(struct thread *thread, const struct watch *watch)
+static void remember_call(struct runtime_thread *thread, const struct function_watch *watch)
 {
 	struct watched_call call = {
 		thread->regs.r[RSP], 0, thread->regs.rip, watch, thread, thread->slot->entered_at,
@@ -87,9 +88,9 @@ static void remember_call(struct thread *thread, const struct watch *watch)
 		keep_from_matching(innermost_call(thread->slot));
 }
 
-void watch_entry(struct thread *thread, const struct watch *watch)
+void watch_entry(struct runtime_thread *thread, const struct function_watch *watch)
 {
-	struct slot *slot = thread->slot;
+	struct thread_slot *slot = thread->slot;
 
 	log_values(thread, &thread->regs, thread->regs.rip, &watch->captures.at_entry);
 	if (watch->trigger_ticks || watch->captures.at_return.count)
@@ -118,7 +119,7 @@ static bool take_call(uint64_t sp, struct watched_call *call)
 	return call->watch;
 }
 
-bool watch_return(struct thread *thread, const struct regs *regs, uint64_t sp)
+bool watch_return(struct runtime_thread *thread, const struct regs *regs, uint64_t sp)
 {
 	struct watched_call call;
 	bool is_too_slow = false;
