@@ -257,7 +257,8 @@ bool catch_by_sp(struct thread *thread, const place_t *to)
 		return false;
 	while (frame->sp && frame->sp < thread->sp)
 		frame--;
-	if (!frame->sp || frame->sp - frame[1].sp > CATCHING_FRAME_MAX)
+	if (frame->flags & FRAME_BOTTOM ||
+	    (frame->sp ? frame->sp : thread->sp) - frame[1].sp > CATCHING_FRAME_MAX)
 		return false;
 	catch_in_other_function(thread, to);
 	return true;
@@ -274,8 +275,9 @@ static bool is_unmarked_tail_call(struct thread *thread, const place_t *to)
 	    (top->function->module == to->function->module &&
 	     !(top->function->flags & FUNCTION_UNBOUNDED)))
 		return false;
+	/* It may have pushed arguments first, as V8 does to resume a generator. */
 	if (thread->sp && top->sp)
-		return thread->sp == top->sp;
+		return thread->sp <= top->sp;
 	returns_to = lookahead_first_return(thread);
 	return !returns_to || !top->ret || returns_to == top->ret;
 }

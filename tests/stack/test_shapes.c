@@ -116,7 +116,7 @@ SHAPE(a_jump_back_into_missing_code_ends_what_that_code_called,
       "main(GAP a()[uncertain] GAP a()[uncertain] GAP)[open]")
 
 SHAPE(a_load_of_the_stack_pointer_can_be_a_throw,
-      MAIN "call main+1 vm @900; call vm+1 f @800; call f+1 setcontext @700;"
+      MAIN "call main+1 vm; call vm+1 f @800; call f+1 setcontext @700;"
 	   "goto setcontext+1 handler @808; ret main+1 @900",
       "main(vm(f(setcontext()[unwound])[unwound] handler[tail]()))[open]")
 
