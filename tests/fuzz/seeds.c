@@ -187,6 +187,20 @@ static void save_programs(void)
 	       "objcopy -O binary -j .$part seeds/elf/library seeds/exceptions/$part; done");
 }
 
+/* Its addresses are fixed, and it runs no code but its own. */
+static void save_call_logs(void)
+{
+	static const char *const options[] = { "", "--timing coarse",
+					       "--only lookup -A lookup@arg1" };
+
+	run_ok("gcc -O2 -static -nostdlib -e begin -Wl,--build-id " FIXTURES
+	       "/recordings/tiny.c -o tiny");
+	for (size_t i = 0; i < COUNT_OF(options); i++)
+		run_ok(PTTRACE
+		       " record --engine translate %s -o seeds/perfdata/calls-%zu -- ./tiny",
+		       options[i], i);
+}
+
 void make_seeds(void)
 {
 	struct perf_file process = { .is_pipe = true };
@@ -206,6 +220,7 @@ void make_seeds(void)
 	save_log(&program, 1);
 	save_log(&program, 2);
 	save_programs();
+	save_call_logs();
 	write_file("seeds/ftrace/atrace", ftrace_atrace, strlen(ftrace_atrace));
 	write_file("seeds/ftrace/graph", ftrace_graph, strlen(ftrace_graph));
 	write_file("seeds/ftrace/latency", ftrace_latency, strlen(ftrace_latency));
