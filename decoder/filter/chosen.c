@@ -4,13 +4,13 @@
 
 #include <string.h>
 
-static bool add_patterns(struct selection *selection, const char *list)
+static bool add_patterns(struct selection *selection, enum choice choice, const char *list)
 {
 	for (const char *end; (end = strstr(list, FACT_LIST_SEPARATOR)) || *list;) {
 		size_t length = end ? (size_t)(end - list) : strlen(list);
 		const char *texts[] = { arena_strndup(&selection->arena, list, length), NULL };
 
-		if (!texts[0] || !selection_add(selection, CHOICE_ONLY, texts))
+		if (!texts[0] || !selection_add(selection, choice, texts))
 			return false;
 		list += length + (end ? strlen(FACT_LIST_SEPARATOR) : 0);
 	}
@@ -19,10 +19,22 @@ static bool add_patterns(struct selection *selection, const char *list)
 
 bool chosen_init(struct chosen *chosen, const struct recording *recording)
 {
+	static const struct {
+		const char *key;
+		enum choice choice;
+	} lists[] = { { "only", CHOICE_ONLY },
+		      { "arguments", CHOICE_ARGUMENTS },
+		      { "results", CHOICE_RESULT } };
+
 	*chosen = (struct chosen){ 0 };
-	for (size_t i = 0; i < recording->facts.count; i++)
-		if (strcmp(recording->facts.items[i].key, "only") == 0)
-			return add_patterns(&chosen->selection, recording->facts.items[i].value);
+	for (size_t i = 0; i < recording->facts.count; i++) {
+		const struct pttrace_fact *fact = &recording->facts.items[i];
+
+		for (size_t j = 0; j < COUNT_OF(lists); j++)
+			if (strcmp(fact->key, lists[j].key) == 0 &&
+			    !add_patterns(&chosen->selection, lists[j].choice, fact->value))
+				return false;
+	}
 	return true;
 }
 
@@ -52,32 +64,32 @@ static const range_list *marked_ranges(struct chosen *chosen, struct module *mod
 	return ranges;
 }
 
-static bool matches(struct chosen *chosen, const struct function *function)
+static unsigned choices_of(struct chosen *chosen, const struct function *function)
 {
 	const struct code_range *range;
 	const range_list *ranges;
 
 	if (!selection_may_match_library(&chosen->selection, function->module))
-		return false;
+		return 0;
 	if (function->flags & FUNCTION_NO_CODE)
 		return selection_of_symbol(&chosen->selection, function->module,
 					   function_mangled_name(function))
 			.choices;
 	ranges = marked_ranges(chosen, function->module, false);
 	range = ranges ? range_at(ranges, function->entry) : NULL;
-	return range && range->choices;
+	return range ? range->choices : 0;
 }
 
-bool chosen_has(struct chosen *chosen, const struct function *function,
-		const struct module *program)
+unsigned chosen_for(struct chosen *chosen, const struct function *function,
+		    const struct module *program)
 {
-	if (!matches(chosen, function))
-		return false;
-	if (chosen->has_seen_program || !program)
-		return true;
+	unsigned choices = choices_of(chosen, function);
+
+	if (!choices || chosen->has_seen_program || !program)
+		return choices;
 	/* A match in the program overrules this one. Looking for it is slow, so it comes last. */
 	chosen->has_seen_program = true;
 	marked_ranges(chosen, (struct module *)program, true);
 	forget_modules(chosen);
-	return matches(chosen, function);
+	return choices_of(chosen, function);
 }

@@ -1,4 +1,4 @@
-/* The functions of system libraries that `record --only` asked for. Views do not fold these. */
+/* The functions of system libraries that --only, -A or -R asked for. Views show these. */
 #pragma once
 
 #include "decoder/model/recording.h"
@@ -14,6 +14,7 @@ struct chosen {
 bool chosen_init(struct chosen *chosen, const struct recording *recording);
 void chosen_free(struct chosen *chosen);
 
-/* @program is the executable of the process that ran @function, or NULL. */
-bool chosen_has(struct chosen *chosen, const struct function *function,
-		const struct module *program);
+/* Returns enum choice bits. @program is the executable of the process that ran @function, or NULL.
+ */
+unsigned chosen_for(struct chosen *chosen, const struct function *function,
+		    const struct module *program);

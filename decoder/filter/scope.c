@@ -17,6 +17,7 @@ enum role {
 	ROLE_UNFOLDED,  /* in a library that --module names, or in the kernel */
 	ROLE_OPEN_LIBC, /* the same for the C library, whose start-up stays hidden */
 	ROLE_SYSTEM,
+	ROLE_WATCHED, /* the same, but with values, so shown wherever it is called */
 	ROLE_LOADER,
 	ROLE_CRT,
 	ROLE_MARKER, /* the writer in pttrace/marker.h */
@@ -56,6 +57,7 @@ static const uint8_t verdicts[ROLE_COUNT][SETTING_COUNT] = {
 	[ROLE_UNFOLDED]  = { PROGRAM,   PROGRAM,   PROGRAM,   IN_LOADER, PROGRAM,   PROGRAM,   MUTED },
 	[ROLE_OPEN_LIBC] = { OUTSIDE,   PROGRAM,   PROGRAM,   IN_LOADER, OUTSIDE,   OUTSIDE,   MUTED },
 	[ROLE_SYSTEM]    = { OUTSIDE,   FOLDED,    IN_SYSTEM, IN_LOADER, OUTSIDE,   OUTSIDE,   MUTED },
+	[ROLE_WATCHED]   = { FOLDED,    FOLDED,    FOLDED,    FOLDED,    FOLDED,    FOLDED,    MUTED },
 	[ROLE_LOADER]    = { IN_LOADER, FOLDED,    IN_SYSTEM, IN_LOADER, IN_LOADER, IN_LOADER, MUTED },
 	[ROLE_CRT]       = { IN_LOADER, IN_LOADER, IN_LOADER, IN_LOADER, IN_START,  IN_START,  MUTED },
 	[ROLE_MARKER]    = { MUTED,     MUTED,     MUTED,     MUTED,     MUTED,     MUTED,     MUTED },
@@ -150,6 +152,7 @@ static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64
 	const struct module *module = function->module;
 	const struct module *program = executable_of(recording, pid, time);
 	bool named = patterns_match_module(&scope->modules, recording->symbolizer, function);
+	unsigned choices = 0;
 
 	named |= patterns_match_module(&scope->only_modules, recording->symbolizer, function);
 	/* Extension modules and their libraries are what --python is for, wherever they lie. */
@@ -159,13 +162,14 @@ static enum role find_role(struct scope *scope, uint32_t id, int32_t pid, uint64
 	    (!(module->flags & MODULE_SYSTEM) ||
 	     symbolizer_describe(recording->symbolizer, id).file))
 		return is_kernel(module) ? ROLE_UNFOLDED : ROLE_MAIN;
-	if (module->flags & MODULE_SYSTEM && module != program &&
-	    chosen_has(&scope->chosen, function, program))
+	if (module->flags & MODULE_SYSTEM && module != program)
+		choices = chosen_for(&scope->chosen, function, program);
+	if (choices & CHOICE_ONLY)
 		return ROLE_MAIN;
 	if (module->flags & MODULE_LOADER)
 		return named ? ROLE_MAIN : ROLE_LOADER;
 	if (module->flags & MODULE_SYSTEM && module != program)
-		return named ? unfolded_role(function) : ROLE_SYSTEM;
+		return named ? unfolded_role(function) : choices ? ROLE_WATCHED : ROLE_SYSTEM;
 	if (function->flags & FUNCTION_CRT)
 		return ROLE_CRT;
 	if (function->flags & FUNCTION_PROGRAM_ENTRY)

@@ -142,7 +142,8 @@ struct recording {
 	VEC(struct call_note) call_notes;     /* in file order */
 	SPILL(struct task_event) task_events; /* in time order */
 	VEC(struct crash) crashes;
-	struct map signatures; /* by number; see values.h */
+	struct map signatures;  /* by number; see values.h */
+	uint64_t values_serial; /* not that of any other recording in this process */
 	struct tasks *tasks;
 };
 

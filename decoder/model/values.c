@@ -6,8 +6,13 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* Enough for most, so that one read is all it takes. */
-#define FIRST_READ 256
+/* A view asks for values in about the order of the file, so each thread keeps what it read last. */
+struct window {
+	uint64_t serial; /* of the recording */
+	uint64_t offset;
+	size_t size;
+	uint8_t bytes[2 * VALUES_SIZE_MAX];
+};
 
 struct recorded_signature {
 	uint64_t entry;           /* 0 for a function that the log knows by name */
@@ -17,11 +22,14 @@ struct recorded_signature {
 bool recording_add_signature(struct recording *recording, uint32_t number, const void *payload,
 			     size_t size)
 {
+	static _Atomic uint64_t last_serial;
 	struct recorded_signature *signature = arena_alloc(&recording->arena, sizeof(*signature));
 	struct cursor cursor = cursor_over(payload, size);
 
 	if (!signature)
 		return false;
+	if (!recording->values_serial)
+		recording->values_serial = ++last_serial;
 	signature->entry = cursor_u64(&cursor);
 	for (size_t i = 0; i < COUNT_OF(signature->templates); i++)
 		signature->templates[i] =
@@ -54,21 +62,38 @@ void values_attach(const struct recording *recording, uint64_t reference,
 	event->values_high = (uint8_t)(reference >> 32);
 }
 
+static struct cursor values_in(const struct window *window, uint64_t offset)
+{
+	struct cursor cursor = cursor_over(window->bytes, window->size);
+
+	cursor_take(&cursor, offset - window->offset);
+	return cursor.failed || cursor_left(&cursor) < 2
+		       ? (struct cursor){ .failed = true }
+		       : cursor_part(&cursor, cursor_u16(&cursor));
+}
+
+static struct cursor read_values(const struct recording *recording, uint64_t offset)
+{
+	static _Thread_local struct window window;
+	struct cursor values = values_in(&window, offset);
+	ssize_t size;
+
+	if (window.serial == recording->values_serial && !values.failed)
+		return values;
+	size = pread(recording->fd, window.bytes, sizeof(window.bytes), (off_t)offset);
+	window.serial = recording->values_serial;
+	window.offset = offset;
+	window.size = MAX(size, 0);
+	return values_in(&window, offset);
+}
+
 size_t values_text(const struct recording *recording, const struct pttrace_event *event, char *text,
 		   size_t capacity)
 {
-	off_t offset = (off_t)event->values_high << 32 | event->values_low;
+	struct cursor cursor =
+		read_values(recording, (uint64_t)event->values_high << 32 | event->values_low);
 	const struct recorded_signature *signature;
-	uint8_t bytes[VALUES_SIZE_MAX];
-	ssize_t got = pread(recording->fd, bytes, FIRST_READ, offset);
-	struct cursor cursor = cursor_over(bytes, MAX(got, 0));
-	size_t size = cursor_u16(&cursor);
 
-	if (size > cursor_left(&cursor)) {
-		got = pread(recording->fd, bytes, MIN(size, sizeof(bytes)), offset + 2);
-		cursor = cursor_over(bytes, MAX(got, 0));
-	}
-	cursor = cursor_part(&cursor, size);
 	signature = signature_for(recording, cursor_u32(&cursor), event);
 	if (!signature || cursor.failed)
 		return 0;

@@ -46,6 +46,8 @@ static void a_call_within_a_system_library_is_shown(void **state)
 	(void)state;
 	run_ok("echo 'int main(void) { fopen(\"/no\", \"r\"); open(\"/nor\", 0); return 0; }' | "
 	       "gcc -D_FILE_OFFSET_BITS=64 -include stdio.h -include fcntl.h -xc - -o opens");
+	assert_contains(tree_with("translate", "-A open", "./opens"),
+			" fopen64() {\n    open(\"/no\", O_RDONLY) = -1 ENOENT;\n  }");
 	for_each_engine(engine) assert_contains(tree_with(engine, "-A open", "./opens"),
 						" open64(\"/nor\", O_RDONLY) = -1");
 }

@@ -65,6 +65,10 @@ static int begin_file(struct session *session, struct pttrace_error *error)
 		write_list(writer, "command line", (const char *const *)layout.command, " ");
 	if (session->options.only)
 		write_list(writer, "only", session->options.only, FACT_LIST_SEPARATOR);
+	if (session->options.arguments)
+		write_list(writer, "arguments", session->options.arguments, FACT_LIST_SEPARATOR);
+	if (session->options.results)
+		write_list(writer, "results", session->options.results, FACT_LIST_SEPARATOR);
 	if (session->options.min_duration)
 		write_min_duration(writer, session->options.min_duration);
 	perf_writer_begin(writer, &layout);
