@@ -119,6 +119,6 @@ def held_out(folder: Path) -> dict[str, Command]:
     return {
         "perl": ["perl", "-e", PERL, header_text(folder, 1_200_000)],
         "xz": ["xz", "-c", "-3", header_text(folder, 1_500_000)],
-        "jq": ["jq", "-n", JQ.format(7000)],
-        "bash": ["bash", "-c", BASH.format(9000)],
+        "jq": ["jq", "-n", JQ.format(1800)],
+        "bash": ["bash", "-c", BASH.format(7000)],
     }
