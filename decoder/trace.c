@@ -117,10 +117,7 @@ static int set_up(struct pttrace *trace, const char *path, const struct pttrace_
 	if (trace->options.min_duration < trace->recording->min_duration)
 		trace->options.min_duration = trace->recording->min_duration;
 	if (trace->options.subtract_cost &&
-	    (trace->recording->call_notes.count ||
-	     (trace->recording->min_duration && !strcmp(trace->info.engine, "translate")) ||
-	     trace->recording->probe_cost) &&
-	    trace->info.slowed)
+	    (trace->recording->has_costs || trace->recording->probe_cost) && trace->info.slowed)
 		trace->info.slowed =
 			arena_printf(&trace->recording->arena, "%s; durations leave that out",
 				     trace->info.slowed);

@@ -125,7 +125,7 @@ struct recording {
 	/* The tracer ran on the program's threads, so what the kernel did for them outside the
 	 * program's system calls may have been for the tracer. */
 	bool has_tracer_work;
-	bool syscalls_are_off_cpu;
+	bool syscalls_are_off_cpu, has_costs;
 	bool has_python_stubs; /* see python.h */
 	uint64_t min_duration; /* of record -t, in nanoseconds */
 	uint16_t probe_cost;   /* nanoseconds */

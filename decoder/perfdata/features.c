@@ -47,6 +47,8 @@ static bool take_fact(struct recording *recording, const char *key, const char *
 		return recording->has_tracer_work = true;
 	if (strcmp(key, FACT_SYSCALL_TIME) == 0)
 		recording->syscalls_are_off_cpu = recording->has_switches = true;
+	if (strcmp(key, FACT_COSTS) == 0)
+		return recording->has_costs = true;
 	if (strcmp(key, FACT_PROBE_COST) == 0)
 		recording->probe_cost = (uint16_t)MIN(strtoul(value, NULL, 10), UINT16_MAX);
 	if (strcmp(key, FACT_PYTHON) == 0)

@@ -23,6 +23,9 @@
 /* The TIME of record -t: a number, and then its unit, which is ns, us, ms or s. */
 #define FACT_MIN_DURATION "shortest call stored"
 
+/* With any value: the logs say what tracing cost each branch. */
+#define FACT_COSTS "costs"
+
 /* Between the items of a fact that is a list. */
 #define FACT_LIST_SEPARATOR ", "
 

@@ -20,6 +20,7 @@ static const struct kept {
 } recordings[] = {
 	{ "pt-simulated.tar.zst", "pt", 781, TINY_TREE },
 	{ "emulate.tar.zst", "emulate", 184687, TINY_TREE },
+	{ "translate.tar.zst", "translate", 1343, TINY_TREE },
 	{ "ftrace.tar.zst", "ftrace", 145803, TINY_TREE },
 	{ "python.data", "python", 62097,
 	  "<module>() { /* def tiny.py:1 */\n"

@@ -100,6 +100,7 @@ void clock_write_costs(struct translator *translator)
 	translator->costs = costs;
 	if (!translator->sifter)
 		perf_writer_note(writer, NOTE_COSTS, 0, &costs, sizeof(costs));
+	perf_writer_fact(writer, FACT_COSTS, "logged");
 	perf_writer_fact(writer, "slowed", "tracing adds about %.0f ns to each call%s",
 			 2e-3 * (costs.event + (settings->coarse ? 0 : costs.stamp)),
 			 settings->coarse ? ", and times are sampled" : "");

@@ -48,6 +48,7 @@ struct cache_link *emit_exit_unless_zero(struct code_cache *cache, struct cache_
 /* Into %ax. */
 void emit_save_flags(struct code_cache *cache);
 void emit_restore_flags(struct code_cache *cache);
+/* Jumps if that byte of the cursor is 0; for short_jump_ends(). Uses %rcx. */
 uint8_t *emit_room_test(struct code_cache *cache, int cursor_byte);
 /* Uses %rcx. */
 void emit_room_check(struct code_cache *cache);
