@@ -256,7 +256,7 @@ static int translate_finish(void *self, struct pttrace_error *error)
 
 	(void)error;
 	values_report(translator->recorder, &translator->selection);
-	if (!translator->has_edges)
+	if (!translator->has_edges && !translator->has_untraced)
 		recorder_say_no_calls(translator->recorder);
 	return 0;
 }

@@ -42,6 +42,7 @@ const char *report_obstacle(struct translator *translator, pid_t pid, const char
 	if (obstacle && !translator->is_stopping && translator->untraced[obstacle]++ < MESSAGES_MAX)
 		recorder_say(recorder, MESSAGE_WARNING, "%s (process %d) runs on untraced: %s",
 			     program, pid, reasons[obstacle]);
+	translator->has_untraced = true;
 	reason = arena_printf(&recorder->arena, "%s is not traced: %s", program, reasons[obstacle]);
 	return reason ? reason : reasons[obstacle];
 }

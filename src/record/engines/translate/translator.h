@@ -89,6 +89,7 @@ struct translator {
 	VEC(struct seized_thread) seized;
 	uint32_t image_count, log_count;
 	bool has_edges; /* some call or jump was translated to be logged */
+	bool has_untraced;
 	bool is_stopping;
 	bool is_frozen; /* the trigger was reached, so what comes later is dropped */
 
