@@ -218,9 +218,14 @@ static enum progress take_shared_key(struct browser *browser, struct screen *scr
 /* A jump to a row that is in sight does not scroll. */
 static enum progress take_screen_key(struct screen *screen, int key)
 {
+	const struct browser *browser = screen->browser;
+	uint64_t version = browser->version;
 	row_id before = screen->cursor;
 	enum progress progress = screen->type->take_key(screen, key);
 
+	/* A change of filters has freed the screen. */
+	if (browser->version != version)
+		return progress;
 	for (size_t line = 0; screen->cursor != before && line < screen->drawn.count; line++)
 		if (screen->drawn.items[line] == screen->cursor)
 			screen->line = (int)line;
