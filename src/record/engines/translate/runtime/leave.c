@@ -119,7 +119,7 @@ void unmap_thread(struct runtime_thread *thread)
 /* The recorder has stopped all threads outside the runtime, and one of them runs this for all. */
 void evict_main(size_t count)
 {
-	runtime.is_leaving = true;
+	runtime.is_evicting = true;
 	for (size_t i = 0; i < count; i++) {
 		struct stopped_thread *stopped = &runtime.shared->stopped[i];
 

@@ -142,6 +142,11 @@ static void ring_write(struct thread_slot *slot, uint64_t position, const void *
 	memcpy(slot->ring, (const char *)bytes + first, size - first);
 }
 
+static bool wait_for_recorder(uint32_t seen)
+{
+	return !runtime.is_evicting && channel_wait(&runtime.shared->channel, seen);
+}
+
 /* Waits for room. The packet is dropped if the recorder is gone. */
 static void send_packet(struct thread_slot *slot, struct packet packet, const void *bytes)
 {
@@ -150,7 +155,7 @@ static void send_packet(struct thread_slot *slot, struct packet packet, const vo
 
 	for (uint32_t seen = channel->progress; end - slot->tail > settings.ring_size;
 	     seen = channel->progress)
-		if (!channel_wait(channel, seen))
+		if (!wait_for_recorder(seen))
 			return;
 	ring_write(slot, head, &packet, sizeof(packet));
 	ring_write(slot, head + sizeof(packet), bytes, packet.size);
@@ -233,7 +238,7 @@ uint32_t log_new_edge(struct call_edge edge, unsigned *size)
 	uint32_t number = runtime.edge_count++;
 
 	for (uint32_t seen = shared->channel.progress;
-	     number - shared->edges_saved >= EDGE_RING && channel_wait(&shared->channel, seen);)
+	     number - shared->edges_saved >= EDGE_RING && wait_for_recorder(seen);)
 		seen = shared->channel.progress;
 	shared->edges[number % EDGE_RING] = edge;
 	atomic_store_explicit(&shared->edges_made, number + 1, memory_order_release);
@@ -256,10 +261,10 @@ struct recorder_reply ask_recorder(const struct runtime_request *request, bool k
 
 	lock(&runtime.asking);
 	shared->request = *request;
-	number = ++shared->asked;
+	number = runtime.is_evicting ? shared->answered + 1 : ++shared->asked;
 	do
 		seen = shared->channel.progress;
-	while (shared->answered != number && channel_wait(&shared->channel, seen));
+	while (shared->answered != number && wait_for_recorder(seen));
 	if (shared->answered == number)
 		reply = shared->reply;
 	if (!keep)

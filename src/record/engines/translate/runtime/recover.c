@@ -88,7 +88,7 @@ static void finish_return(struct runtime_thread *thread, struct regs *regs, uint
 	regs->r[RSP] += (uint16_t)operand;
 	is_trigger = watch_return(thread, regs, sp);
 	log_return(thread, regs->rip, sp, operand & RETURN_IS_LOGGED);
-	if (is_trigger && !runtime.is_leaving)
+	if (is_trigger)
 		ask_recorder(&(struct runtime_request){ REQUEST_TRIGGER }, false);
 }
 

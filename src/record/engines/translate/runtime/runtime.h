@@ -86,6 +86,7 @@ struct runtime {
 	uint64_t mappings_changed; /* the TSC when known code was last unmapped */
 	bool is_nested;            /* in a pid namespace other than the recorder's */
 	_Atomic bool is_leaving;
+	bool is_evicting;  /* the recorder waits for that, and cannot be waited for */
 	bool has_restored; /* the program's signal handlers */
 };
 

@@ -80,6 +80,7 @@ static _Noreturn void clone_sharing_memory(struct runtime_thread *parent, uint64
  */
 static _Noreturn void clone_copying_memory(struct runtime_thread *thread, uint64_t flags)
 {
+	uint64_t own_flags = thread->clone_flags;
 	long result;
 
 	lock(&runtime.lock);
@@ -90,6 +91,7 @@ static _Noreturn void clone_copying_memory(struct runtime_thread *thread, uint64
 	log_packet(thread, PACKET_FORK, 0, NULL, 0);
 	thread->born = ticks_now();
 	result = clone_thread(&thread->regs, thread);
+	thread->clone_flags = own_flags;
 	log_time(thread, ticks_now());
 	if (raw_failed(result))
 		runtime.shared->forks--;
