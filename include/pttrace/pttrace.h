@@ -272,7 +272,8 @@ struct pttrace_info {
 	const struct pttrace_crash *crashes;
 	size_t crash_count;
 
-	/* With subtract_cost: the nanoseconds of tracing that durations leave out. It grows too. */
+	/* With subtract_cost: the estimated cost of the events, in nanoseconds, which durations
+	 * leave out. Measured pauses are not in it. It grows too. */
 	uint64_t subtracted_cost;
 	bool off_cpu_is_syscalls; /* the kernel gave no switches, so time in system calls stands in
 				   */

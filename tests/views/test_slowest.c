@@ -137,7 +137,7 @@ static void kernel_sections_come_before_calls(void **state)
 	script_play(script, "} }");
 	script_end(script);
 	list = view("slowest");
-	assert_contains(list, "1. irqsoff: a -> b: 5.01 us\n");
+	assert_contains(list, "1. irqsoff: a -> b: 5.02 us\n");
 	assert_contains(list, "   callers: main > ioctl\n"
 			      "   kernel:  do_syscall_64 > drv_ioctl\n"
 			      "   5.000 us | spin();\n");
