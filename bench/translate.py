@@ -142,9 +142,6 @@ class Bench:
             functions = [key for key, _ in traced.most_common() if ".so" not in key]
             place = 1 + [key.endswith("hot_spot") for key in functions].index(True)
             print(f"| {name} | {shares[-1]:.0%} | {place} |", flush=True)
-            if os.environ.get("DETAIL"):
-                for key, count in sampled.most_common(12):
-                    print(f"{count / sampled.total():6.1%} {traced[key] / traced.total():6.1%} {key[:70]}")
         print(f"| mean | {statistics.mean(shares):.0%} | |")
 
 

@@ -18,7 +18,6 @@ enum {
 struct example {
 	const char *source, *argument;
 	const char *probed_argument; /* where probes would be too slow for the other */
-	const char *translated_argument;
 	bool needs_loader;
 	unsigned leniency;
 };
@@ -33,9 +32,7 @@ static const struct example examples[] = {
 	{ "exceptions.cpp" },
 	{ "thread_exit.cpp" },
 	{ "signals.c" },
-	/* The translator opens the frames of two signals that come at once, one inside the other.
-	 */
-	{ "nested_signals.c", .translated_argument = "singly" },
+	{ "nested_signals.c" },
 	{ "signal_storm.c" },
 	{ "coroutines.c" },
 	{ "own_stacks.c" },
@@ -63,8 +60,6 @@ static const char *fault_in_build(const struct example *example, const char *eng
 
 	if (example->probed_argument && !strcmp(engine, "ftrace"))
 		argument = example->probed_argument;
-	if (example->translated_argument && !strcmp(engine, "translate"))
-		argument = example->translated_argument;
 	compile(builds[build], text(CASES "/%s", example->source), program);
 	return trial_fault(
 		&(struct trial){ engine, text("%s %s", program, argument), example->leniency });
