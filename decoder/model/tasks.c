@@ -257,16 +257,16 @@ static bool replay_on_thread(struct recording *recording, const struct sideband 
 
 static bool begin_slice(struct cpu *cpu, struct slice slice)
 {
-	const struct slice *last =
-		cpu->slices.count ? &cpu->slices.items[cpu->slices.count - 1] : NULL;
-	bool is_same = last && last->pid == slice.pid && last->tid == slice.tid;
+	size_t count = cpu->slices.count;
+	bool is_same = count && cpu->slices.items[count - 1].pid == slice.pid &&
+		       cpu->slices.items[count - 1].tid == slice.tid;
 
 	/* A thread that left and came back may have run elsewhere meanwhile. */
 	if (is_same && !cpu->vacated)
 		return true;
 	cpu->vacated = 0;
-	cpu->is_shared |= last && !is_same;
-	slice.from = last ? slice.from : 0;
+	cpu->is_shared |= count && !is_same;
+	slice.from = count ? slice.from : 0;
 	return spill_push(&cpu->slices, slice);
 }
 

@@ -157,7 +157,7 @@ static bool resume(struct thread *thread, struct request request)
 	if (!request.key && at_sp)
 		request.key = (const place_t *)at_sp->key;
 	choice = contexts ? choose(thread, contexts, &request) : NULL;
-	if (!choice)
+	if (!choice || !choice->context)
 		return false;
 	/* Probes report a place after mcall() each time it is passed, so only a switch counts. */
 	if (choice->context != at_sp && choice->context->tid == ANY_THREAD &&

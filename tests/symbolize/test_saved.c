@@ -86,7 +86,7 @@ static void code_from_anywhere(void **state)
 	const char *engine;
 
 	(void)state;
-	run_ok("gcc -O1 " SOURCES "/loader.c -o prog && "
+	run_ok("gcc -O1 -D_GNU_SOURCE " SOURCES "/loader.c -o prog && "
 	       "gcc -O1 -shared -fPIC -DPLUGIN " SOURCES "/loader.c -o plugin.so");
 	for_each_engine(engine)
 	{
@@ -106,7 +106,7 @@ static void code_from_anywhere_as_a_user(void **state)
 	const char *as_user = geteuid() ? "" : "setpriv --reuid 54321 --regid 54321 --clear-groups";
 
 	(void)state;
-	run_ok("mkdir -m 777 user && cp " PTTRACE " user && gcc -O1 " SOURCES
+	run_ok("mkdir -m 777 user && cp " PTTRACE " user && gcc -O1 -D_GNU_SOURCE " SOURCES
 	       "/loader.c -o user/prog && "
 	       "gcc -O1 -shared -fPIC -DPLUGIN " SOURCES "/loader.c -o user/plugin.so");
 	for (size_t i = 0; i < COUNT_OF(ways); i++) {
