@@ -3,7 +3,8 @@
 
 static const char *verdict(const char *how, const char *engine)
 {
-	return run("%s doctor | grep -A 1 '^%s ' | grep '^%s \\|remedy'", how, engine, engine).out;
+	return run("%s doctor | grep -A 1 '^%s  ' | grep '^%s  \\|remedy'", how, engine, engine)
+		.out;
 }
 
 /* Stand-ins for a QEMU that was built without plugins, and for one with plugin API 7. */
