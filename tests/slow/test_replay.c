@@ -88,8 +88,10 @@ static void the_long_calls_stay_as_they_were(void **state)
 	const char *source = *state;
 	uint64_t seed = strlen(source);
 
-	run_ok("%s -O2 -pthread " FIXTURES "/cases/%s -o case",
-	       strstr(source, ".cpp") ? "g++" : "gcc", source);
+	/* A call starts after a handler that ran in its PLT stub only if that handler is stored. */
+	run_ok("%s -O2 -pthread %s " FIXTURES "/cases/%s -o case",
+	       strstr(source, ".cpp") ? "g++" : "gcc", strstr(source, "signal") ? "-fno-plt" : "",
+	       source);
 	run_ok("rm -f all.data");
 	/* No call is that short, so this gives event logs with all of them. */
 	run(PTTRACE " record --engine translate -t 1ns -o all.data -- ./case %s >report",
