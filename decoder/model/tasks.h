@@ -25,8 +25,9 @@ struct sideband {
 		const struct mapping *mapping;
 		const char *name;
 		uint64_t until;
-		size_t crash;      /* among the recording's */
-		bool is_preempted; /* of a switch out */
+		size_t crash;       /* among the recording's */
+		bool is_preempted;  /* of a switch out */
+		bool only_switches; /* of a loss: other records are all there */
 		struct {
 			int32_t pid, tid;
 		} parent;

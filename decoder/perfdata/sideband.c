@@ -154,6 +154,7 @@ int scan_sideband(struct scan *scan, const struct perf_event_header *header, str
 	struct sideband record = {
 		.time = trailer.time, .pid = trailer.pid, .tid = trailer.tid, .cpu = trailer.cpu
 	};
+	uint64_t lost;
 
 	if (check_count(scan))
 		return -1;
@@ -183,7 +184,10 @@ int scan_sideband(struct scan *scan, const struct perf_event_header *header, str
 	case PERF_RECORD_LOST:
 		record.kind = SIDEBAND_LOST;
 		cursor_take(&body, sizeof(uint64_t));
-		scan->lost_records += cursor_u64(&body);
+		lost = cursor_u64(&body);
+		scan->lost_records += lost;
+		/* With a count of 0, a snapshot says that its older switches were overwritten. */
+		record.only_switches = !lost;
 		if (!spill_push(&scan->stops, lost_stop(scan, &trailer)))
 			return error_nomem(scan->error);
 		break;

@@ -131,7 +131,9 @@ struct rounds rounds_by_perf(const char *path)
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		const char *target = strstr(line, "=> ");
 
-		if (strstr(line, "trace error"))
+		/* With coarse times, perf can reach the entry point before the program's mapping.
+		 */
+		if (strstr(line, "trace error") && reader.count)
 			give_up("perf says:%s", line);
 		if (target && strstr(line, " call "))
 			add_call(&reader, strtol(line, NULL, 10), strrchr(target, ' ') + 1, 0);

@@ -112,12 +112,13 @@ static void a_snapshot_gives_no_call_to_the_wrong_thread(void **state)
 	struct rounds rounds;
 
 	(void)state;
-	record("-S32K --only t_round --only t_zero --only t_one -- ./actor cpu=1 [ 5 ] join "
+	record("-S32K --only t_round@./actor --only t_zero@./actor --only t_one@./actor -- taskset -c 1 ./actor [ 5 ] join "
 	       "[ pass=600 20 ] pass=600 20 join");
 	rounds = rounds_by_pttrace(DATA);
 	assert_true(rounds.count >= 2);
-	assert_int_equal(rounds.threads[0].count, 20);
-	assert_int_equal(rounds.threads[rounds.count - 1].count, 20);
+	/* The first round after a gap shows as entered earlier, and is not counted. */
+	assert_in_range(rounds.threads[0].count, 19, 20);
+	assert_in_range(rounds.threads[rounds.count - 1].count, 19, 20);
 }
 
 static void each_snapshot_adds_what_is_new(void **state)
@@ -157,7 +158,7 @@ static void a_trigger_with_a_time_waits_for_a_slow_call(void **state)
 {
 	const char *said =
 		record("-S256K --trigger 't_slow>1s' -- ./moving quick settle quick settle "
-		       "20 [ quick ] slow settle 20");
+		       "20 [ quick ] slow settle settle 20");
 	struct rounds rounds = rounds_by_pttrace(DATA);
 	char *reach = strstr(said, "reaches back "), *unit = NULL;
 
@@ -165,8 +166,9 @@ static void a_trigger_with_a_time_waits_for_a_slow_call(void **state)
 	assert_contains(said, "t_slow took longer than 1s");
 	assert_true(reach && strtod(reach + strlen("reaches back "), &unit) > 1.2);
 	assert_true(unit && !strncmp(unit + strspn(unit, " "), "s ", 2));
-	assert_true(rounds.count == 1 && rounds.threads[0].first == 0 &&
-		    rounds.threads[0].count < 40);
+	assert_int_equal(rounds.count, 1);
+	assert_int_equal(rounds.threads[0].first, 0);
+	assert_in_range(rounds.threads[0].count, 20, 39);
 	assert_contains(run_ok("./pttrace tree -t 1s"), "} /* t_slow */");
 	assert_contains(record("--trigger 't_slow>100s' -- ./actor quick settle slow quick"),
 			"t_slow never took longer than 100s");
