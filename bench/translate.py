@@ -64,17 +64,16 @@ class Bench:
             "sqlite3": ["sqlite3", ":memory:", workloads.SQL.format(1_300_000)],
             "perl": ["perl", "-e", workloads.PERL, *[text] * 14],
             "gzip": ["gzip", "-c", *[text] * 12],
-            "cc1": self.compile_command(),
+            "cc1": workloads.compile_command(self.folder, str(self.large_source())),
         })
 
-    def compile_command(self) -> Command:
-        """Parses and optimizes most of the decoder, as one unit for each file would."""
+    def large_source(self) -> Path:
         source = self.folder / "unit.c"
         body = (ROOT / "bench/programs/ranking/words.c").read_text()
         names = "word|buckets|root|state|next_random|make_word|hash|insert|count|walk|hot_spot|main"
         source.write_text("".join(re.sub(rf"\b({names})\b", rf"\g<1>{i}", body)
                                   for i in range(70)))
-        return workloads.compile_command(self.folder, str(source))
+        return source
 
     def untuned(self) -> None:
         text = workloads.header_text(self.folder, 4_000_000)
@@ -82,7 +81,7 @@ class Bench:
             "xz": ["xz", "-c", "-3", text, text],
             "bash": ["bash", "-c", "for ((i = 0; i < 500000; i++)); do x=${i/1/2}; done"],
             "sort": ["sort", "--parallel=1", *[text] * 12],
-            "clang": ["clang", "-O2", "-c", "-o", "/dev/null", self.compile_command()[4]],
+            "clang": ["clang", "-O2", "-c", "-o", "/dev/null", self.large_source()],
         })
 
     def call(self) -> None:
