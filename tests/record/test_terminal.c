@@ -64,6 +64,8 @@ static void check_job_control(const char *engine)
 	type(&terminal, "two\n", "<heard two>");
 	for (int i = 0; i < 2; i++) {
 		type(&terminal, "\032", "Stopped");
+		/* pttrace can stop before the program does, which would then read this line. */
+		usleep(300000);
 		type(&terminal, "fg\n", "<continued>");
 	}
 	type(&terminal, "three\n", "<heard three>");
