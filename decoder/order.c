@@ -70,6 +70,7 @@ bool order_add(struct order *order, const struct pttrace_batch *batch)
 	memcpy(queue->events.items + queue->events.count, batch->events,
 	       batch->count * sizeof(*batch->events));
 	queue->events.count += batch->count;
+	order->latest = MAX(order->latest, batch->events[batch->count - 1].time);
 	return true;
 }
 

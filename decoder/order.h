@@ -16,6 +16,7 @@ struct event_queue {
 /* All zeros is an empty one. */
 struct order {
 	uint64_t horizon;                 /* events up to this time may go */
+	uint64_t latest;                  /* of all events that were added */
 	VEC(struct event_queue *) queues; /* by the thread's index */
 	VEC(struct waiting {
 		uint64_t time;

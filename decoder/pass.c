@@ -114,7 +114,7 @@ int pass_start(struct pttrace *trace, struct pttrace_error *error)
 		sources_free(&sources);
 		return -1;
 	}
-	pass->merge = merge_new(&sources, false, absolute(trace, trace->options.to, UINT64_MAX));
+	pass->merge = merge_new(&sources, absolute(trace, trace->options.to, UINT64_MAX));
 	if (!pass->merge)
 		return error_nomem(error);
 	merge_set_places(pass->merge, trace->places);
@@ -122,63 +122,6 @@ int pass_start(struct pttrace *trace, struct pttrace_error *error)
 	pass->checkpoints.are_kept = trace->options.seekable && !trace->options.time_ordered &&
 				     merge_allow_seeking(pass->merge, &pass->totals);
 	return trace->info.timed && !trace->info.start_time ? find_start_time(trace, error) : 0;
-}
-
-/* This depends only on the merge's batches, which unlike the builder's are the same for any number
- * of workers. @result is the builder's. */
-enum {
-	HORIZON_BATCHES = 64,
-	STALLS_MAX = 16
-};
-
-/* False if memory ran out. */
-static bool catch_up(struct pttrace *trace, uint64_t now)
-{
-	struct pass *pass = &trace->pass;
-
-	for (size_t i = 0; i < builder_totals(trace->builder)->threads; i++) {
-		struct pttrace_batch batch = { builder_thread(trace->builder, i) };
-
-		do {
-			if (!filter_catch_up(pass->filter, now, &batch) ||
-			    (batch.count && !order_add(&pass->order, &batch)))
-				return false;
-		} while (batch.count);
-	}
-	return true;
-}
-
-/* Events wait for earlier ones that the filter holds. Finding those takes a look at every thread,
- * so it is done now and then. If one thread stays quiet for long, the filter is told the time. */
-static bool follow_filter(struct pttrace *trace, uint64_t now)
-{
-	struct pass *pass = &trace->pass;
-	uint64_t horizon;
-
-	pass->must_wait = true;
-	if (++pass->batches_since_horizon <
-	    HORIZON_BATCHES + builder_totals(trace->builder)->threads)
-		return true;
-	pass->batches_since_horizon = 0;
-	horizon = MIN(now, filter_first_held(pass->filter));
-	pass->stalls = horizon == pass->order.horizon ? pass->stalls + 1 : 0;
-	pass->order.horizon = horizon;
-	return pass->stalls < STALLS_MAX || catch_up(trace, now);
-}
-
-/* False if memory ran out. */
-static bool move_horizon(struct pttrace *trace, int result)
-{
-	struct pass *pass = &trace->pass;
-	const struct merge_span *span = merge_span(pass->merge);
-	bool is_ending = !result || merge_has_ended(pass->merge);
-
-	if (result && filter_holds_events(pass->filter))
-		return follow_filter(trace, span->start);
-	pass->order.horizon = is_ending ? UINT64_MAX : span->start;
-	pass->must_wait =
-		!is_ending && (!span->is_alone || order_first_time(&pass->order) <= span->end);
-	return true;
 }
 
 int pass_fill(struct pttrace *trace, struct pttrace_error *error)
@@ -206,7 +149,7 @@ int pass_fill(struct pttrace *trace, struct pttrace_error *error)
 		pass->rest.count = 0;
 	if (!trace->options.time_ordered)
 		return result;
-	if (!move_horizon(trace, result))
+	if (!horizon_move(trace, result))
 		return error_nomem(error);
 	return result || !order_has_due(&pass->order) ? result : 1;
 }

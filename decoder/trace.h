@@ -1,6 +1,7 @@
 /* An open trace, and the files that implement the public API on it:
  *   trace.c   opens it, and says what is known about it
  *   pass.c    joins the sources, the stack builder and the filter, and reads events
+ *   horizon.c says when events may go, for options.time_ordered
  *   seek.c    keeps checkpoints, and goes back to them
  *   parts.c   hands events to readers on the workers */
 #pragma once
@@ -34,8 +35,9 @@ struct pass {
 
 	struct order order;
 	bool must_wait;                       /* those have to go through it */
-	size_t batches_since_horizon, stalls; /* see follow_filter() */
-	struct pttrace_batch filtered;        /* what is left of those that did not, after a seek */
+	size_t batches_since_horizon, stalls; /* see horizon.c */
+	uint64_t stall_start;
+	struct pttrace_batch filtered; /* what is left of those that did not, after a seek */
 
 	/* How many events have gone to the filter or, with options.time_ordered, have come out. */
 	uint64_t position;
@@ -77,6 +79,10 @@ int pass_filter(struct pttrace *trace, struct pttrace_batch *batch, struct pttra
 bool pass_is_at_prebuilt(const struct pass *pass);
 /* Moves past the prebuilt events that are left. */
 void pass_drop_prebuilt(struct pass *pass);
+
+/* horizon.c */
+/* Call after each batch of the builder, with its result. False if memory ran out. */
+bool horizon_move(struct pttrace *trace, int result);
 
 /* seek.c */
 /* Call between two batches of the builder. If memory runs out, it keeps none. */

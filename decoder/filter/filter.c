@@ -3,6 +3,7 @@
 #include "decoder/filter/ids.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 /* -t comes before -r, so that it sees whole durations. */
 static const struct stage_type *const stage_types[FILTER_STAGES] = {
@@ -31,6 +32,7 @@ struct filter {
 	struct ids pids, tids;
 	struct link links[COUNT_OF(stage_types)];
 	size_t link_count;
+	size_t holders; /* pairs of a stage and a thread for which it holds events */
 	bool saw_a_frame, complained;
 	struct complaints complaints;
 };
@@ -153,14 +155,28 @@ static void *thread_state(struct link *link, size_t index)
 	return link->threads.items[index];
 }
 
-static bool link_apply(struct link *link, struct pttrace_batch *batch)
+static uint64_t first_held(const struct link *link, const void *thread)
+{
+	const struct stage_type *type = link->stage->type;
+
+	return thread && type->first_held ? type->first_held(link->stage, thread) : UINT64_MAX;
+}
+
+static bool is_holder(const struct filter *filter, const struct link *link, const void *thread)
+{
+	return filter->context.options->time_ordered && first_held(link, thread) != UINT64_MAX;
+}
+
+static bool link_apply(struct filter *filter, struct link *link, struct pttrace_batch *batch)
 {
 	void *thread = thread_state(link, batch->thread->index);
 
 	link->out.count = 0;
+	filter->holders -= is_holder(filter, link, thread);
 	if (!thread || !vec_reserve(&link->out, batch->count) ||
 	    !link->stage->type->apply(link->stage, thread, batch, &link->out))
 		return false;
+	filter->holders += is_holder(filter, link, thread);
 	batch->events = link->out.items;
 	batch->count = link->out.count;
 	link->passed_a_frame = link->passed_a_frame || has_a_frame(batch);
@@ -170,7 +186,7 @@ static bool link_apply(struct link *link, struct pttrace_batch *batch)
 static bool apply_from(struct filter *filter, size_t first, struct pttrace_batch *batch)
 {
 	for (size_t i = first; i < filter->link_count && batch->count; i++)
-		if (!link_apply(&filter->links[i], batch))
+		if (!link_apply(filter, &filter->links[i], batch))
 			return false;
 	return true;
 }
@@ -190,10 +206,7 @@ int filter_apply(struct filter *filter, struct pttrace_batch *batch, struct pttr
 
 bool filter_holds_events(const struct filter *filter)
 {
-	for (size_t i = 0; i < filter->link_count; i++)
-		if (filter->links[i].stage->type->first_held)
-			return true;
-	return false;
+	return filter->holders;
 }
 
 uint64_t filter_first_held(const struct filter *filter)
@@ -203,13 +216,8 @@ uint64_t filter_first_held(const struct filter *filter)
 	for (size_t i = 0; i < filter->link_count; i++) {
 		const struct link *link = &filter->links[i];
 
-		for (size_t k = 0; link->stage->type->first_held && k < link->threads.count; k++) {
-			const void *state = link->threads.items[k];
-			uint64_t time = state ? link->stage->type->first_held(link->stage, state)
-					      : UINT64_MAX;
-
-			first = time < first ? time : first;
-		}
+		for (size_t k = 0; k < link->threads.count; k++)
+			first = MIN(first, first_held(link, link->threads.items[k]));
 	}
 	return first;
 }
@@ -221,11 +229,14 @@ bool filter_catch_up(struct filter *filter, uint64_t now, struct pttrace_batch *
 		struct link *link = &filter->links[i];
 		void *state = thread_state(link, batch->thread->index);
 
-		if (!link->stage->type->catch_up)
+		if (!state)
+			return false;
+		if (!is_holder(filter, link, state))
 			continue;
 		link->out.count = 0;
-		if (!state || !link->stage->type->catch_up(link->stage, state, now, &link->out))
+		if (!link->stage->type->catch_up(link->stage, state, now, &link->out))
 			return false;
+		filter->holders -= !is_holder(filter, link, state);
 		batch->events = link->out.items;
 		batch->count = link->out.count;
 		link->passed_a_frame |= has_a_frame(batch);

@@ -192,6 +192,23 @@ static bool inliner_apply(struct stage *stage, void *state, const struct pttrace
 	return ok;
 }
 
+/* Inlined frames end with the last call in them, which only the next event shows. */
+static uint64_t inliner_first_held(const struct stage *stage, const void *state)
+{
+	const struct inliner_thread *thread = state;
+
+	(void)stage;
+	return real_depth(thread) < thread->frames.count ? thread->time : UINT64_MAX;
+}
+
+static bool inliner_catch_up(struct stage *stage, void *state, uint64_t now, event_list *out)
+{
+	struct inliner_thread *thread = state;
+
+	(void)stage;
+	return thread->time >= now || close_down_to(thread, real_depth(thread), out);
+}
+
 static bool inliner_wanted(const struct pttrace_options *options)
 {
 	return options->inlines;
@@ -220,6 +237,8 @@ const struct stage_type inline_stage = {
 	.item_size = sizeof(struct inline_frame),
 	.wanted = inliner_wanted,
 	.apply = inliner_apply,
+	.first_held = inliner_first_held,
+	.catch_up = inliner_catch_up,
 	.review = inliner_review,
 	.free = inliner_free,
 };

@@ -139,8 +139,9 @@ static uint64_t range_first_held(const struct stage *stage, const void *state)
 {
 	const struct range_thread *thread = state;
 
-	return !thread->begun && thread->frames.count ? ((const struct range *)stage)->from
-						      : UINT64_MAX;
+	return !thread->begun && (thread->frames.count || thread->skipped.kind == PTTRACE_GAP)
+		       ? ((const struct range *)stage)->from
+		       : UINT64_MAX;
 }
 
 static bool range_catch_up(struct stage *stage, void *state, uint64_t now, event_list *out)

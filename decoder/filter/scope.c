@@ -282,6 +282,24 @@ static bool scope_apply(struct stage *stage, void *state, const struct pttrace_b
 	return true;
 }
 
+static uint64_t scope_first_held(const struct stage *stage, const void *state)
+{
+	const struct scope_thread *thread = state;
+
+	(void)stage;
+	return thread->has_entry ? thread->entry.time : UINT64_MAX;
+}
+
+/* As if the next event were time off the CPU. */
+static bool scope_catch_up(struct stage *stage, void *state, uint64_t now, event_list *out)
+{
+	struct scope_thread *thread = state;
+
+	(void)stage, (void)out;
+	thread->has_entry = thread->entry.time >= now;
+	return true;
+}
+
 const function_table *scope_functions(const struct scope *scope)
 {
 	return &scope->roles;
@@ -409,6 +427,8 @@ const struct stage_type scope_stage = {
 	.wanted = scope_wanted,
 	.start = scope_start,
 	.apply = scope_apply,
+	.first_held = scope_first_held,
+	.catch_up = scope_catch_up,
 	.position = scope_position,
 	.start_at = scope_start_at,
 	.absorb = scope_absorb,

@@ -103,6 +103,35 @@ const struct builder_totals *builder_totals(const struct builder *builder)
 	return &builder->totals;
 }
 
+static uint64_t held_since(const struct thread *thread)
+{
+	const struct frame *stub = first_stub(thread);
+
+	return stub ? MAX(stub->start, thread->last_event.time) : UINT64_MAX;
+}
+
+uint64_t builder_first_held(const struct builder *builder)
+{
+	const struct thread *thread;
+	uint64_t first = UINT64_MAX;
+
+	for (size_t at = 0; (thread = map_next(&builder->threads, &at));)
+		first = MIN(first, held_since(thread));
+	return first;
+}
+
+void builder_catch_up(struct builder *builder, uint64_t now)
+{
+	struct thread *thread;
+
+	for (size_t at = 0; (thread = map_next(&builder->threads, &at));) {
+		if (held_since(thread) < now) {
+			thread->now = MAX(thread->now, now);
+			thread->last_event = (struct moment){ thread->now, thread->cost };
+		}
+	}
+}
+
 static struct thread *thread_for(struct builder *builder, int32_t pid, int32_t tid)
 {
 	struct thread *thread = map_get(&builder->threads, (uint32_t)tid);
@@ -167,6 +196,7 @@ static void show_inherited(struct thread *thread, const struct branch *first)
 
 	thread->has_inherited = false;
 	thread->frames.count = 1;
+	thread->now = MAX(thread->now, first->time);
 	if (first->kind != BRANCH_RESUME || can_resume_at(thread, first->to))
 		reopen_frames(thread, thread->frames.items + 1, count - 1, PTTRACE_INHERITED);
 	else
@@ -476,6 +506,9 @@ static void deliver(struct thread *thread, struct pttrace_batch *batch)
 	}
 	if (thread->now > builder->totals.end_time)
 		builder->totals.end_time = thread->now;
+	builder->totals.threads_in_stubs -= thread->is_in_stub;
+	thread->is_in_stub = first_stub(thread);
+	builder->totals.threads_in_stubs += thread->is_in_stub;
 	*batch = (struct pttrace_batch){ thread->shown, builder->events.items,
 					 builder->events.count };
 	if (builder->prebuilt.job)

@@ -9,6 +9,7 @@
 
 struct builder_totals {
 	uint64_t threads, gaps, gap_time, end_time;
+	size_t threads_in_stubs; /* see builder_first_held() */
 };
 
 struct builder;
@@ -42,6 +43,12 @@ const struct prebuilt_batch *builder_prebuilt(const struct builder *builder);
 
 /* Takes the first few events off @prebuilt, and finishes them. */
 void prebuilt_take(struct prebuilt_batch *prebuilt, struct pttrace_batch *batch);
+
+/* A call through a PLT stub has its enter event only once the callee is known, which lazy binding
+ * delays. This is the earliest time that such an event can have; UINT64_MAX if none is to come. */
+uint64_t builder_first_held(const struct builder *builder);
+/* Lets those calls begin no earlier than @now, which the merge has passed. */
+void builder_catch_up(struct builder *builder, uint64_t now);
 
 /* The stacks of all threads, at a point between two batches. */
 struct builder_checkpoint;

@@ -346,6 +346,7 @@ size_t run_fast_path(struct thread *thread, struct branch_batch *batch, size_t c
 		return 0;
 	thread->now = run.at.branch[-1].time;
 	thread->cost = run.at.cost;
+	thread->last_event = (struct moment){ thread->now, thread->cost };
 	thread->depth = run.depth;
 	builder->events.count += run.at.event - start;
 	batch_drop(batch, count);

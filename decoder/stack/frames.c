@@ -6,13 +6,7 @@
 
 void emit_event(struct thread *thread, struct pttrace_event event)
 {
-	struct frame *top = top_of(thread);
-
-	/* A stub's enter event is still to come, and must not be earlier than this one. */
-	if (top->flags & FRAME_STUB) {
-		top->start = thread->now;
-		top->cost = thread->cost;
-	}
+	thread->last_event = (struct moment){ thread->now, thread->cost };
 	event.depth = thread->depth;
 	if (!vec_push(&thread->builder->events, event))
 		thread->builder->failed = true;
@@ -79,9 +73,15 @@ void open_frame(struct thread *thread, struct frame frame)
 		cut_off(thread, &frame);
 	if (top_of(thread)->flags & FRAME_HIDES && !(frame.flags & (FRAME_SIGNAL | FRAME_NAMED)))
 		frame.flags |= FRAME_HIDES | FRAME_SILENT;
-	/* A stub's frame, which began earlier, passes its own on. */
-	if (frame.start == thread->now)
+	/* A call through a stub began with the stub, but cannot be entered before other events. */
+	if (frame.start == thread->now) {
 		frame.cost = thread->cost;
+	} else if (frame.start < thread->last_event.time) {
+		frame.start = thread->last_event.time;
+		frame.cost = thread->last_event.cost;
+	}
+	if (frame.flags & FRAME_STUB && !first_stub(thread))
+		thread->stub_index = thread->frames.count;
 	if (!vec_push(&thread->frames, frame)) {
 		thread->builder->failed = true;
 		return;

@@ -128,15 +128,13 @@ static bool add_inputs(struct merge *merge, const source_list *sources)
 	return true;
 }
 
-struct merge *merge_new(source_list *sources, bool strict, uint64_t until)
+struct merge *merge_new(source_list *sources, uint64_t until)
 {
 	struct merge *merge = calloc(1, sizeof(*merge));
 	bool made = false;
 
 	if (merge) {
-		*merge = (struct merge){ .lead_max = strict ? 0 : UINT64_MAX,
-					 .until = until,
-					 .result = 1 };
+		*merge = (struct merge){ .lead_max = UINT64_MAX, .until = until, .result = 1 };
 		merge->inputs = calloc(sources->count + 1, sizeof(*merge->inputs));
 	}
 	if (merge && merge->inputs) {
@@ -454,7 +452,7 @@ bool merge_allow_seeking(struct merge *merge, struct source_totals *totals)
 		if (!merge->inputs[i].source->seek)
 			return false;
 	merge->totals = totals;
-	merge->lead_max = MIN(merge->lead_max, SEEKABLE_LEAD_MAX);
+	merge->lead_max = SEEKABLE_LEAD_MAX;
 	return true;
 }
 

@@ -6,9 +6,9 @@
 
 struct merge;
 
-/* Takes over the sources, also on failure. With @strict, different threads are in time order too.
- * Branches after @until may be left out. Returns NULL if memory ran out. */
-struct merge *merge_new(source_list *sources, bool strict, uint64_t until);
+/* Takes over the sources, also on failure. Branches after @until may be left out. Returns NULL if
+ * memory ran out. */
+struct merge *merge_new(source_list *sources, uint64_t until);
 void merge_free(struct merge *merge);
 
 /* Says where all places come from, which spares most traces a search for switches of stacks. */

@@ -60,6 +60,10 @@ struct frame {
 
 typedef VEC(struct frame) frame_list;
 
+struct moment {
+	uint64_t time, cost;
+};
+
 struct thread {
 	struct builder *builder;
 	struct pttrace_thread *shown; /* NULL until it has events */
@@ -67,11 +71,14 @@ struct thread {
 	frame_list frames; /* never empty */
 	uint32_t depth;    /* how many of them are not silent */
 	uint64_t now;
-	uint64_t pause_end; /* of the last BRANCH_PAUSE */
-	uint64_t cost;      /* of the tracer, up to @now */
-	uint64_t sp;        /* of the branch at hand */
-	bool is_placed;     /* it is known which function runs */
-	bool has_inherited; /* its frames are its parent's, and have no events yet */
+	uint64_t pause_end;       /* of the last BRANCH_PAUSE */
+	uint64_t cost;            /* of the tracer, up to @now */
+	uint64_t sp;              /* of the branch at hand */
+	struct moment last_event; /* only a stub below that event needs it exact */
+	size_t stub_index;        /* see first_stub() */
+	bool is_in_stub;          /* as counted in the builder's totals */
+	bool is_placed;           /* it is known which function runs */
+	bool has_inherited;       /* its frames are its parent's, and have no events yet */
 	bool is_new; /* its trace begins where it began or called exec, so it has no callers */
 	bool has_exited;
 	bool sees_all; /* its source shows every branch between functions, which probes do not */
@@ -170,6 +177,16 @@ struct builder {
 static inline struct frame *top_of(const struct thread *thread)
 {
 	return &thread->frames.items[thread->frames.count - 1];
+}
+
+/* The outermost stub that has yet to reach its function, or NULL. */
+static inline const struct frame *first_stub(const struct thread *thread)
+{
+	size_t index = thread->stub_index;
+
+	return index < thread->frames.count && thread->frames.items[index].flags & FRAME_STUB
+		       ? &thread->frames.items[index]
+		       : NULL;
 }
 
 /* The frame that was called, of the chain of tail calls that ends in frames[@index]. */

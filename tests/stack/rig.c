@@ -35,6 +35,8 @@ const place_t *rig_place(struct rig *rig, const char *name)
 	function = symbolizer_named(rig->recording.symbolizer, text("%.*s", (int)length, name), "",
 				    NULL, 0);
 	require(function);
+	if (!strncmp(name, "plt", strlen("plt")))
+		((struct function *)function)->flags |= FUNCTION_PLT;
 	key = (uint64_t)function->id << 16 | offset << 4;
 	place = map_get(&rig->named, key);
 	if (place)
@@ -137,7 +139,7 @@ static void print_event(struct rig *rig, FILE *out, const struct pttrace_event *
 	*is_first = event->kind == PTTRACE_ENTER;
 }
 
-const char *rig_render(struct rig *rig, bool strict)
+const char *rig_render(struct rig *rig)
 {
 	struct thread_check checks[256] = { 0 };
 	source_list sources = { 0 };
@@ -154,7 +156,7 @@ const char *rig_render(struct rig *rig, bool strict)
 
 	for (size_t i = 0; i < rig->list_count; i++)
 		require(vec_push(&sources, &rig->lists[i]->source));
-	merge = merge_new(&sources, strict, UINT64_MAX);
+	merge = merge_new(&sources, UINT64_MAX);
 	builder = builder_new(&rig->recording, rig->places, merge);
 	require(out && merge && builder);
 	if (rig->has_no_fast_path)
@@ -246,11 +248,11 @@ const char *tree_of(const char *script)
 	rig_open(&rig);
 	list = rig_source(&rig, 1, SIZE_MAX);
 	rig_script(&rig, list, script, 0);
-	tree = rig_render(&rig, false);
+	tree = rig_render(&rig);
 	for (list->batch_size = 1; list->batch_size <= 3; list->batch_size++)
-		assert_string_equal(rig_render(&rig, false), tree);
+		assert_string_equal(rig_render(&rig), tree);
 	rig.has_no_fast_path = true;
-	assert_string_equal(rig_render(&rig, false), tree);
+	assert_string_equal(rig_render(&rig), tree);
 	rig_close(&rig);
 	return tree;
 }

@@ -25,7 +25,7 @@ void rig_open(struct rig *rig);
 void rig_close(struct rig *rig);
 
 /* "f" is the entry of f, "f+2" a place within it, and "?" no place. Functions whose names
- * imply it call setjmp or switch stacks. */
+ * imply it call setjmp or switch stacks, and "plt" is a PLT. */
 const place_t *rig_place(struct rig *rig, const char *name);
 
 /* A source for one thread, whose batches have at most this size. */
@@ -36,7 +36,7 @@ void rig_script(struct rig *rig, struct branch_list *list, const char *script, u
 
 /* Builds the stacks, checks that events balance and keep to time, and returns them as text:
  * "main(f(); g[tail]())", with the notes of a frame's end after its closing bracket. */
-const char *rig_render(struct rig *rig, bool strict);
+const char *rig_render(struct rig *rig);
 
 /* The same for a script of one thread's branches, in batches of several sizes and without the
  * fast path, which must all agree. */

@@ -41,7 +41,7 @@ static event_list build(const struct recording *recording, struct places *places
 		require(!pt_add_source(reader, &context, &recording->streams.items[i], 0, &error));
 	require(!log_add_sources(&context, &error) && !call_add_sources(&context, &error) &&
 		!task_add_source(&context, &error));
-	merge = merge_new(&sources, false, UINT64_MAX);
+	merge = merge_new(&sources, UINT64_MAX);
 	builder = builder_new(recording, places, merge);
 	require(merge && builder);
 	if (way == GENERAL_RULES)

@@ -133,7 +133,7 @@ static const char *trees_of_fork(const char *function)
 	rig_add(parent, (struct branch){ 10, .value = 2, .kind = BRANCH_FORK }, 0);
 	child = rig_source(&rig, 2, SIZE_MAX);
 	rig_script(&rig, child, "resume fork+1; ret main+2", 20);
-	trees = rig_render(&rig, true);
+	trees = rig_render(&rig);
 	rig_close(&rig);
 	return trees;
 }
