@@ -4,9 +4,12 @@
 
 #include <sys/param.h>
 
+/* Progress is counted in branches, and a batch of the merge counts as at least BATCH_MIN. Unlike
+ * the builder's batches, those are the same for any number of workers. */
 enum {
-	HORIZON_BATCHES = 64,
-	STALLS_MAX = 16
+	BATCH_MIN = 256,
+	CHECK_BATCHES = 64,
+	STALL_CHECKS = 16
 };
 
 static bool catch_up(struct pttrace *trace, uint64_t now)
@@ -28,23 +31,29 @@ static bool catch_up(struct pttrace *trace, uint64_t now)
 
 /* Finding the first held event takes a look at every thread, so it is done now and then. A thread
  * that stays quiet for long is told the time, or all other threads' events would pile up. */
-static bool follow_held(struct pttrace *trace, uint64_t earliest)
+static bool follow_held(struct pttrace *trace, const struct merge_span *span, uint64_t earliest)
 {
-	struct pass *pass = &trace->pass;
-	uint64_t horizon;
+	struct held_events *held = &trace->pass.held;
+	uint64_t interval = BATCH_MIN * (CHECK_BATCHES + builder_totals(trace->builder)->threads);
+	uint64_t first;
 
-	pass->must_wait = true;
-	if (++pass->batches_since_horizon <
-	    HORIZON_BATCHES + builder_totals(trace->builder)->threads)
+	if (span->number == held->batch_number)
 		return true;
-	pass->batches_since_horizon = 0;
-	horizon = MIN(builder_first_held(trace->builder), filter_first_held(pass->filter));
-	horizon = MIN(horizon, earliest);
-	pass->stalls = horizon == pass->order.horizon ? (pass->stalls + 1) % STALLS_MAX : 0;
-	pass->order.horizon = horizon;
-	if (!pass->stalls)
-		pass->stall_start = earliest;
-	return pass->stalls < STALLS_MAX - 1 || catch_up(trace, MIN(earliest, pass->stall_start));
+	held->batch_number = span->number;
+	held->progress += MAX(span->count, BATCH_MIN);
+	if (held->progress - held->checked_at < interval)
+		return true;
+	held->checked_at = held->progress;
+	first = MIN(builder_first_held(trace->builder), filter_first_held(trace->pass.filter));
+	trace->pass.order.horizon = first = MIN(first, earliest);
+	if (first == held->first && held->progress - held->stalled_at < STALL_CHECKS * interval)
+		return true;
+	if (first == held->first && !catch_up(trace, MIN(earliest, held->stall_time)))
+		return false;
+	held->first = first;
+	held->stalled_at = held->progress;
+	held->stall_time = earliest;
+	return true;
 }
 
 bool horizon_move(struct pttrace *trace, int result)
@@ -63,8 +72,12 @@ bool horizon_move(struct pttrace *trace, int result)
 		return true;
 	}
 	earliest = MIN(span->start, events->time);
-	if (builder_totals(trace->builder)->threads_in_stubs || filter_holds_events(pass->filter))
-		return follow_held(trace, earliest);
+	if (!follow_held(trace, span, earliest))
+		return false;
+	pass->must_wait = builder_totals(trace->builder)->threads_in_stubs ||
+			  filter_holds_events(pass->filter);
+	if (pass->must_wait)
+		return true;
 	/* Events can be later than their branches, where two clocks disagree. */
 	is_alone = span->is_alone && events[count - 1].time <= span->end;
 	pass->order.horizon = is_alone ? events->time : earliest;

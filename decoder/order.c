@@ -8,11 +8,18 @@ enum {
 	KEPT_QUEUES_MAX = 64
 };
 
+static void free_events(struct event_queue *queue)
+{
+	if (!queue)
+		return;
+	vec_free(&queue->events);
+	vec_free(&queue->arrivals);
+}
+
 void order_free(struct order *order)
 {
 	for (size_t i = 0; i < order->queues.count; i++) {
-		if (order->queues.items[i])
-			vec_free(&order->queues.items[i]->events);
+		free_events(order->queues.items[i]);
 		free(order->queues.items[i]);
 	}
 	vec_free(&order->queues);
@@ -21,9 +28,19 @@ void order_free(struct order *order)
 
 static void free_emptied(struct order *order)
 {
-	if (order->emptied)
-		vec_free(&order->emptied->events);
+	free_events(order->emptied);
 	order->emptied = NULL;
+}
+
+static inline bool is_before(struct waiting a, struct waiting b)
+{
+	return a.time < b.time || (a.time == b.time && a.arrival < b.arrival);
+}
+
+static inline struct waiting waiting_at(struct event_queue *queue, size_t index)
+{
+	return (struct waiting){ queue->events.items[index].time, queue->arrivals.items[index],
+				 queue };
 }
 
 static bool join_heap(struct order *order, struct waiting waiting)
@@ -32,7 +49,7 @@ static bool join_heap(struct order *order, struct waiting waiting)
 
 	if (!vec_push(&order->heap, waiting))
 		return false;
-	for (; at && waiting.time < order->heap.items[(at - 1) / 2].time; at = (at - 1) / 2)
+	for (; at && is_before(waiting, order->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
 		order->heap.items[at] = order->heap.items[(at - 1) / 2];
 	order->heap.items[at] = waiting;
 	return true;
@@ -61,12 +78,19 @@ bool order_add(struct order *order, const struct pttrace_batch *batch)
 	if (queue->first > left) {
 		memmove(queue->events.items, queue->events.items + queue->first,
 			left * sizeof(*batch->events));
+		memmove(queue->arrivals.items, queue->arrivals.items + queue->first,
+			left * sizeof(*queue->arrivals.items));
 		queue->events.count = left;
 		queue->first = 0;
 	}
 	if (!vec_reserve(&queue->events, queue->events.count + batch->count) ||
-	    (!left && !join_heap(order, (struct waiting){ batch->events->time, queue })))
+	    !vec_reserve(&queue->arrivals, queue->events.count + batch->count) ||
+	    (!left &&
+	     !join_heap(order, (struct waiting){ batch->events->time, order->batches, queue })))
 		return false;
+	for (size_t i = 0; i < batch->count; i++)
+		queue->arrivals.items[queue->events.count + i] = order->batches;
+	order->batches++;
 	memcpy(queue->events.items + queue->events.count, batch->events,
 	       batch->count * sizeof(*batch->events));
 	queue->events.count += batch->count;
@@ -80,8 +104,8 @@ static inline void replace_first(struct order *order, struct waiting waiting)
 	size_t at = 0, count = order->heap.count;
 
 	for (size_t child; (child = 2 * at + 1) < count; at = child) {
-		child += child + 1 < count && heap[child + 1].time < heap[child].time;
-		if (heap[child].time >= waiting.time)
+		child += child + 1 < count && is_before(heap[child + 1], heap[child]);
+		if (!is_before(heap[child], waiting))
 			break;
 		heap[at] = heap[child];
 	}
@@ -92,21 +116,20 @@ void order_take(struct order *order, struct pttrace_batch *batch, size_t count)
 {
 	const struct waiting *heap = order->heap.items;
 	struct event_queue *queue = heap->queue;
-	const struct pttrace_event *first = queue->events.items + queue->first, *event = first + 1;
-	size_t left = queue->events.count - queue->first;
-	const struct pttrace_event *end = first + MIN(left, count);
-	uint64_t until = order->horizon;
+	size_t first = queue->first, left = queue->events.count - first;
+	size_t at = first + 1, end = first + MIN(left, count);
+	struct waiting until = { order->horizon, UINT64_MAX };
 
 	if (order->emptied)
 		free_emptied(order);
 	for (size_t i = 1; i < 3 && i < order->heap.count; i++)
-		until = MIN(until, heap[i].time);
-	while (event < end && event->time <= until)
-		event++;
-	*batch = (struct pttrace_batch){ queue->thread, first, event - first };
-	queue->first += batch->count;
+		until = is_before(heap[i], until) ? heap[i] : until;
+	while (at < end && is_before(waiting_at(queue, at), until))
+		at++;
+	*batch = (struct pttrace_batch){ queue->thread, queue->events.items + first, at - first };
+	queue->first = at;
 	if (batch->count < left) {
-		replace_first(order, (struct waiting){ event->time, queue });
+		replace_first(order, waiting_at(queue, at));
 		return;
 	}
 	queue->first = queue->events.count = 0;

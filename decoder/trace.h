@@ -21,6 +21,13 @@ struct checkpoints {
 	uint64_t interval, next_position, next_bytes;
 };
 
+/* See horizon.c. */
+struct held_events {
+	uint64_t batch_number;
+	uint64_t progress, checked_at, stalled_at;
+	uint64_t first, stall_time; /* the earliest held event, and the time, at @stalled_at */
+};
+
 /* What one pass over the recording needs. */
 struct pass {
 	struct source_totals totals;
@@ -34,9 +41,8 @@ struct pass {
 	struct prebuilt_batch prebuilt;
 
 	struct order order;
-	bool must_wait;                       /* those have to go through it */
-	size_t batches_since_horizon, stalls; /* see horizon.c */
-	uint64_t stall_start;
+	struct held_events held;
+	bool must_wait;                /* those have to go through the order */
 	struct pttrace_batch filtered; /* what is left of those that did not, after a seek */
 
 	/* How many events have gone to the filter or, with options.time_ordered, have come out. */

@@ -33,7 +33,6 @@ struct slice {
 
 struct cpu {
 	SPILL(struct slice) slices; /* the first is from 0 */
-	uint64_t last_record, last_switch;
 	bool is_shared;
 	uint64_t vacated; /* when the last slice's thread left; 0 while it runs */
 };
@@ -271,29 +270,21 @@ static bool begin_slice(struct cpu *cpu, struct slice slice)
 }
 
 /* Other records tell who ran at one moment, but not for how long. */
-static uint64_t forget_since_last_switch(struct cpu *cpu)
+static void forget_slices_since(struct cpu *cpu, uint64_t since)
 {
-	if (!cpu->last_switch)
-		cpu->slices.count = 0;
 	while (cpu->slices.count &&
-	       cpu->slices.items[cpu->slices.count - 1].arrived > cpu->last_switch)
+	       (!since || cpu->slices.items[cpu->slices.count - 1].arrived > since))
 		cpu->slices.count--;
-	return cpu->last_switch;
 }
 
 static bool replay_on_cpu(struct cpu *cpu, const struct sideband *record)
 {
 	struct slice slice = { record->time, record->time, record->pid, record->tid };
-	uint64_t before = cpu->last_record;
 
-	cpu->last_record = record->time;
-	if (record->kind == SIDEBAND_SWITCH_IN || record->kind == SIDEBAND_SWITCH_OUT)
-		cpu->last_switch = record->time;
 	switch (record->kind) {
 	case SIDEBAND_LOST:
-		if (record->only_switches)
-			before = forget_since_last_switch(cpu);
-		return begin_slice(cpu, (struct slice){ before, before, -1, -1 }) &&
+		forget_slices_since(cpu, record->since);
+		return begin_slice(cpu, (struct slice){ record->since, record->since, -1, -1 }) &&
 		       begin_slice(cpu, slice);
 	case SIDEBAND_EXEC:
 	case SIDEBAND_TRACE_START:

@@ -25,9 +25,10 @@ struct sideband {
 		const struct mapping *mapping;
 		const char *name;
 		uint64_t until;
+		uint64_t since;     /* of a loss, as tasks_replay() takes it */
 		size_t crash;       /* among the recording's */
 		bool is_preempted;  /* of a switch out */
-		bool only_switches; /* of a loss: other records are all there */
+		bool only_switches; /* of a loss, as it is read: other records are all there */
 		struct {
 			int32_t pid, tid;
 		} parent;

@@ -229,30 +229,44 @@ static bool find_modules(struct scan *scan)
 	return true;
 }
 
+struct last_times {
+	uint64_t of_record, of_switch;
+};
+
 /* The kernel says that records were lost only when there is room again. They are missing from the
- * CPU's last record on. Takes the records in time order, and leaves them so. */
+ * CPU's last record on, or its last switch. Takes the records in time order, and leaves them so. */
 static bool add_loss_beginnings(struct scan *scan)
 {
-	VEC(uint64_t) last_times = { 0 }; /* by CPU */
+	VEC(struct last_times) cpus = { 0 };
 	size_t count = scan->sideband.count;
 	bool done = true;
 
 	for (size_t i = 0; done && i < count; i++) {
-		struct sideband record = scan->sideband.items[i];
+		struct sideband *record = &scan->sideband.items[i];
+		struct last_times *last;
+		uint64_t since;
 
 		spill_visit(&scan->sideband, i);
-		if (record.cpu < 0 || record.cpu >= CPUS_MAX)
+		if (record->cpu < 0 || record->cpu >= CPUS_MAX)
 			continue;
-		done = vec_extend(&last_times, (size_t)record.cpu + 1);
-		if (done && record.kind == SIDEBAND_LOST)
-			done = spill_push(&scan->sideband,
-					  (struct sideband){ last_times.items[record.cpu],
-							     .until = record.time, .cpu = -1,
-							     .kind = SIDEBAND_LOSS_BEGINS });
-		if (done)
-			last_times.items[record.cpu] = record.time;
+		done = vec_extend(&cpus, (size_t)record->cpu + 1);
+		if (!done)
+			break;
+		last = &cpus.items[record->cpu];
+		since = last->of_record;
+		last->of_record = record->time;
+		if (record->kind == SIDEBAND_SWITCH_IN || record->kind == SIDEBAND_SWITCH_OUT)
+			last->of_switch = record->time;
+		if (record->kind != SIDEBAND_LOST)
+			continue;
+		if (record->only_switches)
+			since = last->of_switch;
+		record->since = since;
+		done = spill_push(&scan->sideband,
+				  (struct sideband){ since, .until = last->of_record, .cpu = -1,
+						     .kind = SIDEBAND_LOSS_BEGINS });
 	}
-	vec_free(&last_times);
+	vec_free(&cpus);
 	return done && (scan->sideband.count == count || spill_sort_by_key(&scan->sideband));
 }
 

@@ -32,25 +32,24 @@ static const char *import_name(const place_t *after)
 						   code.end - target, target));
 }
 
-static bool parse_at(const place_t *place, struct x86_instruction *insn)
+/* Returns the instruction's bytes, or NULL. */
+static const uint8_t *parse_at(const place_t *place, struct x86_instruction *insn)
 {
+	const uint8_t *bytes;
 	struct code code;
 
-	return module_code(place->function->module, place->address, &code) &&
-	       x86_parse(X86_64, code.bytes + (place->address - code.start),
-			 code.end - place->address, insn);
+	if (!module_code(place->function->module, place->address, &code))
+		return NULL;
+	bytes = code.bytes + (place->address - code.start);
+	return x86_parse(X86_64, bytes, code.end - place->address, insn) ? bytes : NULL;
 }
 
 bool drops_return_address(const place_t *target)
 {
-	enum {
-		LEA = 0x8d,
-		ADD = 0x83
-	};
 	struct x86_instruction insn;
+	const uint8_t *bytes = parse_at(target, &insn);
 
-	return parse_at(target, &insn) && insn.map == X86_MAP_ONE_BYTE &&
-	       (insn.opcode == LEA || insn.opcode == ADD);
+	return bytes && x86_drops_return_address(&insn, bytes);
 }
 
 /* @target, which may be NULL, under the name by which the branch before @import reached it. */

@@ -338,8 +338,9 @@ static void take(struct merge *merge, input_heap *heap, struct held_batch *held)
 	batch_drop(&input->rest, batch->count);
 	input->time = batch->branches[batch->count - !input->rest.count].time;
 	sink(heap, 0);
-	held->span = (struct merge_span){ batch->branches->time,
-					  batch->branches[batch->count - 1].time };
+	held->span =
+		(struct merge_span){ batch->branches->time, batch->branches[batch->count - 1].time,
+				     merge->read, batch->count };
 	if (should_park(input, held->span.end) && hold(held))
 		park(input);
 	held->span.is_alone =

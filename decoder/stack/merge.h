@@ -17,9 +17,11 @@ void merge_set_places(struct merge *merge, const struct places *places);
 /* The batch at hand. Its reader takes branches off its front. */
 struct branch_batch *merge_current(struct merge *merge);
 
-/* The times of the batch at hand, as it was at first. No later batch has an earlier branch. */
+/* The batch at hand, as it was at first. No later batch has an earlier branch. */
 struct merge_span {
 	uint64_t start, end;
+	uint64_t number;
+	size_t count;
 	bool is_alone; /* nor does any begin before its end */
 };
 

@@ -5,13 +5,15 @@
 #include "decoder/stack/lookahead.h"
 #include "decoder/stack/switching.h"
 
+#include <sys/param.h>
+
 enum {
 	/* A handler's frame this close to a later call lay on the same stack. */
 	SAME_STACK_MAX = 64 << 10,
 	/* The frames that a runtime has open on its own stack when it goes back to a grown one. */
 	GROWTH_DEPTH_MAX = 8,
 	/* Some functions return higher up, since they take their arguments off the stack. */
-	MOVE_MIN = 1024,
+	ARGUMENTS_MAX = 1024,
 	CATCHING_FRAME_MAX = 4096,
 	RETURN_ADDRESS_SIZE = 8,
 };
@@ -181,17 +183,19 @@ static bool return_from_runtime(struct thread *thread, const place_t *to, uint64
 	return false;
 }
 
-/* The innermost call returns where it should, but far from where its stack was. It has copied the
+/* The innermost call returns where it should, but outside its caller's frame. It has copied the
  * stack, as OCaml's runtime does to grow it. */
 static bool return_on_moved_stack(struct thread *thread, const place_t *to)
 {
 	const struct frame *top = top_of(thread);
+	size_t base = top_base(thread);
+	uint64_t caller_size = base ? thread->frames.items[base - 1].sp - top->sp : 0;
 
 	if (!to || to != top->ret || !thread->sp || !top->sp || top->flags & FRAME_SWITCHER ||
-	    top->sp - thread->sp + MOVE_MIN < 2 * (uint64_t)MOVE_MIN)
+	    thread->sp - top->sp < MIN(caller_size, ARGUMENTS_MAX))
 		return false;
 	move_frames(thread->frames.items, thread->frames.count, thread->sp);
-	close_frames(thread, top_base(thread), 0);
+	close_frames(thread, base, 0);
 	return true;
 }
 

@@ -68,6 +68,18 @@ static bool find_plts(struct layout *layout, const struct elf_file *file)
 	return vec_sort_by_key(&layout->plts);
 }
 
+/* A label or an unwind range that begins inside a function does not divide it. */
+static bool add_chunk(struct layout *layout, struct chunk piece)
+{
+	struct chunk *last =
+		layout->chunks.count ? &layout->chunks.items[layout->chunks.count - 1] : NULL;
+
+	if (!last || last->end != piece.start || last->entry != piece.entry)
+		return vec_push(&layout->chunks, piece);
+	last->end = piece.end;
+	return true;
+}
+
 /* Lists the code before @address. */
 static bool advance(struct builder *builder, uint64_t address)
 {
@@ -75,7 +87,7 @@ static bool advance(struct builder *builder, uint64_t address)
 		struct chunk *inner = &builder->open[builder->depth - 1];
 		struct chunk piece = { inner->start, MIN(inner->end, address), inner->entry };
 
-		if (piece.end > piece.start && !vec_push(&builder->layout->chunks, piece))
+		if (piece.end > piece.start && !add_chunk(builder->layout, piece))
 			return false;
 		inner->start = MAX(inner->start, piece.end);
 		if (inner->end > address && !builder->is_open_ended)

@@ -19,7 +19,7 @@ static bool take(struct region *code, struct x86_instruction *insn)
 			return false;
 		*code = (struct region){ code->bytes + insn->size, code->address + insn->size,
 					 code->size - insn->size };
-	} while (insn->map == X86_MAP_0F && insn->opcode == 0x1e);
+	} while (x86_is_endbr(insn));
 	return true;
 }
 

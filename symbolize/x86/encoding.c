@@ -418,12 +418,51 @@ bool x86_parse(enum x86_mode mode, const uint8_t *bytes, size_t size, struct x86
 
 uint64_t x86_stub_slot(const uint8_t *bytes, size_t size, uint64_t address)
 {
-	const int64_t endbr64 = (int32_t)0xfa1e0ff3;
-	size_t skipped = size > 4 && x86_signed(bytes, 4) == endbr64 ? 4 : 0;
 	struct x86_instruction insn;
+	size_t at = 0;
 
-	if (!x86_parse(X86_64, bytes + skipped, size - skipped, &insn) ||
-	    insn.flow != X86_JUMP_INDIRECT || !insn.through_slot)
-		return 0;
-	return address + skipped + insn.size + insn.displacement;
+	do {
+		if (at >= size || !x86_parse(X86_64, bytes + at, size - at, &insn))
+			return 0;
+		at += insn.size;
+	} while (x86_is_endbr(&insn) && at == insn.size);
+	return insn.flow == X86_JUMP_INDIRECT && insn.through_slot
+		       ? address + at + insn.displacement
+		       : 0;
+}
+
+static bool is_on_stack_at(const struct x86_instruction *insn, const uint8_t *bytes, int offset)
+{
+	return x86_has_memory_operand(insn) && x86_base(insn, bytes) == X86_SP &&
+	       x86_index(insn, bytes) == X86_NO_REGISTER &&
+	       x86_signed(bytes + insn->displacement_offset, insn->displacement_size) == offset;
+}
+
+bool x86_drops_return_address(const struct x86_instruction *insn, const uint8_t *bytes)
+{
+	enum {
+		LEA = 0x8d,
+		GROUP_83 = 0x83,
+		ADD_TO_SP = 0xc4
+	};
+	int size = insn->rex & X86_REX_W ? 8 : 4;
+
+	if (insn->map != X86_MAP_ONE_BYTE)
+		return false;
+	if (insn->opcode == LEA)
+		return x86_reg_field(insn) == X86_SP && is_on_stack_at(insn, bytes, size);
+	return insn->opcode == GROUP_83 && insn->modrm == ADD_TO_SP &&
+	       x86_base(insn, bytes) == X86_SP && bytes[insn->immediate_offset] == size;
+}
+
+unsigned x86_new_return_address(const struct x86_instruction *insn, const uint8_t *bytes)
+{
+	enum {
+		STORE = 0x89
+	};
+
+	return insn->map == X86_MAP_ONE_BYTE && insn->opcode == STORE && insn->rex & X86_REX_W &&
+			       is_on_stack_at(insn, bytes, 0)
+		       ? x86_reg_field(insn)
+		       : X86_NO_REGISTER;
 }

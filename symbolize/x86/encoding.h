@@ -163,3 +163,15 @@ static inline unsigned x86_index(const struct x86_instruction *insn, const uint8
 		index = x86_extend(insn, bytes[insn->modrm_offset + 1] >> 3, X86_REX_X);
 	return index == X86_SP ? X86_NO_REGISTER : index;
 }
+
+static inline bool x86_is_endbr(const struct x86_instruction *insn)
+{
+	return insn->map == X86_MAP_0F && insn->opcode == 0x1e && insn->prefixes & X86_HAS_REP &&
+	       (insn->modrm == 0xfa || insn->modrm == 0xfb);
+}
+
+/* What a retpoline does between its call and its ret. One kind is `lea 8(%rsp), %rsp` or the like,
+ * and so returns. The other is `mov %REG, (%rsp)`, and jumps to the register that this gives; else
+ * X86_NO_REGISTER. */
+bool x86_drops_return_address(const struct x86_instruction *insn, const uint8_t *bytes);
+unsigned x86_new_return_address(const struct x86_instruction *insn, const uint8_t *bytes);

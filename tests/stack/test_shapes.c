@@ -115,6 +115,12 @@ SHAPE(a_jump_back_into_missing_code_ends_what_that_code_called,
 	   "resume main+1",
       "main(GAP a()[uncertain] GAP a()[uncertain] GAP)[open]")
 
+SHAPE(a_small_stack_can_move_a_short_way,
+      MAIN "call main+1 f @900; call f+1 f @880; call f+2 grow @860; ret f+2 @1460;"
+	   "call f+3 g @1460; ret f+3 @1460; ret f+1 @1480; call f+2 grow @1480; ret f+2 @1000;"
+	   "ret main+1 @1020",
+      "main(f(f(grow() g()) grow()))[open]")
+
 SHAPE(a_load_of_the_stack_pointer_can_be_a_throw,
       MAIN "call main+1 vm; call vm+1 f @800; call f+1 setcontext @700;"
 	   "goto setcontext+1 handler @808; ret main+1 @900",
@@ -164,6 +170,7 @@ int main(void)
 		cmocka_unit_test(a_return_tells_where_an_exception_lands_in_another_symbol),
 		cmocka_unit_test(so_does_the_stack_pointer),
 		cmocka_unit_test(a_jump_back_into_missing_code_ends_what_that_code_called),
+		cmocka_unit_test(a_small_stack_can_move_a_short_way),
 		cmocka_unit_test(a_load_of_the_stack_pointer_can_be_a_throw),
 		cmocka_unit_test(an_abort_undoes_calls),
 		cmocka_unit_test(an_abort_undoes_returns),

@@ -96,6 +96,13 @@ static void split_stacks_make_no_further_calls(void **state)
 	assert_contains(read_file("tree.txt", NULL), "__morestack");
 }
 
+static void a_label_in_assembly_does_not_hide_its_return(void **state)
+{
+	compile("gcc -O2", CASES "/other_stack.c", "other_stack");
+	trial_check(&(struct trial){ engine_of(state), "./other_stack" });
+	assert_int_equal(count_of(read_file("tree.txt", NULL), "} /* call_on */"), 2);
+}
+
 static void a_trampoline_leads_to_a_call(void **state)
 {
 	compile("gcc -O2 -Wl,-z,execstack", CASES "/trampoline.c", "trampoline");
@@ -121,6 +128,7 @@ int main(int argc, char **argv)
 		WITH_EACH_ENGINE(ocaml_exceptions_unwind),
 		WITH_EACH_ENGINE(boost_fibers_are_unwound_on_their_own_stacks),
 		WITH_EACH_ENGINE(split_stacks_make_no_further_calls),
+		WITH_EACH_ENGINE(a_label_in_assembly_does_not_hide_its_return),
 		WITH_EACH_ENGINE(a_trampoline_leads_to_a_call),
 		WITH_ENGINE("translate", a_flat_loop_in_node_stays_shallow),
 		WITH_ENGINE("emulate", a_flat_loop_in_node_stays_shallow),

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define LOCK_PREFIX 0xf0
 
 #define NOT_CODE "it does not decode cleanly"
@@ -115,13 +114,6 @@ static const uint8_t *bytes_at(const struct flow *flow, uint64_t address, size_t
 	return code.bytes + (address - code.start);
 }
 
-static uint64_t skip_endbr(const struct flow *flow, uint64_t address)
-{
-	const uint8_t *bytes = bytes_at(flow, address, 4);
-
-	return bytes && !memcmp(bytes, ENDBR64, 4) ? address + 4 : address;
-}
-
 static struct branch_target slot_target(const struct flow *flow, uint64_t slot)
 {
 	struct branch_target target = {
@@ -156,22 +148,23 @@ bool flow_stub(const struct flow *flow, uint64_t address, struct branch_target *
 static bool is_retpoline(const struct flow *flow, const struct insn *call,
 			 struct transfer *transfer)
 {
-	const uint8_t *code = call->flow == X86_CALL ? bytes_at(flow, call->target, 5) : NULL;
+	struct insn first, second;
+	unsigned reg;
 
-	if (!code || call->target - call->end > 32)
+	if (call->flow != X86_CALL || call->target - call->end > 32 ||
+	    !flow_read(flow, call->target, &first))
 		return false;
-	if (!memcmp(code, "\x48\x8d\x64\x24\x08", 5)) { /* lea 8(%rsp), %rsp */
+	if (x86_drops_return_address(&first.parts, first.bytes)) {
 		transfer->kind = TRANSFER_RETURN;
 		return true;
 	}
-	if ((code[0] & 0xfb) != 0x48 || code[1] != 0x89 || (code[2] & 0xc7) != 4 ||
-	    code[3] != 0x24 || code[4] != 0xc3) /* mov %REG, (%rsp); ret */
+	reg = x86_new_return_address(&first.parts, first.bytes);
+	if (reg == X86_NO_REGISTER || !flow_read(flow, first.end, &second) ||
+	    second.flow != X86_RETURN)
 		return false;
 	transfer->kind = TRANSFER_JUMP;
-	transfer->target = (struct branch_target){
-		TARGET_INDIRECT,
-		.operand = { OPERAND_REGISTER, (code[2] >> 3 & 7) | (code[0] & 4) << 1 },
-	};
+	transfer->target =
+		(struct branch_target){ TARGET_INDIRECT, .operand = { OPERAND_REGISTER, reg } };
 	return true;
 }
 
@@ -179,7 +172,8 @@ static bool is_thunk(const struct flow *flow, uint64_t address, struct transfer 
 {
 	struct insn first;
 
-	return flow_read(flow, skip_endbr(flow, address), &first) &&
+	return flow_read(flow, address, &first) &&
+	       (!x86_is_endbr(&first.parts) || flow_read(flow, first.end, &first)) &&
 	       is_retpoline(flow, &first, transfer);
 }
 
@@ -341,7 +335,8 @@ static void walk_holes(struct flow_walk *walk, struct routine *routine)
 	}
 }
 
-/* What a function points at may be data that happens to decode, unless it branches there too. */
+/* What a function points at may be data that happens to decode, unless it branches there too. One
+ * that switches stacks points at where it will go on. */
 static void check_references(const struct flow_walk *walk)
 {
 	for (size_t i = 0; i < walk->references.count; i++) {
@@ -350,7 +345,7 @@ static void check_references(const struct flow_walk *walk)
 		uint8_t marks = flow_marks(walk->flow, address);
 
 		if (routine && !routine->problem && marks & (MARK_START | MARK_INSIDE) &&
-		    !(marks & MARK_SURE))
+		    !(marks & MARK_SURE) && !(routine->function->flags & FUNCTION_SWITCHES_STACK))
 			routine->problem = "it may hold data among its code";
 	}
 }
