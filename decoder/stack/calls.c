@@ -293,13 +293,18 @@ void tail_call(struct thread *thread, const place_t *site, const place_t *to, co
  * of a suspended one, or else the start of a new stack. */
 static void leave_switcher(struct thread *thread, const place_t *site, const place_t *to)
 {
+	bool left_fiber =
+		(!thread->sp || thread->sp != top_of(thread)->sp) && suspend_fiber(thread);
 	const struct frame *top = top_of(thread);
 	bool has_sp = thread->sp && top->sp;
 	bool stays = has_sp && thread->sp == top->sp;
 	const place_t *returns_to = has_sp ? NULL : lookahead_first_return(thread);
 	bool returns_here = returns_to && returns_to == top->ret;
 
-	if (stays || resume_below_entry(thread, returns_to) || returns_here) {
+	/* A context that waits with no known stack pointer is found by the next return. */
+	if (stays || resume_below_entry(thread, returns_to) ||
+	    (has_sp && resume_below_entry(thread, lookahead_first_return(thread))) ||
+	    returns_here || (left_fiber && !has_sp)) {
 		tail_call(thread, site, to, NULL);
 	} else if (!catch_by_sp(thread, to)) {
 		suspend_stack(thread);
@@ -319,8 +324,6 @@ static void jump(struct thread *thread, const place_t *site, const place_t *to,
 	} else if (!to || is_running_at(thread, to)) {
 		return;
 	} else if (to->flags & PLACE_ENTRY && top->flags & FRAME_SWITCHER) {
-		if (!thread->sp || thread->sp != top->sp)
-			suspend_fiber(thread);
 		leave_switcher(thread, site, to);
 	} else if (to->flags & PLACE_ENTRY &&
 		   (is_direct || !(top->flags & FRAME_UNWINDER) || to->flags & FUNCTION_UNWINDER)) {

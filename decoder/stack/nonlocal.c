@@ -342,6 +342,7 @@ static void end_fiber(struct thread *thread, const place_t *to)
 {
 	struct frame frame = frame_at(thread, to);
 
+	suspend_stack(thread);
 	frame.sp = 0;
 	frame.notes = PTTRACE_ENTERED_EARLIER;
 	open_frame(thread, frame);
@@ -356,6 +357,10 @@ void arrive_at(struct thread *thread, const place_t *to, enum arrival how)
 		thread->frames.count--;
 	if (find_frame(thread, to, how))
 		return;
+	if (to && !(to->flags & PLACE_ENTRY) && to->flags & FUNCTION_STARTS_FIBER) {
+		end_fiber(thread, to);
+		return;
+	}
 	if (!is_switch) {
 		/* Part of some function, as through a jump table. */
 		if (how == ARRIVAL_JUMP && to &&
@@ -378,8 +383,6 @@ void arrive_at(struct thread *thread, const place_t *to, enum arrival how)
 		thread->sp += RETURN_ADDRESS_SIZE;
 	if (to->flags & PLACE_ENTRY)
 		enter_unseen(thread, to);
-	else if (to->flags & FUNCTION_STARTS_FIBER)
-		end_fiber(thread, to);
 	else
 		recover(thread, to);
 }

@@ -311,7 +311,7 @@ static void switch_stacks(struct thread *thread, struct resumable own, int32_t t
 	contexts_free(outer_parts);
 }
 
-void suspend_fiber(struct thread *thread)
+bool suspend_fiber(struct thread *thread)
 {
 	const struct frame *top = top_of(thread);
 	size_t count = thread->frames.count, base = top_base(thread);
@@ -319,12 +319,12 @@ void suspend_fiber(struct thread *thread)
 	struct frame *saved;
 
 	if (starts_fiber(top))
-		return;
+		return false;
 	while (base > 1 && (!starts_fiber(&thread->frames.items[base - 1]) ||
 			    thread->frames.items[base].flags & FRAME_TAIL))
 		base--;
 	if (base <= 1 || !like.key)
-		return;
+		return false;
 	like.count = 1 + count - base;
 	saved = save_frames(thread, base, count);
 	/* In the end it returns to whoever resumed it last. */
@@ -332,6 +332,7 @@ void suspend_fiber(struct thread *thread)
 		saved[1].ret = saved[1].site = NULL;
 	close_frames(thread, base, PTTRACE_SUSPENDED);
 	keep_in_process(thread, &like, saved, NULL);
+	return true;
 }
 
 void switch_to(struct thread *thread, const struct resumption *resumption)

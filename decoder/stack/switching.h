@@ -22,8 +22,8 @@ struct resumption {
 void switch_to(struct thread *thread, const struct resumption *resumption);
 
 /* A function that switches stacks is leaving. If it runs in a fiber that still lies on top of the
- * frames that started it, suspends that fiber alone. */
-void suspend_fiber(struct thread *thread);
+ * frames that started it, suspends that fiber alone and returns true. */
+bool suspend_fiber(struct thread *thread);
 
 /* nonlocal.c: false unless a jump to @to unwinds this stack, as its stack pointer shows. */
 bool catch_by_sp(struct thread *thread, const place_t *to);

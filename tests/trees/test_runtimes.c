@@ -72,6 +72,27 @@ static void ocaml_exceptions_unwind(void **state)
 	assert_string_equal(run_ok("%s", COUNT_PATHS), reported);
 }
 
+static void ocaml_fibers_keep_their_callers(void **state)
+{
+	const char *tree;
+
+	need_program("ocamlopt");
+	if (run("test $(ocamlopt -version | cut -d . -f 1) -ge 5").status)
+		skip_because("OCaml is older than version 5, and has no effects");
+	run_ok("cp " CASES "/effects.ml . && ocamlopt -inline 0 effects.ml -o effects");
+	run_ok(PTTRACE " record --engine %s -- ./effects", engine_of(state));
+	tree = run_ok(PTTRACE " tree -f none");
+	assert_int_equal(count_of(tree, "unwound"), count_of(tree, "caml_runstack: unwound"));
+	assert_contains(tree, "caml_call_realloc_stack");
+	/* Only the program's stack and the fiber's ever have an outermost frame. */
+	assert_string_equal(
+		run_ok(PTTRACE
+		       " tree -f none -D 1 | grep -v '^#\\|main\\|t_body\\|caml_runstack' | wc -l"),
+		"0\n");
+	assert_contains(run_ok(PTTRACE " report -F '*t_body*' -f calls,name | grep t_deep"),
+			" 201 ");
+}
+
 /* A fiber cannot say that it will be unwound, since it waits until then. */
 static void boost_fibers_are_unwound_on_their_own_stacks(void **state)
 {
@@ -126,6 +147,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		WITH_EACH_ENGINE(goroutines_keep_their_callers),
 		WITH_EACH_ENGINE(ocaml_exceptions_unwind),
+		WITH_EACH_ENGINE(ocaml_fibers_keep_their_callers),
 		WITH_EACH_ENGINE(boost_fibers_are_unwound_on_their_own_stacks),
 		WITH_EACH_ENGINE(split_stacks_make_no_further_calls),
 		WITH_EACH_ENGINE(a_label_in_assembly_does_not_hide_its_return),

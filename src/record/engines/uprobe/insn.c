@@ -315,6 +315,11 @@ bool insn_adds_register_to(const struct insn *insn, unsigned reg)
 	       !x86_has_memory_operand(parts) && x86_base(parts, insn->bytes) == reg;
 }
 
+bool insn_pops(const struct insn *insn)
+{
+	return (opcode_of(insn) & ~7U) == 0x58 || opcode_of(insn) == 0xc9;
+}
+
 bool insn_is_nop(const struct insn *insn)
 {
 	return opcode_of(insn) == 0x90 || opcode_of(insn) == 0x11f;

@@ -72,6 +72,7 @@ bool insn_can_be_passed(const struct insn *insn);
 bool insn_adds_register_to(const struct insn *insn, unsigned reg);
 
 bool insn_is_nop(const struct insn *insn);
+bool insn_pops(const struct insn *insn); /* to a register, or leave */
 
 /* Whether these 8 bytes of code begin the return from a signal handler. */
 bool is_signal_restorer(uint64_t code);

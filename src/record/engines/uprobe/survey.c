@@ -71,6 +71,15 @@ static bool follows_table_add(const struct flow *flow, const struct transfer *ju
 	return false;
 }
 
+/* Some compilers' unwind information misses the last pop of an epilogue. */
+static bool is_in_frame(const struct flow *flow, const struct insn *jump)
+{
+	struct insn before;
+
+	return binary_has_frame(flow->binary, jump->address) &&
+	       !(flow_read_before(flow, jump->address, &before) && insn_pops(&before));
+}
+
 /* A switch can run very often, and is no call. */
 static void mark_switch_jumps(const struct flow *flow, struct routine *routine)
 {
@@ -80,8 +89,7 @@ static void mark_switch_jumps(const struct flow *flow, struct routine *routine)
 		if (jump->kind == TRANSFER_JUMP && jump->target.kind == TARGET_INDIRECT &&
 		    (insn_handling(&jump->insn) == HANDLING_UNSAFE ||
 		     follows_table_add(flow, jump) ||
-		     (jump->insn.flow != X86_CALL &&
-		      binary_has_frame(flow->binary, jump->insn.address))))
+		     (jump->insn.flow != X86_CALL && is_in_frame(flow, &jump->insn))))
 			jump->kind = TRANSFER_INNER;
 	}
 }
