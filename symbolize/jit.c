@@ -18,6 +18,7 @@ struct named_code {
 	uint64_t start;
 	const char *name;
 	const struct function *function; /* NULL until it is needed */
+	bool is_marked;                  /* by mark_reuse() */
 };
 
 /* From this time on, the first @load_count loads count as made. */
@@ -275,16 +276,49 @@ static bool add_map(struct jit *jit, const struct jit *owner)
 	return added;
 }
 
+/* A name has no time, so one whose address had another before may not be what ran. */
+static bool mark_reuse(struct jit *jit, size_t dump_names)
+{
+	const struct span *furthest = NULL;
+
+	for (size_t i = 0; i < jit->names.count; i++) {
+		const struct span *span = &jit->names.items[i], *other = furthest;
+		struct named_code *later, *earlier;
+
+		if (!furthest || span->end >= furthest->end)
+			furthest = span;
+		if (!other || other->end <= span->start ||
+		    (span->priority < dump_names) != (other->priority < dump_names))
+			continue;
+		later = (struct named_code *)(span->priority > other->priority ? span : other)
+				->value;
+		earlier = (struct named_code *)(span->priority > other->priority ? other : span)
+				  ->value;
+		if (later->is_marked ||
+		    (!earlier->is_marked && !strcmp(later->name, earlier->name)))
+			continue;
+		later->is_marked = true;
+		later->name =
+			arena_printf(&jit->module->arena, "%s [or earlier code]", later->name);
+		if (!later->name)
+			return false;
+	}
+	return true;
+}
+
 static bool read_names(struct jit *jit)
 {
+	size_t dump_names;
+
 	for (size_t i = 0; i < jit->dump.loads.count; i++) {
 		const struct jit_load *load = &jit->dump.loads.items[i];
 
 		if (*load->name && !add_name(jit, load->address, load->size, load->name))
 			return false;
 	}
+	dump_names = jit->names.count;
 	return (!jit->parent || add_map(jit, jit->parent)) && add_map(jit, jit) &&
-	       spans_sort(&jit->names);
+	       spans_sort(&jit->names) && mark_reuse(jit, dump_names);
 }
 
 /* Needs the module's lock. */

@@ -58,6 +58,9 @@ static enum step see_jump(struct builder *builder, const struct branch *branch)
 		return see_switch(builder, to);
 	if (!to || to->flags & FUNCTION_SCHEDULER || (!call && switches(to)))
 		return STEP_LOST;
+	if (call && call->to && call->to->flags & FUNCTION_UNWINDER &&
+	    branch->kind == BRANCH_JUMP_INDIRECT && to->flags & PLACE_ENTRY)
+		return STEP_LOST;
 	if (switches(to))
 		call->is_switch = true;
 	if (branch->kind != BRANCH_JUMP_INDIRECT || may_be_entry(to) || is_stub(to) ||

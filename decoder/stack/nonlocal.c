@@ -5,15 +5,11 @@
 #include "decoder/stack/lookahead.h"
 #include "decoder/stack/switching.h"
 
-#include <sys/param.h>
-
 enum {
 	/* A handler's frame this close to a later call lay on the same stack. */
 	SAME_STACK_MAX = 64 << 10,
 	/* The frames that a runtime has open on its own stack when it goes back to a grown one. */
 	GROWTH_DEPTH_MAX = 8,
-	/* Some functions return higher up, since they take their arguments off the stack. */
-	ARGUMENTS_MAX = 1024,
 	CATCHING_FRAME_MAX = 4096,
 	RETURN_ADDRESS_SIZE = 8,
 };
@@ -183,19 +179,36 @@ static bool return_from_runtime(struct thread *thread, const place_t *to, uint64
 	return false;
 }
 
-/* The innermost call returns where it should, but outside its caller's frame. It has copied the
- * stack, as OCaml's runtime does to grow it. */
+/* A function that ran code on another stack returns where it should, but not from where its return
+ * address was. It has copied the stack, as OCaml's runtime does to grow it. */
 static bool return_on_moved_stack(struct thread *thread, const place_t *to)
 {
 	const struct frame *top = top_of(thread);
-	size_t base = top_base(thread);
-	uint64_t caller_size = base ? thread->frames.items[base - 1].sp - top->sp : 0;
 
-	if (!to || to != top->ret || !thread->sp || !top->sp || top->flags & FRAME_SWITCHER ||
-	    thread->sp - top->sp < MIN(caller_size, ARGUMENTS_MAX))
+	if (!to || to != top->ret || !thread->sp || !top->sp || !top->function ||
+	    !(top->function->flags & FUNCTION_BORROWS_STACK))
 		return false;
 	move_frames(thread->frames.items, thread->frames.count, thread->sp);
-	close_frames(thread, base, 0);
+	close_frames(thread, top_base(thread), 0);
+	return true;
+}
+
+/* A return from just below the innermost call's return address does not end that call. Its code has
+ * pushed the target, as V8 does to go back to an interpreter after an exception. */
+static bool return_within_call(struct thread *thread, const place_t *to)
+{
+	const struct frame *top = top_of(thread);
+	size_t base = top_base(thread), count = thread->frames.count;
+
+	if (!thread->sees_all || !thread->sp || top->sp - thread->sp - 1 >= CATCHING_FRAME_MAX ||
+	    !(top->flags & FRAME_TAIL) || top->flags & FRAME_SWITCHER)
+		return false;
+	while (count > base && !is_in_function(&thread->frames.items[count - 1], to))
+		count--;
+	if (count > base)
+		close_frames(thread, count, 0);
+	else
+		tail_call(thread, NULL, to, NULL);
 	return true;
 }
 
@@ -229,29 +242,60 @@ static uint64_t distance(const struct frame *frame, const place_t *to)
 					     : to->address - function->entry;
 }
 
+/* Unwinds to the frame that the next returns fit. Of several it takes the outermost, or the depth
+ * of a loop that throws would never come down. */
+static bool catch_by_returns(struct thread *thread)
+{
+	const struct frame *frames = thread->frames.items;
+	const place_t *returns_to = lookahead_first_return(thread);
+	const struct candidate *choice;
+	enum verdict verdict = VERDICT_SURE;
+
+	thread->builder->candidates.count = 0;
+	for (size_t i = 1, top = top_base(thread); returns_to && i < top; i++)
+		if (frames[i].ret == returns_to && !(frames[i + 1].flags & FRAME_TAIL))
+			add_candidate(thread, frames, i + 1, NULL);
+	if (!thread->builder->candidates.count)
+		return false;
+	choice = thread->builder->candidates.items;
+	if (thread->builder->candidates.count > 1)
+		verdict = lookahead_choose(thread, &choice);
+	close_frames(thread, choice->count,
+		     PTTRACE_UNWOUND | (verdict == VERDICT_SURE ? 0 : PTTRACE_UNCERTAIN));
+	return true;
+}
+
+/* The frame whose code is nearest to @to. A loop that throws must not get deeper each time, so the
+ * last such guess stands while it fits. */
+static size_t guess_catcher(struct thread *thread, const place_t *to)
+{
+	const struct frame *frames = thread->frames.items;
+	size_t nearest = 0, last = thread->guessed_catcher;
+
+	for (size_t i = top_base(thread); i-- > 1;)
+		if (distance(&frames[i], to) < distance(&frames[nearest], to))
+			nearest = i;
+	while (last && last < nearest && frames[last].function != frames[nearest].function)
+		last++;
+	return thread->guessed_catcher = last && last < nearest ? last : nearest;
+}
+
 /* A personality routine can send an exception anywhere, such as to another symbol of an interpreter
- * written in assembly. The next return tells which frame that runs in. Failing that, it is likely
+ * written in assembly. The next returns tell which frame that runs in. Failing that, it is likely
  * the one whose code is nearest. */
 static void catch_in_other_function(struct thread *thread, const place_t *to)
 {
-	const struct frame *frames = thread->frames.items;
-	const place_t *returns_to = thread->sp ? NULL : lookahead_first_return(thread);
-	size_t nearest = 0, i = top_base(thread);
-
-	while (i-- > 1 && !(returns_to && frames[i].ret == returns_to))
-		if (distance(&frames[i], to) < distance(&frames[nearest], to))
-			nearest = i;
 	if (thread->sp)
 		unwind_below(thread, thread->sp);
-	else if (i && i != SIZE_MAX)
-		close_frames(thread, i + 1, PTTRACE_UNWOUND);
-	else
-		close_frames(thread, nearest + 1, PTTRACE_UNWOUND | PTTRACE_UNCERTAIN);
-	if (!(to->flags & FUNCTION_FRAGMENT) && !is_running_at(thread, to))
+	else if (!catch_by_returns(thread))
+		close_frames(thread, guess_catcher(thread, to) + 1,
+			     PTTRACE_UNWOUND | PTTRACE_UNCERTAIN);
+	if (!(to->flags & FUNCTION_FRAGMENT) &&
+	    (to->flags & PLACE_ENTRY || !is_running_at(thread, to)))
 		tail_call(thread, NULL, to, NULL);
 }
 
-/* A runtime that throws by loading the stack pointer, as V8 does, looks like one that switches. But
+/* A runtime that throws by loading the stack pointer can look like one that switches. But
  * the stack pointer is within a frame of this stack that is too small to hold another stack. */
 bool catch_by_sp(struct thread *thread, const place_t *to)
 {
@@ -327,6 +371,8 @@ static bool find_frame(struct thread *thread, const place_t *to, enum arrival ho
 		return true;
 	if (!to)
 		return false;
+	if (how == ARRIVAL_RETURN && return_within_call(thread, to))
+		return true;
 	/* An exception's pad in a suspended context is likelier than one in another function. */
 	if (top_of(thread)->flags & FRAME_UNWINDER && may_have_switched(thread, how) &&
 	    (unwind_to_known_place(thread, to) || resume_inside_context(thread, to, how)))
@@ -375,6 +421,8 @@ void arrive_at(struct thread *thread, const place_t *to, enum arrival how)
 	}
 	if (!is_switch && to && may_be_caller(thread, to->function))
 		close_frames(thread, 1, PTTRACE_UNWOUND);
+	else if (!is_switch && thread->guessed_catcher) /* the guess was wrong */
+		close_frames(thread, 1, PTTRACE_UNCERTAIN);
 	else
 		suspend_stack(thread);
 	if (!to || (thread->sp && !thread->sees_all)) /* the function's own probe comes next */

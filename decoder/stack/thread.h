@@ -76,6 +76,7 @@ struct thread {
 	uint64_t sp;              /* of the branch at hand */
 	struct moment last_event; /* only a stub below that event needs it exact */
 	size_t stub_index;        /* see first_stub() */
+	size_t guessed_catcher;   /* of the last exception whose frame was not known */
 	bool is_in_stub;          /* as counted in the builder's totals */
 	bool is_placed;           /* it is known which function runs */
 	bool has_inherited;       /* its frames are its parent's, and have no events yet */

@@ -120,6 +120,9 @@ enum stack_move {
 	STORES_TO_MEMORY = 1 << 1,  /* the same */
 	LOADS_FROM_ARGUMENT = 1 << 2,
 	LOADS = 1 << 3, /* from anywhere but the frame pointer */
+	RETURNS_AFTER_LOAD = 1 << 4,
+	RETURNS_AFTER_CALL = 1 << 5, /* with no load */
+	COMES_BACK = 1 << 6,         /* a load, a call, and a load from memory */
 };
 
 /* How the instruction moves the stack pointer; 0 for anything but such a mov. */
@@ -152,43 +155,62 @@ static int stack_move_of(const struct x86_instruction *insn, const uint8_t *byte
 	return insn->opcode == LOAD ? LOADS | LOADS_FROM_MEMORY : STORES_TO_MEMORY;
 }
 
-/* Two kinds of load switch nothing. One borrows a stack for a call, and another load after the call
- * goes back. One raises an exception as OCaml does, and pops the handler's link to memory. */
-static bool switches_stack(struct region code, bool is_32_bit)
+/* Leaves out two kinds of load that switch nothing. One borrows a stack for a call, and another
+ * load after the call goes back. One raises an exception as OCaml does, and pops the handler's link
+ * to memory. */
+static int stack_moves_in(struct region code, bool is_32_bit)
 {
 	enum x86_mode mode = is_32_bit ? X86_32 : X86_64;
 	struct x86_instruction insn;
 	int moves = 0, pending = 0; /* the loads since the last jump or return */
-	bool has_called = false, is_after_load = false;
+	bool has_called = false, is_after_load = false, has_any_call = false;
 
 	if (!code.size || code.size > SWITCH_MAX)
-		return false;
+		return 0;
 	for (size_t at = 0; x86_parse(mode, code.bytes + at, code.size - at, &insn);
 	     at += insn.size) {
 		int move = stack_move_of(&insn, code.bytes + at, is_32_bit);
+		bool is_call = insn.flow == X86_CALL || insn.flow == X86_CALL_INDIRECT;
 
+		if (move & LOADS && has_called && x86_has_memory_operand(&insn))
+			moves |= COMES_BACK;
 		if ((move & LOADS && has_called) ||
 		    (is_after_load && insn.map == X86_MAP_ONE_BYTE && insn.opcode == POP_TO_MEMORY))
 			pending = 0;
 		else
 			*(move & LOADS ? &pending : &moves) |= move;
+		if (insn.flow == X86_RETURN && (pending || has_any_call))
+			moves |= pending ? RETURNS_AFTER_LOAD : RETURNS_AFTER_CALL;
 		if (insn.flow == X86_JUMP || insn.flow == X86_JUMP_INDIRECT ||
 		    insn.flow == X86_RETURN) {
 			moves |= pending;
 			pending = 0;
 		}
-		has_called = pending && (has_called || insn.flow == X86_CALL ||
-					 insn.flow == X86_CALL_INDIRECT);
+		has_called = pending && (has_called || is_call);
+		has_any_call |= is_call;
 		is_after_load = move & LOADS;
 	}
-	moves |= pending;
+	return moves | pending;
+}
+
+static bool switches_stack(int moves)
+{
 	return moves & LOADS_FROM_MEMORY ||
 	       (moves & STORES_TO_MEMORY && moves & LOADS_FROM_ARGUMENT);
+}
+
+/* V8 calls its runtime through a function that either returns, or jumps to an exception's handler.
+ * It never saves its own stack pointer, so it cannot be resumed. */
+static bool only_throws(int moves)
+{
+	return (moves & (RETURNS_AFTER_CALL | RETURNS_AFTER_LOAD | STORES_TO_MEMORY)) ==
+	       RETURNS_AFTER_CALL;
 }
 
 uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_bit)
 {
 	uint32_t flags = 0;
+	int moves;
 
 	/* An empty function has the same code where the compiler puts thunks inline. */
 	if (thunk_size(code.bytes, code.size) &&
@@ -196,11 +218,14 @@ uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_
 		return FUNCTION_THUNK;
 	for (size_t i = 0; i < names.count; i++)
 		flags |= flags_of_name(names.items[i].name, symbol_length(&names.items[i]));
-	if (flags || !switches_stack(code, is_32_bit) ||
-	    has_word(names, longjmp_words, COUNT_OF(longjmp_words)))
-		return flags;
-	return has_word(names, unwinder_words, COUNT_OF(unwinder_words)) ? FUNCTION_UNWINDER
-									 : FUNCTION_SWITCHES_STACK;
+	moves = flags ? 0 : stack_moves_in(code, is_32_bit);
+	if (!switches_stack(moves))
+		return moves & COMES_BACK ? FUNCTION_BORROWS_STACK : flags;
+	if (has_word(names, longjmp_words, COUNT_OF(longjmp_words)))
+		return 0;
+	return only_throws(moves) || has_word(names, unwinder_words, COUNT_OF(unwinder_words))
+		       ? FUNCTION_UNWINDER
+		       : FUNCTION_SWITCHES_STACK;
 }
 
 bool jumps_into(struct region code, bool is_32_bit, uint64_t start, uint64_t end)

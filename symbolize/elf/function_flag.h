@@ -12,6 +12,7 @@ enum function_flag {
 	FUNCTION_PROGRAM_ENTRY = 1 << 7,  /* begins at the file's entry point */
 	FUNCTION_CONSTRUCTOR = 1 << 8,    /* is in .preinit_array, .init_array or .fini_array */
 	FUNCTION_CRT = 1 << 9,            /* the toolchain's glue: .init, .fini and crtbegin.o */
+	FUNCTION_BORROWS_STACK = 1 << 11, /* makes a call on another stack, and comes back */
 	FUNCTION_STARTS_FIBER = 1 << 12,  /* calls a function on a stack that is suspended apart */
 	FUNCTION_UNWINDER = 1 << 13,      /* leaves by jumping to an exception's handler */
 	FUNCTION_SCHEDULER = 1 << 14,     /* the coroutine that switched to it is now suspended */

@@ -37,6 +37,8 @@ const place_t *rig_place(struct rig *rig, const char *name)
 	require(function);
 	if (!strncmp(name, "plt", strlen("plt")))
 		((struct function *)function)->flags |= FUNCTION_PLT;
+	if (!strncmp(name, "grow", strlen("grow")))
+		((struct function *)function)->flags |= FUNCTION_BORROWS_STACK;
 	key = (uint64_t)function->id << 16 | offset << 4;
 	place = map_get(&rig->named, key);
 	if (place)

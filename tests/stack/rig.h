@@ -25,7 +25,7 @@ void rig_open(struct rig *rig);
 void rig_close(struct rig *rig);
 
 /* "f" is the entry of f, "f+2" a place within it, and "?" no place. Functions whose names
- * imply it call setjmp or switch stacks, and "plt" is a PLT. */
+ * imply it call setjmp or switch stacks, "plt" is a PLT, and "grow" borrows a stack. */
 const place_t *rig_place(struct rig *rig, const char *name);
 
 /* A source for one thread, whose batches have at most this size. */

@@ -29,6 +29,17 @@ static void the_map_is_saved_with_the_recording(void **state)
 	assert_contains(call_paths(""), "main;outer;inner;callback 1\n");
 }
 
+static void a_name_whose_address_was_reused_says_so(void **state)
+{
+	(void)state;
+	run_ok("sed 's|/tmp/perf|other|' " SOURCES "/generates.c | gcc -O1 -xc - -o unnamed");
+	run_ok("map=$(" PTTRACE
+	       " record --engine translate -- ./unnamed map) && mkdir -p root/tmp &&"
+	       "{ sed -n 's/outer/older/p' $map; grep inner $map; cat $map; } >root/tmp/perf${map#other}");
+	assert_contains(call_paths("--symfs root"),
+			"main;outer [or earlier code];inner;callback 1\n");
+}
+
 /* There the program has another pid, and a /tmp that ends with it. */
 static void the_map_of_a_container(void **state)
 {
@@ -80,6 +91,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		symbolizer_test(the_map_is_saved_with_the_recording),
+		symbolizer_test(a_name_whose_address_was_reused_says_so),
 		symbolizer_test(the_map_of_a_container),
 		symbolizer_test(a_jitdump_gives_code_over_time),
 		symbolizer_test(unnamed_code_goes_by_its_address),

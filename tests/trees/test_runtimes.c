@@ -142,6 +142,23 @@ static void a_flat_loop_in_node_stays_shallow(void **state)
 			    run_ok(PTTRACE " graph --all -D 601 | wc -l"));
 }
 
+static void exceptions_in_node_unwind_and_stay_shallow(void **state)
+{
+	const char *engine = engine_of(state);
+
+	need_program("node");
+	run_ok(PTTRACE " record --engine %s -- node -e '"
+		       "function f(i) { throw i } function g(i) { f(i) + 1 }"
+		       "function h(i) { try { g(i) } catch (e) {} }"
+		       "for (let i = 0; i < 300; i++) try { g(i) } catch (e) {}"
+		       "for (let i = 0; i < 300; i++) h(i)'",
+	       engine);
+	assert_string_equal(run_ok(PTTRACE " graph --all -D 600 | wc -l"),
+			    run_ok(PTTRACE " graph --all -D 601 | wc -l"));
+	assert_string_equal(
+		run_ok(PTTRACE " tree --all -F '*CEntry*' -D 1 | awk '/CEntry.*suspended/'"), "");
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -154,6 +171,8 @@ int main(int argc, char **argv)
 		WITH_EACH_ENGINE(a_trampoline_leads_to_a_call),
 		WITH_ENGINE("translate", a_flat_loop_in_node_stays_shallow),
 		WITH_ENGINE("emulate", a_flat_loop_in_node_stays_shallow),
+		WITH_ENGINE("translate", exceptions_in_node_unwind_and_stay_shallow),
+		WITH_ENGINE("emulate", exceptions_in_node_unwind_and_stay_shallow),
 	};
 
 	if (argc > 1)
