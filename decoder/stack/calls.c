@@ -457,7 +457,7 @@ void on_return(struct thread *thread, const struct branch *branch)
 		bool knew_caller = top->ret;
 		bool was_first = is_first_frame(thread, base);
 
-		close_frames(thread, base, 0);
+		close_frames(thread, base, branch->notes & PTTRACE_UNCERTAIN);
 		if (!knew_caller && to && (!thread->sp || thread->sees_all || was_first) &&
 		    branch->detail != STOP_FILTERED && !is_running_at(thread, to))
 			arrive_at(thread, to, was_first ? ARRIVAL_FIRST_RETURN : ARRIVAL_RETURN);

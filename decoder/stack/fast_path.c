@@ -264,7 +264,7 @@ HOT bool take_on_frames(struct thread *thread, struct fast_run *run, uint64_t sp
 	} else if (branch->kind == BRANCH_RETURN) {
 		if (!top->flags && (to == top->ret || (!to && sp)) &&
 		    (!sp || !top->sp || sp == top->sp))
-			pop_frame(thread, run, 0);
+			pop_frame(thread, run, branch->notes & PTTRACE_UNCERTAIN);
 	} else if (branch->kind == BRANCH_CALL && sp && to && to->flags == PLACE_ENTRY) {
 		if ((!top->sp || sp < top->sp) && top->flags <= FRAME_TAIL && has_room)
 			push_frame(thread, run, branch->from, sp, 0, 0);

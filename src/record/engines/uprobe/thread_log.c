@@ -64,18 +64,31 @@ static struct unwatched *last_unwatched(const struct thread_log *thread_log)
 		       : NULL;
 }
 
-static void emit_return(struct thread_log *thread_log, uint64_t sp, uint64_t to)
+static void emit_noted_return(struct thread_log *thread_log, uint64_t sp, uint64_t to,
+			      uint16_t notes)
 {
 	struct unwatched *outer = last_unwatched(thread_log);
 
 	emit(thread_log,
-	     (struct log_branch){ .kind = BRANCH_RETURN, .to = to, .stack_pointer = sp });
+	     (struct log_branch){
+		     .kind = BRANCH_RETURN, .notes = notes, .to = to, .stack_pointer = sp });
 	thread_log->returned_sp = sp;
 	thread_log->returned_to = to;
 	if (sp == thread_log->base_sp)
 		thread_log->base_sp = 0;
 	if (outer && outer->callback_sp == sp)
 		outer->callback_sp = 0;
+}
+
+static void emit_return(struct thread_log *thread_log, uint64_t sp, uint64_t to)
+{
+	emit_noted_return(thread_log, sp, to, 0);
+}
+
+/* No probe saw it, so it came at some time since the last hit. */
+static void emit_unwatched_return(struct thread_log *thread_log, const struct unwatched *frame)
+{
+	emit_noted_return(thread_log, frame->sp, frame->return_address, PTTRACE_UNCERTAIN);
 }
 
 static void add_pending(struct thread_log *thread_log, uint64_t sp, uint64_t return_address,
@@ -149,7 +162,7 @@ static void settle_unwatched(struct thread_log *thread_log, const struct hit *hi
 		}
 		thread_log->unwatched.count--;
 		if (!unwound)
-			emit_return(thread_log, frame->sp, frame->return_address);
+			emit_unwatched_return(thread_log, frame);
 	}
 }
 
@@ -378,7 +391,7 @@ void thread_log_end(struct thread_log *thread_log, uint64_t time)
 	for (struct unwatched *frame;
 	     (frame = last_unwatched(thread_log)) && !frame->callback_sp;) {
 		thread_log->unwatched.count--;
-		emit_return(thread_log, frame->sp, frame->return_address);
+		emit_unwatched_return(thread_log, frame);
 	}
 }
 
