@@ -28,6 +28,7 @@ struct pt_worker {
 	struct decoding *decoding;
 	VEC(uint8_t) bytes; /* from the job's start */
 	struct cached_target targets[TARGET_CACHE_SIZE];
+	struct cached_path paths[PATH_CACHE_SIZE];
 };
 
 /* NULL if memory ran out. */
@@ -133,6 +134,7 @@ static int start_walk(struct walk *walk, struct pt_job *job, struct pt_worker *w
 		.link = LINK_NOWHERE,
 		.state = WALK_OFF,
 		.targets = worker->targets,
+		.paths = worker->paths,
 		.begin = bytes,
 		.last_byte = bytes + worker->bytes.count,
 		.begin_position = job->from,

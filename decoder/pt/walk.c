@@ -14,7 +14,10 @@ enum {
 enum {
 	OVF_BYTES = 0xf302,
 	TIP_SIZE_MAX = 9,
-	NO_BITS = 1
+	NO_BITS = 1,
+	/* Paths are cached for three to six bits. */
+	CACHED_BITS_MIN = 1 << 3,
+	CACHED_BITS_END = 1 << 7
 };
 
 /* The part of struct walk that changes with each packet. */
@@ -70,7 +73,35 @@ HOT bool go_direct(struct walk *walk, struct hot *hot, enum link_kind kind)
 	return true;
 }
 
-/* The oldest of @bits is the lowest, and a 1 follows the last. Returns those that are left. */
+/* The oldest of @bits is the lowest, and a 1 follows the last. Each of these three functions
+ * returns those that are left. This one takes conditional branches only. */
+HOT uint64_t follow_path(struct hot *hot, uint64_t bits)
+{
+	do {
+		hot->link = node_next((const struct node *)hot->link, bits & 1);
+		bits >>= 1;
+	} while (bits != NO_BITS && link_kind(hot->link) == LINK_BRANCH);
+	return bits;
+}
+
+/* Each step of a path waits for the load of the one before, so one load for all is faster. */
+HOT uint64_t follow_cached_path(struct walk *walk, struct hot *hot, uint64_t bits)
+{
+	const uint64_t offsets = (PATH_CACHE_SIZE - 1) * sizeof(struct cached_path);
+	struct cached_path *path =
+		(void *)((char *)walk->paths + ((hot->link ^ bits * 0x9e3779) & offsets));
+	uint64_t key = hot->link | bits << 56;
+
+	if (likely(path->key == key)) {
+		hot->link = path->end & (UINT64_MAX >> 8);
+		return path->end >> 56;
+	}
+	bits = follow_path(hot, bits);
+	if (link_kind(hot->link) < LINK_UNREAD)
+		*path = (struct cached_path){ key, hot->link | bits << 56 };
+	return bits;
+}
+
 HOT uint64_t use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
 {
 	if (unlikely(hot->out >= walk->limit))
@@ -80,12 +111,11 @@ HOT uint64_t use_bits(struct walk *walk, struct hot *hot, uint64_t bits)
 
 		if (likely(link_kind(hot->link) == LINK_BRANCH)) {
 			hot->now = hot->ns;
-			do {
-				hot->link = node_next((const struct node *)hot->link, bits & 1);
-				bits >>= 1;
-				if (bits == NO_BITS)
-					return NO_BITS;
-			} while (link_kind(hot->link) == LINK_BRANCH);
+			bits = bits - CACHED_BITS_MIN < CACHED_BITS_END - CACHED_BITS_MIN
+				       ? follow_cached_path(walk, hot, bits)
+				       : follow_path(hot, bits);
+			if (bits == NO_BITS)
+				return NO_BITS;
 		}
 		if (link_kind(hot->link) != LINK_RETURN) {
 			if (unlikely(!go_direct(walk, hot, link_kind(hot->link))))

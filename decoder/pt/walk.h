@@ -7,6 +7,7 @@
 
 enum {
 	TARGET_CACHE_SIZE = 16384,
+	PATH_CACHE_SIZE = 4096,
 	CALLERS = 256
 };
 
@@ -30,6 +31,13 @@ struct cached_target {
 	uint64_t context; /* as in struct walk; 0 in a free entry */
 	link_t link;
 	const place_t *place;
+};
+
+/* Where the bits of one TNT packet lead from a conditional branch: to the node at which they run
+ * out, or to the first that is no such branch. */
+struct cached_path {
+	uint64_t key; /* the first node, and the bits in its top byte; 0 in a free entry */
+	uint64_t end; /* the same for the last node and the bits that are left */
 };
 
 enum walk_state {
@@ -70,6 +78,7 @@ struct walk {
 	struct space_view view;
 	uint64_t context; /* the view's id and the mode */
 	struct cached_target *targets;
+	struct cached_path *paths;
 
 	const uint8_t *begin, *last_byte; /* of the buffer */
 	uint64_t begin_position;          /* in the stream */

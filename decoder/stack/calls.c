@@ -83,13 +83,18 @@ bool cache_import(struct builder *builder, const place_t *import, const place_t 
 	struct cached_import *slot = &builder->import_cache[import_cache_slot(import)];
 	const struct function *shown;
 
-	if (!import || !to || to->flags != PLACE_ENTRY ||
-	    (slot->import == import && slot->to == to))
+	if (!import || !to || to->flags != PLACE_ENTRY)
+		return false;
+	slot += slot->import != import && slot[1].import == import;
+	if (slot->import == import && slot->to == to)
 		return false;
 	shown = imported(builder, import, to->function);
-	if (!shown->flags)
-		*slot = (struct cached_import){ import, to, to->function, shown->id };
-	return !shown->flags;
+	if (shown->flags)
+		return false;
+	if (slot->import != import)
+		slot[1] = slot[0];
+	*slot = (struct cached_import){ import, to, shown->id };
+	return true;
 }
 
 /* A call shows where a function begins, even in code with no symbols or unwind information. */

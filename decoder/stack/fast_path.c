@@ -87,6 +87,7 @@ HOT bool take_entry(struct fast *fast, const struct fast_run *run)
 	if (last->kind >= BRANCH_CALL_IMPORT) {
 		const struct cached_import *known = &run->imports[import_cache_slot(last->from)];
 
+		known += known->import != last->from;
 		if (known->import != last->from || known->to != last->to || !known->to)
 			return false;
 		id = known->id;

@@ -132,19 +132,19 @@ struct outer_return {
 /* An import that leads to the start of an ordinary function. */
 struct cached_import {
 	const place_t *import, *to;
-	const struct function *function;
 	uint32_t id;
 };
 
 enum {
-	IMPORT_CACHE_BITS = 11,
+	IMPORT_CACHE_BITS = 12,
 	/* In a batch: few enough to stay in the cache until the view has read them. */
 	EVENTS_WANTED = 640
 };
 
+/* An import lies in this slot or the next. */
 static inline size_t import_cache_slot(const place_t *import)
 {
-	return (uintptr_t)import * 0x9e3779b97f4a7c15U >> (64 - IMPORT_CACHE_BITS);
+	return ((uintptr_t)import * 0x9e3779b97f4a7c15U >> (65 - IMPORT_CACHE_BITS)) * 2;
 }
 
 struct builder {
