@@ -2,17 +2,21 @@
 
 #include <stdio.h>
 
-#define TEN(head)                                                                                  \
-	head "0", head "1", head "2", head "3", head "4", head "5", head "6", head "7", head "8",  \
-		head "9"
-#define HUNDRED(head)                                                                              \
-	TEN(head "0"), TEN(head "1"), TEN(head "2"), TEN(head "3"), TEN(head "4"), TEN(head "5"),  \
-		TEN(head "6"), TEN(head "7"), TEN(head "8"), TEN(head "9")
+#define TEN(head, tail)                                                                            \
+	head "0" tail, head "1" tail, head "2" tail, head "3" tail, head "4" tail, head "5" tail,  \
+		head "6" tail, head "7" tail, head "8" tail, head "9" tail
+#define NINETY(head, tail)                                                                         \
+	TEN(head "1", tail), TEN(head "2", tail), TEN(head "3", tail), TEN(head "4", tail),        \
+		TEN(head "5", tail), TEN(head "6", tail), TEN(head "7", tail),                     \
+		TEN(head "8", tail), TEN(head "9", tail)
+#define HUNDRED(head, tail) TEN(head "0", tail), NINETY(head, tail)
+#define NINE_HUNDRED(tail)                                                                         \
+	HUNDRED("1", tail), HUNDRED("2", tail), HUNDRED("3", tail), HUNDRED("4", tail),            \
+		HUNDRED("5", tail), HUNDRED("6", tail), HUNDRED("7", tail), HUNDRED("8", tail),    \
+		HUNDRED("9", tail)
 
-const char three_digits[1000][4] = {
-	HUNDRED("0"), HUNDRED("1"), HUNDRED("2"), HUNDRED("3"), HUNDRED("4"),
-	HUNDRED("5"), HUNDRED("6"), HUNDRED("7"), HUNDRED("8"), HUNDRED("9"),
-};
+const char three_digits[1000][4] = { HUNDRED("0", ""), NINE_HUNDRED("") };
+const char whole_parts[1000][4] = { TEN("  ", "."), NINETY(" ", "."), NINE_HUNDRED(".") };
 
 const char *duration_color(uint64_t nanoseconds)
 {

@@ -88,24 +88,31 @@ char *put_seconds(char *at, uint64_t nanoseconds);
 
 char *put_long_duration(char *at, uint64_t nanoseconds);
 
+#define SHORT_DURATION_END 1000000
+
+/* "  0." to "999.". */
+extern const char whole_parts[1000][4];
+
+static inline char *put_short_duration(char *at, uint32_t nanoseconds)
+{
+	static const struct {
+		uint32_t scale;
+		char name[4];
+	} units[] = { { 1000, " ns" }, { 1, " us" } };
+	size_t unit = nanoseconds >= 1000;
+	uint32_t thousandths = nanoseconds * units[unit].scale;
+
+	memcpy(at, whole_parts[thousandths / 1000], 4);
+	put_three(at + 4, thousandths % 1000);
+	memcpy(at + 7, units[unit].name, 4);
+	return at + DURATION_WIDTH;
+}
+
 /* As a column: "310.000 ns", "  1.204 us". */
 static inline char *put_duration(char *at, uint64_t nanoseconds)
 {
-	unsigned whole, thousandths;
-	uint32_t digits;
-	bool micro = nanoseconds >= 1000;
-
-	if (nanoseconds >= 1000000)
-		return put_long_duration(at, nanoseconds);
-	whole = micro ? (unsigned)nanoseconds / 1000 : nanoseconds;
-	thousandths = micro ? (unsigned)nanoseconds % 1000 : 0;
-	/* Clearing one bit turns a leading '0' into a space. */
-	memcpy(&digits, three_digits[whole], 4);
-	digits = (digits | (uint32_t)'.' << 24) ^ (whole < 100) << 4 ^ (whole < 10) << 12;
-	memcpy(at, &digits, 4);
-	put_three(at + 4, thousandths);
-	memcpy(at + 7, micro ? " us" : " ns", 4);
-	return at + DURATION_WIDTH;
+	return nanoseconds < SHORT_DURATION_END ? put_short_duration(at, nanoseconds)
+						: put_long_duration(at, nanoseconds);
 }
 
 static inline char *put_colored_duration(const struct view *view, char *at, uint64_t nanoseconds)

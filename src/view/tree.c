@@ -83,6 +83,7 @@ void tree_open(struct tree *tree, struct view *view, unsigned defaults)
 		tree->fields &= ~TIME_FIELDS;
 	tree->simple =
 		!view->options->color && !(tree->fields & ~(ID_FIELDS | BIT(FIELD_DURATION)));
+	tree->keeps_endings = tree->simple && !view->options->srcline;
 }
 
 void tree_close(struct tree *tree)
@@ -93,6 +94,7 @@ void tree_close(struct tree *tree)
 	vec_free(&tree->definitions.by_id);
 	map_free(&tree->sites.by_site);
 	vec_free(&tree->threads);
+	vec_free(&tree->endings);
 }
 
 static struct tree_thread *thread_state(struct tree *tree, const struct pttrace_thread *thread)
@@ -195,9 +197,36 @@ static char *put_comment(struct tree *tree, char *at, unsigned notes, const stru
 	return paint(view, PUT(put_label(at, place), " */"), PLAIN);
 }
 
+/* A line shows the events from @first to @last: an enter, a leave, or both. Most end in one of a
+ * few ways for each function. */
+HOT bool has_usual_ending(const struct pttrace_event *first, const struct pttrace_event *last)
+{
+	return !((first->notes | last->notes) & ~PTTRACE_TAIL_CALL);
+}
+
+HOT size_t ending_index(const struct pttrace_event *first, const struct pttrace_event *last)
+{
+	return ((size_t)last->function * 3 + first->kind + last->kind) * 2 + last->notes;
+}
+
+/* The line's ending is from @ending up to @at. */
+static void end_line(struct tree *tree, const char *ending, char *at,
+		     const struct pttrace_event *first, const struct pttrace_event *last)
+{
+	struct view *view = tree->view;
+	size_t index = ending_index(first, last);
+
+	*at++ = '\n';
+	if (tree->keeps_endings && !tree->repeats && has_usual_ending(first, last) &&
+	    view_reach(view, &tree->endings, index) && !tree->endings.items[index])
+		tree->endings.items[index] =
+			label_keep(view, mempcpy(view->scratch, ending, at - ending));
+	view_commit(view, at);
+}
+
 /* Ends the first line of a frame. */
-HOT void end_call_line(struct tree *tree, char *at, const struct pttrace_event *enter,
-		       unsigned notes)
+HOT char *put_call_comment(struct tree *tree, char *at, const struct pttrace_event *enter,
+			   unsigned notes)
 {
 	struct view *view = tree->view;
 	const struct label *place = labels_get(view, &tree->definitions, enter->function);
@@ -207,9 +236,7 @@ HOT void end_call_line(struct tree *tree, char *at, const struct pttrace_event *
 
 		place = site->size ? site : place;
 	}
-	if (notes || place->size || tree->repeats)
-		at = put_comment(tree, at, notes, place);
-	view_commit(view, PUT(at, "\n"));
+	return notes || place->size || tree->repeats ? put_comment(tree, at, notes, place) : at;
 }
 
 /* The trace shows the calls that inlined code made, but not how long that code ran. */
@@ -230,25 +257,28 @@ HOT void print_enter(struct tree *tree, struct tree_thread *state,
 		     const struct pttrace_event *enter)
 {
 	const struct label *call = labels_get(tree->view, &tree->calls, enter->function);
-	char *at = put_label(begin_line(tree, state, enter, NULL), call);
+	char *ending = begin_line(tree, state, enter, NULL), *at = put_label(ending, call);
 
 	if (has_values(enter) && !tree->repeats)
 		at = put_arguments(tree->view, at, enter);
-	end_call_line(tree, PUT(at, " {"), enter, own_notes(enter));
+	at = put_call_comment(tree, PUT(at, " {"), enter, own_notes(enter));
+	end_line(tree, ending, at, enter, enter);
 }
 
 HOT void print_leaf(struct tree *tree, struct tree_thread *state, const struct pttrace_event *enter,
 		    const struct pttrace_event *leave)
 {
 	const struct label *call = labels_get(tree->view, &tree->calls, enter->function);
-	char *at = put_label(begin_line(tree, state, enter, duration_of(leave)), call);
+	char *ending = begin_line(tree, state, enter, duration_of(leave));
+	char *at = put_label(ending, call);
 
 	/* A line for several calls has no values. */
 	if (has_values(enter) && !tree->repeats)
 		at = put_arguments(tree->view, at, enter);
 	if (has_values(leave) && !tree->repeats)
 		at = put_values(tree->view, at, " = ", leave, QUOTE_TEXT);
-	end_call_line(tree, PUT(at, ";"), enter, leave->notes & SHOWN_NOTES);
+	at = put_call_comment(tree, PUT(at, ";"), enter, leave->notes & SHOWN_NOTES);
+	end_line(tree, ending, at, enter, leave);
 }
 
 HOT void print_leave(struct tree *tree, struct tree_thread *state,
@@ -257,14 +287,14 @@ HOT void print_leave(struct tree *tree, struct tree_thread *state,
 	struct view *view = tree->view;
 	const struct label *name = labels_get(view, &tree->names, leave->function);
 	unsigned notes = own_notes(leave);
-	char *at = PUT(begin_line(tree, state, leave, duration_of(leave)), "}");
+	char *ending = begin_line(tree, state, leave, duration_of(leave)), *at = PUT(ending, "}");
 
 	if (has_values(leave))
 		at = PUT(put_values(view, at, " = ", leave, QUOTE_TEXT), ";");
 	at = put_label(PUT(paint(view, at, notes ? CYAN : DIM), " /* "), name);
 	if (notes)
 		at = put_notes(PUT(at, ": "), notes, ", ");
-	view_commit(view, PUT(paint(view, PUT(at, " */"), PLAIN), "\n"));
+	end_line(tree, ending, paint(view, PUT(at, " */"), PLAIN), leave, leave);
 }
 
 static char *put_marker(struct view *view, char *at, const struct pttrace_event *event,
@@ -309,6 +339,43 @@ static void print_remark(struct tree *tree, struct tree_thread *state,
 	view_commit(view, PUT(paint(view, PUT(at, " */"), PLAIN), "\n"));
 }
 
+/* Prints lines whose endings are known, and returns the next event; it leaves at least one. Whether
+ * a call or a return comes next cannot be predicted, so no branch depends on that. */
+NEVER_INLINE const struct pttrace_event *print_fast_path(const struct tree *tree,
+							 const struct tree_thread *state,
+							 const struct pttrace_event *event,
+							 const struct pttrace_event *end)
+{
+	const struct label *const *endings = tree->endings.items;
+	const size_t known = tree->endings.count;
+	const size_t width = tree->fields & BIT(FIELD_DURATION) ? 1 + DURATION_WIDTH : 0;
+	const struct label ids = *state->columns;
+	const uint32_t margin = state->margin;
+	char *at = tree->view->at, *limit = tree->view->limit;
+
+	while (end - event > 2 && at < limit) {
+		const struct pttrace_event *last = event + (~event->kind & event[1].kind & 1);
+		size_t index = ending_index(event, last);
+		uint32_t levels = event->depth - margin;
+		uint64_t duration = last->duration & -(uint64_t)last->kind;
+
+		if (unlikely((event->kind | event[1].kind) > PTTRACE_LEAVE ||
+			     !has_usual_ending(event, last) || index >= known || !endings[index] ||
+			     levels > LEVELS_MAX || duration >= SHORT_DURATION_END))
+			break;
+		*at = ' ';
+		put_short_duration(at + 1, duration);
+		/* An enter has no duration; after a leave, these are overwritten. */
+		memset(at + (last->kind << 4), ' ', 16);
+		memcpy(at + width, ids.text, LABEL_STRIDE);
+		at = put_indent(at + width + ids.size, levels);
+		at = put_label(at, endings[index]);
+		event = last + 1;
+	}
+	view_commit(tree->view, at);
+	return event;
+}
+
 void tree_print(struct tree *tree, const struct pttrace_batch *batch)
 {
 	struct tree_thread *state = thread_state(tree, batch->thread);
@@ -318,6 +385,8 @@ void tree_print(struct tree *tree, const struct pttrace_batch *batch)
 		return;
 	enter = state->holding ? &state->held : NULL;
 	for (const struct pttrace_event *event = batch->events; event < end; event++) {
+		if (!enter && tree->keeps_endings && !tree->repeats)
+			event = print_fast_path(tree, state, event, end);
 		if (event->kind == PTTRACE_LEAVE) {
 			if (enter)
 				print_leaf(tree, state, enter, event);

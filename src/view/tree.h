@@ -32,11 +32,13 @@ struct tree {
 	struct view *view;
 	unsigned fields;
 	bool simple; /* no colour, and no column but the duration and the ids */
+	bool keeps_endings;
 	bool off_cpu;
 	uint32_t added_depth; /* levels in the events' depths that are only indentation */
 	uint64_t repeats;     /* how many events the line stands for; 0 if just itself */
 	struct labels calls, names, modules, definitions;
 	struct site_labels sites;
+	VEC(const struct label *) endings; /* of lines, after the indentation; see ending_index() */
 	VEC(struct tree_thread) threads;
 };
 

@@ -10,10 +10,12 @@
 #define TMUX "tmux -u -S socket -f /dev/null "
 #define PATIENCE 1000 /* looks at the screen */
 
+/* A hangup also sends SIGCONT, which can make LeakSanitizer spin for good. */
 static int stop_tmux(void **state)
 {
 	(void)state;
-	run(TMUX "kill-server; rm -f socket");
+	run("pane=$(" TMUX "display -p '#{pane_pid}') && kill -KILL -$pane; " TMUX
+	    "kill-server; rm -f socket");
 	return 0;
 }
 
