@@ -141,6 +141,8 @@ static bool mark_lost_records(struct recording *recording, const struct task *th
 {
 	uint64_t since = thread->left_cpu ? thread->left_cpu : thread->entered_cpu;
 
+	if (!since && recording->tasks->loss_until)
+		since = thread->life.born;
 	if (!since || since > recording->tasks->loss_until || thread->life.tid <= 0)
 		return true;
 	return add_event(recording, thread, thread->left_cpu ? since + (time - since) / 2 : time,

@@ -4,6 +4,8 @@
 #include "decoder/perfdata/scan.h"
 #include "support/sorted.h"
 
+#include <sys/param.h>
+
 #define WANTED_TYPES                                                                               \
 	(1 << PERF_RECORD_MMAP | 1 << PERF_RECORD_MMAP2 | 1 << PERF_RECORD_LOST |                  \
 	 1 << PERF_RECORD_COMM | 1 << PERF_RECORD_EXIT | 1 << PERF_RECORD_FORK |                   \
@@ -91,6 +93,8 @@ static int scan_stop(struct scan *scan, const struct trailer *trailer, struct cu
 
 	stop.offset += cursor_u64(body);
 	stop.flags = (uint32_t)cursor_u64(body);
+	/* The kernel names a thread; see drain_mark_ends(). */
+	scan->is_full |= stop.flags == PERF_AUX_FLAG_TRUNCATED && stop.tid == -1 && stop.cpu >= 0;
 	return scan_allocated(scan, body->failed || spill_push(&scan->stops, stop));
 }
 
@@ -270,10 +274,37 @@ static bool add_loss_beginnings(struct scan *scan)
 	return done && (scan->sideband.count == count || spill_sort_by_key(&scan->sideband));
 }
 
+/* A recorder drains one CPU after another, so a file that ends early can lack the last records of
+ * any. It has all from before a piece of trace whose CPU was drained again later. */
+static bool add_loss_at_end(struct scan *scan)
+{
+	VEC(uint64_t) drained = { 0 }; /* by CPU */
+	struct sideband loss = { .until = UINT64_MAX, .cpu = -1, .kind = SIDEBAND_LOSS_BEGINS };
+	bool done = true;
+
+	for (size_t i = 0; done && i < scan->pieces.count; i++) {
+		const struct aux_piece *piece = &scan->pieces.items[i];
+
+		if (piece->cpu < 0 || piece->cpu >= CPUS_MAX)
+			continue;
+		done = vec_extend(&drained, (size_t)piece->cpu + 1);
+		if (done) {
+			loss.time = MAX(loss.time, drained.items[piece->cpu]);
+			drained.items[piece->cpu] =
+				pt_setup_time(&scan->recording->pt, piece->reference);
+		}
+	}
+	done = done && (!drained.count || spill_push(&scan->sideband, loss));
+	vec_free(&drained);
+	return done;
+}
+
 int replay_sideband(struct scan *scan)
 {
 	struct recording *recording = scan->recording;
 
+	if ((scan->lacks_records || scan->is_full) && recording->timed && !add_loss_at_end(scan))
+		return error_nomem(scan->error);
 	/* By time; records with the same one keep the order of the file. */
 	if (!find_modules(scan) || !spill_sort_by_key(&scan->sideband) ||
 	    !add_loss_beginnings(scan))

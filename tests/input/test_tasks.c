@@ -111,6 +111,21 @@ static void lost_records_are_a_gap_for_threads_that_may_have_run_there(void **st
 			    "20: 13 off 10\n150: 12 gap 1\n900: 10 gap 1\n930: 13 off 20\n");
 }
 
+/* CPU 0 was drained at 200 and again at 500, so only the records up to 200 are all there. */
+static void a_thread_may_have_run_where_a_cut_file_has_no_records(void **state)
+{
+	struct perf_file file = { .per_cpu = true, .is_unfinished = true };
+
+	(void)state;
+	add_switch(&file, MISC_OUT, WHO(10, 10, 100));
+	add_switch(&file, 0, WHO(10, 10, 120));
+	add_trace_text(&file, 0, "abcdefgh", WHO(10, 10, 200));
+	add_switch(&file, MISC_OUT, WHO(10, 10, 300));
+	add_switch(&file, 0, WHO(10, 10, 400));
+	add_trace_text(&file, 8, "abcdefgh", WHO(10, 10, 500));
+	assert_string_equal(events_of(open_built(&file)), "120: 10 off 20\n350: 10 gap 1\n");
+}
+
 static void without_times_only_an_unshared_cpu_has_a_thread(void **state)
 {
 	struct perf_file file = { .per_cpu = true, .untimed = true };
@@ -240,6 +255,7 @@ int main(void)
 		cmocka_unit_test(a_thread_that_comes_back_has_a_new_turn),
 		cmocka_unit_test(nothing_is_known_among_lost_records),
 		cmocka_unit_test(lost_records_are_a_gap_for_threads_that_may_have_run_there),
+		cmocka_unit_test(a_thread_may_have_run_where_a_cut_file_has_no_records),
 		cmocka_unit_test(without_times_only_an_unshared_cpu_has_a_thread),
 		cmocka_unit_test(mappings_follow_fork_exec_and_reused_pids),
 		cmocka_unit_test(a_thread_that_execs_takes_over_the_process),
