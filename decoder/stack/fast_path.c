@@ -32,6 +32,13 @@ HOT void put_event(struct pttrace_event *event, uint64_t time, uint64_t duration
 	       &(uint32_t){ notes | kind << 16 }, 4);
 }
 
+/* In one store, since pop() loads them in one, and would otherwise stall. */
+HOT void put_function(struct pttrace_event *event, uint32_t id, uint32_t depth)
+{
+	memcpy((char *)event + offsetof(struct pttrace_event, function),
+	       &(uint64_t){ id | (uint64_t)depth << 32 }, 8);
+}
+
 HOT void push(struct fast *fast, uint64_t time, uint32_t id, bool is_tail)
 {
 	const place_t *site = fast->branch->from;
@@ -39,9 +46,7 @@ HOT void push(struct fast *fast, uint64_t time, uint32_t id, bool is_tail)
 	*++fast->top = (struct fast_frame){ is_tail ? &nowhere : site, time - fast->cost,
 					    fast->event, fast->branch };
 	put_event(fast->event, time, 0, site, is_tail ? PTTRACE_TAIL_CALL : 0, PTTRACE_ENTER);
-	/* In one store, since pop() loads them in one, and would otherwise stall. */
-	memcpy((char *)fast->event++ + offsetof(struct pttrace_event, function),
-	       &(uint64_t){ id | (uint64_t)fast->depth++ << 32 }, 8);
+	put_function(fast->event++, id, fast->depth++);
 }
 
 HOT void pop(struct fast *fast, uint64_t time, const place_t *site, unsigned notes)
@@ -54,6 +59,29 @@ HOT void pop(struct fast *fast, uint64_t time, const place_t *site, unsigned not
 	/* The function and the depth. */
 	memcpy((char *)fast->event++ + offset, (const char *)frame->enter + offset, 8);
 	fast->depth--;
+}
+
+/* Takes a call. About half of all calls return at once, and need no frame. */
+HOT void take_call(struct fast *fast, const struct branch *end, uint32_t id)
+{
+	const struct branch *call = fast->branch, *next = call + 1;
+	const place_t *site = call->from;
+	uint64_t start = call->time;
+
+	fast->cost += call->cost;
+	if (next == end || next->kind != BRANCH_RETURN || unlikely(next->to != site)) {
+		push(fast, start, id, false);
+		fast->branch = next;
+		return;
+	}
+	fast->cost += next->cost;
+	put_event(fast->event + 1, next->time, next->time - start - next->cost, site, 0,
+		  PTTRACE_LEAVE);
+	put_function(fast->event + 1, id, fast->depth);
+	put_event(fast->event, start, 0, site, 0, PTTRACE_ENTER);
+	put_function(fast->event, id, fast->depth);
+	fast->event += 2;
+	fast->branch += 2;
 }
 
 static inline const struct function *function_of(const struct fast_frame *frame)
@@ -159,9 +187,7 @@ __attribute__((noinline)) void fast_run_calls(struct fast_run *run)
 				break;
 			}
 		} else if (likely(branch->kind == BRANCH_CALL && to && to->flags == PLACE_ENTRY)) {
-			fast.cost += branch->cost;
-			push(&fast, branch->time, to->function_id, false);
-			fast.branch++;
+			take_call(&fast, end, to->function_id);
 		} else if (branch->kind > BRANCH_JUMP_IMPORT || !take_entry(&fast, run)) {
 			break;
 		}

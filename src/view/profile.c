@@ -155,6 +155,21 @@ static void add_other(struct profile *profile, struct profile_frame *frames, siz
 	}
 }
 
+/* Adds a whole call that makes no other, if @next is the end of one. */
+static inline bool add_leaf(struct profile_frame *top, struct profile_row *row,
+			    const struct pttrace_event *next)
+{
+	uint64_t duration = next->duration;
+
+	if (next->kind != PTTRACE_LEAVE ||
+	    unlikely(next->notes & PTTRACE_PARTIAL || !latencies_try_add(&row->whole, duration)))
+		return false;
+	row->self += duration;
+	row->total += row->open ? 0 : duration;
+	top->inner += duration;
+	return true;
+}
+
 /* Handles enters of functions seen before and leaves of complete calls, and returns the first
  * event that needs add_event(). It calls nothing, so that its state stays in registers. */
 NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *profile,
@@ -168,13 +183,19 @@ NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *pro
 
 	for (; event < end; event++) {
 		if (event->kind == PTTRACE_ENTER && event->function < known &&
-		    by_id[event->function])
-			push_frame(frames, top++, by_id[event->function]);
-		else if (event->kind == PTTRACE_LEAVE && !(event->notes & PTTRACE_PARTIAL) &&
-			 latencies_try_add(&top->row->whole, event->duration))
+		    by_id[event->function]) {
+			struct profile_row *row = by_id[event->function];
+
+			if (event + 1 < end && add_leaf(top, row, event + 1))
+				event++;
+			else
+				push_frame(frames, top++, row);
+		} else if (event->kind == PTTRACE_LEAVE && !(event->notes & PTTRACE_PARTIAL) &&
+			   latencies_try_add(&top->row->whole, event->duration)) {
 			pop_frame(top--, event->duration);
-		else
+		} else {
 			break;
+		}
 	}
 	thread->stack.count = top + 1 - frames;
 	return event;
