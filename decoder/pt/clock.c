@@ -8,19 +8,33 @@ enum {
 
 void clock_restart(struct clock *clock, const struct pt_setup *setup)
 {
-	*clock = (struct clock){ .ns = clock->ns, .setup = setup, .shift = setup->time_shift & 63 };
+	*clock = (struct clock){ .ns = clock->ns, .setup = setup };
 }
 
-static void publish(struct clock *clock, uint64_t tsc)
+/* Returns the time of @tsc, which can be earlier than the clock's. */
+static uint64_t publish(struct clock *clock, uint64_t tsc)
 {
+	uint64_t ns =
+		clock->has_tsc && clock->setup->time_mult ? pt_setup_time(clock->setup, tsc) : 0;
+
 	clock->is_running = false;
-	if (!clock->mult)
+	if (ns > clock->ns)
+		clock->ns = ns;
+	return ns;
+}
+
+/* The limits keep clock_short_cyc() exact, whatever a damaged file's clock settings are. */
+static void start_running(struct clock *clock, uint64_t tsc)
+{
+	const struct pt_setup *setup = clock->setup;
+	uint64_t mult = clock->has_tsc ? setup->time_mult : 0;
+	unsigned shift = setup->time_shift & 63;
+
+	if (shift > 32 || mult >> shift >= 256 || clock->rate >> 19 || clock->ns >> 63)
 		return;
-	clock->base_ns = pt_setup_time(clock->setup, tsc);
-	clock->offset =
-		(tsc * clock->mult & ((1ULL << clock->shift) - 1)) - clock->fine * clock->mult;
-	if (clock->base_ns > clock->ns)
-		clock->ns = clock->base_ns;
+	clock->step = mult << (32 - shift);
+	clock->fraction = (uint32_t)(tsc * clock->step);
+	clock->is_running = true;
 }
 
 void clock_tsc(struct clock *clock, uint64_t tsc, uint64_t reference)
@@ -34,7 +48,6 @@ void clock_tsc(struct clock *clock, uint64_t tsc, uint64_t reference)
 	clock->crystal = 0;
 	clock->has_tsc = true;
 	clock->has_tma = clock->has_mtc = clock->dropped_cyc = false;
-	clock->mult = clock->setup->time_mult;
 	publish(clock, tsc);
 }
 
@@ -134,6 +147,8 @@ static uint64_t cycles_since_mtc(const struct clock *clock, uint64_t cycles)
 
 void clock_cyc(struct clock *clock, uint64_t cycles)
 {
+	uint64_t ns;
+
 	clock->cycles += cycles;
 	if (!clock->rate) {
 		clock->dropped_cyc = true;
@@ -142,6 +157,7 @@ void clock_cyc(struct clock *clock, uint64_t cycles)
 	if (!clock->fine)
 		cycles = cycles_since_mtc(clock, cycles);
 	clock->fine += cycles * clock->rate >> CLOCK_RATE_SHIFT;
-	publish(clock, clock->coarse + clock->fine);
-	clock->is_running = clock->fine && clock->base_ns == clock->ns;
+	ns = publish(clock, clock->coarse + clock->fine);
+	if (clock->fine && ns == clock->ns)
+		start_running(clock, clock->coarse + clock->fine);
 }

@@ -14,13 +14,11 @@ struct clock {
 	uint64_t coarse, fine;
 	uint64_t rate;   /* TSC ticks for each cycle, shifted; 0 where not known */
 	uint64_t cycles; /* since the PSB */
-	bool is_running; /* cycles have been counted since the last MTC, and have caught up with @ns
-			  */
-
-	/* That TSC is @base_ns + (@fine * @mult + @offset >> @shift). @mult is 0 until there is a
-	 * TSC. */
-	uint64_t base_ns, offset, mult;
-	unsigned shift;
+	/* Cycles have been counted since the last MTC, and have caught up with @ns. Then each tick
+	 * adds @step to @ns and its @fraction, in units of 2^-32 ns. */
+	bool is_running;
+	uint64_t step;
+	uint32_t fraction;
 
 	uint32_t crystal;        /* at the last MTC or TMA */
 	uint32_t crystal_at_cyc; /* at the first of these after the last CYC */
@@ -50,11 +48,11 @@ void clock_cyc(struct clock *clock, uint64_t cycles);
  * caller keeps @ns, and gets the new one. */
 static inline uint64_t clock_short_cyc(struct clock *clock, uint64_t ns, uint64_t cycles)
 {
-	uint64_t next;
+	uint64_t ticks = cycles * clock->rate >> CLOCK_RATE_SHIFT;
+	uint64_t passed = ticks * clock->step + clock->fraction;
 
 	clock->cycles += cycles;
-	clock->fine += cycles * clock->rate >> CLOCK_RATE_SHIFT;
-	next = clock->base_ns + ((clock->fine * clock->mult + clock->offset) >> clock->shift);
-	/* A damaged file's clock settings can make that overflow. */
-	return next > ns ? next : ns;
+	clock->fine += ticks;
+	clock->fraction = (uint32_t)passed;
+	return ns + (passed >> 32);
 }

@@ -20,6 +20,15 @@ enum {
 	CACHED_BITS_END = 1 << 7
 };
 
+enum {
+	CYC_HAS_SECOND = 0x4,
+	CYC_HAS_THIRD = 0x100
+};
+
+static const struct {
+	uint32_t mask, size;
+} cyc_forms[] = { { 0xff, 1 }, [CYC_HAS_SECOND] = { 0xffff, 2 } };
+
 /* The part of struct walk that changes with each packet. */
 struct hot {
 	const uint8_t *at;
@@ -190,29 +199,33 @@ HOT bool take_tip(struct walk *walk, struct hot *hot, unsigned byte)
 	return true;
 }
 
-/* The count of a CYC packet of one or two bytes, not cut short by an overflow; and its size, or 0.
- */
-HOT unsigned read_short_cyc(const uint8_t *at, unsigned byte, uint64_t *cycles)
+/* Reads a CYC packet of one or two bytes that no overflow cut short, and returns its end, or NULL.
+ * It is refused too if it has any of the bits @refused. */
+HOT const uint8_t *read_short_cyc(const uint8_t *at, unsigned byte, unsigned refused,
+				  uint64_t *cycles)
 {
-	unsigned longer = byte >> 2 & 1;
-	uint16_t next;
+	uint16_t both, next;
+	unsigned packet;
 
+	memcpy(&both, at, sizeof(both));
 	memcpy(&next, at + 1, sizeof(next));
-	if (unlikely(next & longer || next == OVF_BYTES))
-		return 0;
-	*cycles = byte >> 3 | (next & 0xfe & -longer) << 4;
-	return 1 + longer;
+	packet = both & cyc_forms[byte & CYC_HAS_SECOND].mask;
+	if (unlikely(packet & refused || next == OVF_BYTES))
+		return NULL;
+	/* Doubling the first byte moves its five bits next to the second's seven. */
+	*cycles = (packet + byte) >> 4;
+	return at + cyc_forms[byte & CYC_HAS_SECOND].size;
 }
 
-HOT bool take_cyc(struct walk *walk, struct hot *hot, unsigned byte)
+HOT bool take_cyc(struct walk *walk, struct hot *hot, unsigned byte, unsigned refused)
 {
 	uint64_t cycles;
-	unsigned size = read_short_cyc(hot->at, byte, &cycles);
+	const uint8_t *next = read_short_cyc(hot->at, byte, refused, &cycles);
 
-	if (unlikely(!size || !walk->clock.is_running))
+	if (unlikely(!next))
 		return false;
 	hot->ns = clock_short_cyc(&walk->clock, hot->ns, cycles);
-	hot->at += size;
+	hot->at = next;
 	return true;
 }
 
@@ -225,6 +238,7 @@ NEVER_INLINE uint64_t walk_fast(struct walk *walk, uint64_t bits)
 		walk->end - walk->at > TIP_SIZE_MAX ? walk->end - TIP_SIZE_MAX : walk->at;
 	struct hot hot = { walk->at,       walk->out,     walk->link, walk->now,
 			   walk->clock.ns, walk->last_ip, walk->top };
+	unsigned refused_cyc = walk->clock.is_running ? CYC_HAS_THIRD : UINT16_MAX;
 	uint64_t calls = walk->calls;
 
 	if (bits != NO_BITS)
@@ -233,7 +247,8 @@ NEVER_INLINE uint64_t walk_fast(struct walk *walk, uint64_t bits)
 		unsigned byte = *hot.at;
 
 		if (byte & 1) {
-			if (!(byte & 2 ? take_cyc(walk, &hot, byte) : take_tip(walk, &hot, byte)))
+			if (!(byte & 2 ? take_cyc(walk, &hot, byte, refused_cyc)
+				       : take_tip(walk, &hot, byte)))
 				break;
 		} else if (likely(byte > 2)) {
 			hot.at++;
@@ -271,15 +286,17 @@ static void reach_conditional(struct walk *walk)
 /* Returns the packet's bits, if it is a TNT. */
 static uint64_t take_slowly(struct walk *walk)
 {
-	unsigned byte = *walk->at, size;
+	unsigned byte = *walk->at;
+	const uint8_t *next;
 	uint64_t value;
 
 	if (byte == OPCODE_MTC && walk->at + 1 < walk->end) {
 		clock_mtc(&walk->clock, walk->at[1]);
 		walk->at += 2;
-	} else if ((byte & 3) == 3 && (size = read_short_cyc(walk->at, byte, &value))) {
+	} else if ((byte & 3) == 3 &&
+		   (next = read_short_cyc(walk->at, byte, CYC_HAS_THIRD, &value))) {
 		clock_cyc(&walk->clock, value);
-		walk->at += size;
+		walk->at = next;
 	} else if ((value = read_packet(walk))) {
 		return value;
 	}

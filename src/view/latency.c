@@ -34,6 +34,7 @@ static bool widen(struct latencies *latencies, uint64_t value)
 	}
 	latencies->min = min;
 	latencies->max = max;
+	latencies->span = max - min + 1;
 	return true;
 }
 

@@ -11,15 +11,17 @@
 /* Counters are narrow and cover only the range in use, so that those of many functions fit in
  * the cache. */
 struct latencies {
-	uint64_t sum, min, max;
+	uint64_t sum, min;
+	uint64_t span; /* how many values lie from @min to @max; 0 in an empty one */
 	uint16_t *counts;
-	uint16_t first, size;
+	uint32_t first, size;
+	uint64_t max;
 	uint32_t *wraps; /* how often each of the BUCKETS counters ran over; NULL until one does */
 };
 
 static inline unsigned bucket_of(uint64_t value)
 {
-	unsigned shift = 63 - BUCKET_BITS - __builtin_clzll(value | 1U << BUCKET_BITS);
+	unsigned shift = (63 ^ __builtin_clzll(value | 1U << BUCKET_BITS)) - BUCKET_BITS;
 
 	return (shift << BUCKET_BITS) + (value >> shift);
 }
@@ -32,12 +34,13 @@ static inline bool latencies_try_add(struct latencies *latencies, uint64_t value
 {
 	uint16_t *counter;
 
-	if (value < latencies->min || value > latencies->max || !latencies->counts)
+	if (value - latencies->min >= latencies->span)
 		return false;
 	counter = &latencies->counts[bucket_of(value) - latencies->first];
-	if (*counter == UINT16_MAX)
+	if (__builtin_expect(!++*counter, 0)) {
+		*counter = UINT16_MAX;
 		return false;
-	++*counter;
+	}
 	latencies->sum += value;
 	return true;
 }

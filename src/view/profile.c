@@ -171,7 +171,8 @@ static inline bool add_leaf(struct profile_frame *top, struct profile_row *row,
 }
 
 /* Handles enters of functions seen before and leaves of complete calls, and returns the first
- * event that needs add_event(). It calls nothing, so that its state stays in registers. */
+ * event that needs add_event(), as the last one does. It calls nothing, so that its state stays in
+ * registers. */
 NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *profile,
 						       struct profile_thread *thread,
 						       const struct pttrace_event *event,
@@ -181,12 +182,12 @@ NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *pro
 	struct profile_row *const *by_id = profile->by_id.items;
 	size_t known = profile->by_id.count;
 
-	for (; event < end; event++) {
+	for (end--; event < end; event++) {
 		if (event->kind == PTTRACE_ENTER && event->function < known &&
 		    by_id[event->function]) {
 			struct profile_row *row = by_id[event->function];
 
-			if (event + 1 < end && add_leaf(top, row, event + 1))
+			if (add_leaf(top, row, event + 1))
 				event++;
 			else
 				push_frame(frames, top++, row);
@@ -233,9 +234,11 @@ void profile_add(struct profile *profile, const struct pttrace_batch *batch)
 	if (!thread || !view_got(profile->view,
 				 vec_reserve(&thread->stack, thread->stack.count + batch->count)))
 		return;
-	for (; (event = add_fast_path(profile, thread, event, end)) < end; event++)
+	for (; event < end; event++) {
+		event = add_fast_path(profile, thread, event, end);
 		add_event(profile, thread, event,
 			  event->time - (event > batch->events ? event[-1].time : thread->time));
+	}
 	if (batch->count)
 		thread->time = end[-1].time;
 }

@@ -19,8 +19,8 @@ struct profile_row {
 };
 
 struct profile_frame {
-	struct profile_row *row;
-	uint64_t inner;     /* the time of its children and gaps so far */
+	_Alignas(16) struct profile_row *row; /* for a size that is a power of two */
+	uint64_t inner;                       /* the time of its children and gaps so far */
 	uint32_t outermost; /* the nearest frame, this one or a caller, that is not recursive */
 	bool is_recursive;  /* a caller has the same row */
 };
