@@ -171,7 +171,7 @@ static inline bool add_leaf(struct profile_frame *top, struct profile_row *row,
 }
 
 /* Handles enters of functions seen before and leaves of complete calls, and returns the first
- * event that needs add_event(), as the last one does. It calls nothing, so that its state stays in
+ * event that needs add_event(). It calls nothing, so that its state stays in
  * registers. */
 NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *profile,
 						       struct profile_thread *thread,
@@ -182,7 +182,8 @@ NEVER_INLINE const struct pttrace_event *add_fast_path(const struct profile *pro
 	struct profile_row *const *by_id = profile->by_id.items;
 	size_t known = profile->by_id.count;
 
-	for (end--; event < end; event++) {
+	/* A leaf takes two events, and one must be left. */
+	for (end = end - event > 2 ? end - 2 : event; event < end; event++) {
 		if (event->kind == PTTRACE_ENTER && event->function < known &&
 		    by_id[event->function]) {
 			struct profile_row *row = by_id[event->function];
