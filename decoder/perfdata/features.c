@@ -66,6 +66,7 @@ static bool take_fact(struct recording *recording, const char *key, const char *
 
 int scan_fact(struct scan *scan, const char *key, const char *value)
 {
+	scan->is_full |= !strcmp(key, FACT_STOPPED_EARLY);
 	return scan_allocated(scan, !*key || !*value || take_fact(scan->recording, key, value));
 }
 

@@ -78,3 +78,5 @@ struct note_header {
 	uint16_t size; /* of the payload */
 	uint32_t id;
 };
+
+#define FACT_STOPPED_EARLY "stopped early"

@@ -91,7 +91,7 @@ struct scan {
 	size_t snapshot_sideband; /* how much of @sideband came before that end */
 	bool is_cut_short;
 	bool lacks_records; /* at its end, for being cut short or damaged */
-	bool is_full;       /* it lacks some since it reached its size limit */
+	bool is_full;       /* it lacks some since the recorder could write no more */
 
 	struct ZSTD_DCtx_s *zstd;
 	VEC(uint8_t) inflated; /* begins with a record that is not yet whole */

@@ -93,8 +93,6 @@ static int scan_stop(struct scan *scan, const struct trailer *trailer, struct cu
 
 	stop.offset += cursor_u64(body);
 	stop.flags = (uint32_t)cursor_u64(body);
-	/* The kernel names a thread; see drain_mark_ends(). */
-	scan->is_full |= stop.flags == PERF_AUX_FLAG_TRUNCATED && stop.tid == -1 && stop.cpu >= 0;
 	return scan_allocated(scan, body->failed || spill_push(&scan->stops, stop));
 }
 

@@ -78,6 +78,7 @@ static void report_full_file(struct session *session)
 	char limit[SIZE_TEXT];
 
 	drain_mark_ends(session->drain, recorder_now(recorder));
+	perf_writer_fact(recorder->writer, FACT_STOPPED_EARLY, "%s", strerror(problem));
 	if (problem == EFBIG && perf_writer_size(recorder->writer) >= session->options.max_size / 2)
 		recorder_say(recorder, MESSAGE_WARNING,
 			     "recording stopped at the size limit of %s (--max-size)%s",

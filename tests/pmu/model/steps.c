@@ -179,14 +179,14 @@ static void raise_interrupt(struct stepper *stepper, struct tracer *tracer)
 		barrier();
 }
 
-/* Since the last step, unless the CPU has been idle or has run another program meanwhile. */
-static void count_untraced_time(struct stepper *stepper)
+/* Since the last step, unless the CPU has been idle or has run something else meanwhile. */
+static void count_untraced_time(struct stepper *stepper, bool was_switched_out)
 {
 	const struct task_struct *idle = idle_task(smp_processor_id());
 	bool is_measured = current->personality & MEASURED;
 	u64 now = rdtsc();
 
-	if (!stepper->was_traced && stepper->was_measured && is_measured &&
+	if (!stepper->was_traced && stepper->was_measured && is_measured && !was_switched_out &&
 	    stepper->idle_switches == idle->nvcsw + idle->nivcsw)
 		untraced_ticks += now - stepper->began;
 	stepper->began = now;
@@ -216,7 +216,7 @@ void pt_model_enter_user(struct pt_regs *regs)
 			break;
 		raise_interrupt(stepper, tracer);
 	}
-	count_untraced_time(stepper);
+	count_untraced_time(stepper, stepper->task == current && !is_same_slice);
 	stepper->task = current;
 	stepper->switches = switches;
 	stepper->leaf = regs->ax;

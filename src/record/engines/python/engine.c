@@ -128,7 +128,7 @@ static bool python_wanted(const struct record_options *options)
 }
 
 const struct engine python_addon = {
-	.name = "python frames",
+	.name = "--python",
 	.wanted = python_wanted,
 	.open = python_open,
 	.drain = python_drain,
