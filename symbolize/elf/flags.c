@@ -119,8 +119,8 @@ enum stack_move {
 	LOADS_FROM_MEMORY = 1 << 0, /* outside the current frame */
 	STORES_TO_MEMORY = 1 << 1,  /* the same */
 	LOADS_FROM_ARGUMENT = 1 << 2,
-	LOADS = 1 << 3, /* from anywhere but the frame pointer */
-	RETURNS_AFTER_LOAD = 1 << 4,
+	LOADS = 1 << 3,              /* from anywhere but the frame pointer */
+	GOES_ON_AFTER_LOAD = 1 << 4, /* with a call, a return or a direct jump */
 	RETURNS_AFTER_CALL = 1 << 5, /* with no load */
 	COMES_BACK = 1 << 6,         /* a load, a call, and a load from memory */
 };
@@ -179,8 +179,10 @@ static int stack_moves_in(struct region code, bool is_32_bit)
 			pending = 0;
 		else
 			*(move & LOADS ? &pending : &moves) |= move;
-		if (insn.flow == X86_RETURN && (pending || has_any_call))
-			moves |= pending ? RETURNS_AFTER_LOAD : RETURNS_AFTER_CALL;
+		if (pending && (is_call || insn.flow == X86_RETURN || insn.flow == X86_JUMP))
+			moves |= GOES_ON_AFTER_LOAD;
+		else if (has_any_call && insn.flow == X86_RETURN)
+			moves |= RETURNS_AFTER_CALL;
 		if (insn.flow == X86_JUMP || insn.flow == X86_JUMP_INDIRECT ||
 		    insn.flow == X86_RETURN) {
 			moves |= pending;
@@ -203,7 +205,7 @@ static bool switches_stack(int moves)
  * It never saves its own stack pointer, so it cannot be resumed. */
 static bool only_throws(int moves)
 {
-	return (moves & (RETURNS_AFTER_CALL | RETURNS_AFTER_LOAD | STORES_TO_MEMORY)) ==
+	return (moves & (RETURNS_AFTER_CALL | GOES_ON_AFTER_LOAD | STORES_TO_MEMORY)) ==
 	       RETURNS_AFTER_CALL;
 }
 

@@ -195,8 +195,8 @@ static void jit_code_is_named(void **state)
 	write_file("root/tmp/perf-7.map", lines, sizeof(lines) - 1);
 	assert_string_equal(jit_name_at(0x10ff), "LazyCompile:*main app.js:1");
 	assert_string_equal(jit_name_at(0x1100), "none");
-	assert_string_equal(jit_name_at(0x1200), "newer");
-	assert_string_equal(jit_name_at(0x1240), "new");
+	assert_string_equal(jit_name_at(0x1200), "newer [or earlier code]");
+	assert_string_equal(jit_name_at(0x1240), "new [or earlier code]");
 	assert_string_equal(jit_name_at(0x1250), "old");
 }
 

@@ -36,7 +36,9 @@ static void the_c_library_needs_no_debug_information(void **state)
 		assert_contains(tree, " munmap();\n");
 	}
 	run_ok("gcc -O2 -static " SOURCES "/files.c -o static");
-	assert_contains(tree_with("translate", "-A open", "./static"), "O_RDONLY) = -1 ENOENT;\n");
+	/* In newer C libraries, open() makes calls of its own. */
+	assert_contains(tree_with("translate", "-A open", "./static"), "app.conf\", O_RDONLY)");
+	assert_contains(run_ok(PTTRACE " tree -F open -D 1"), "O_RDONLY) = -1 ENOENT;\n");
 }
 
 static void a_call_within_a_system_library_is_shown(void **state)

@@ -19,15 +19,17 @@ static int stop_tmux(void **state)
 	return 0;
 }
 
-/* Returns the screen once it shows @wanted, with no work left. */
+/* Returns the screen once it shows @wanted, with no work left, and is no longer being drawn. */
 static const char *see(const char *wanted)
 {
 	const char *screen = "";
 
 	for (int i = 0; i < PATIENCE; i++) {
+		const char *before = screen;
+
 		screen = run_ok(TMUX "capture-pane -p");
-		if (strstr(screen, wanted) && !strstr(screen, "Decoding...") &&
-		    !strstr(screen, "reading: "))
+		if (!strcmp(screen, before) && strstr(screen, wanted) &&
+		    !strstr(screen, "Decoding...") && !strstr(screen, "reading: "))
 			return screen;
 		usleep(20000);
 	}
