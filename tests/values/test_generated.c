@@ -24,6 +24,8 @@ static const char *expected_line(const struct generated_call *call)
 	return text("%s)%s%s", call->arguments, *call->result ? " = " : "", call->result);
 }
 
+static bool gdb_lacks_some[GENERATED_FUNCTIONS];
+
 /* A ? stands for any one value, and must not be a guess. */
 static bool agrees(const char *shown, const char *expected)
 {
@@ -36,7 +38,6 @@ static bool agrees(const char *shown, const char *expected)
 
 static void check_recording(const char *engine, bool is_optimized)
 {
-	unsigned lacking = 0;
 	const char *tree;
 
 	tree_with(engine, "-A 'f[0-9]*'", "./prog");
@@ -53,10 +54,10 @@ static void check_recording(const char *engine, bool is_optimized)
 		} else {
 			assert_string_equal(shown, expected);
 		}
-		/* clang's debug information leaves out a parameter now and then. */
-		lacking += !calls[i].is_static && has_all && strchr(shown, '?');
+		/* clang's debug information leaves out parameters now and then. */
+		if (!calls[i].is_static && has_all && !gdb_lacks_some[i])
+			assert_string_equal(shown, expected);
 	}
-	assert_in_range(lacking, 0, GENERATED_FUNCTIONS / 5);
 }
 
 /* gdb confirms the expected lines. In optimized code it lacks some values, and reads others before
@@ -83,6 +84,7 @@ static void check_with_gdb(bool is_optimized)
 
 		if (!is_optimized && !calls[i].is_static)
 			assert_string_equal(line ? line : "", expected_line(&calls[i]));
+		gdb_lacks_some[i] = !line || strstr(line, "<optimized out>");
 		confirmed += line && strcmp(line, expected_line(&calls[i])) == 0;
 	}
 	assert_true(confirmed >= GENERATED_FUNCTIONS / 8);
