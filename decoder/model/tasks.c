@@ -291,9 +291,14 @@ static bool replay_on_cpu(struct cpu *cpu, const struct sideband *record)
 	case SIDEBAND_EXEC:
 	case SIDEBAND_TRACE_START:
 	case SIDEBAND_SWITCH_IN:
-		/* The kernel restarts tracing, which stamps the trace, before it writes these. */
+		/* The kernel restarts tracing, which stamps the trace, before it writes a switch.
+		 */
 		slice.from = cpu->vacated ? cpu->vacated : slice.from;
-		return begin_slice(cpu, slice);
+		if (!begin_slice(cpu, slice))
+			return false;
+		if (record->kind == SIDEBAND_SWITCH_IN)
+			cpu->slices.items[cpu->slices.count - 1].arrived = record->time;
+		return true;
 	case SIDEBAND_EXIT:
 	case SIDEBAND_SWITCH_OUT:
 		/* A thread that was running when recording began has no switch-in record. */

@@ -179,6 +179,26 @@ bool enable_is_next(struct walk *walk)
 	return false;
 }
 
+struct stamp find_stamp(const struct walk *walk)
+{
+	struct walk ahead = *walk;
+	struct pt_packet packet;
+
+	for (ahead.end = walk->last_byte;
+	     ahead.at < ahead.end && !packet_at(&ahead, ahead.at, &packet);
+	     ahead.at += packet.size) {
+		if (packet.type == ppt_tsc) {
+			clock_tsc(&ahead.clock, packet.payload.tsc.tsc, tsc_reference(&ahead));
+			return (struct stamp){ ahead.at, ahead.clock.ns, ahead.last_ip };
+		}
+		if (packet.type == ppt_tip || packet.type == ppt_tip_pge ||
+		    packet.type == ppt_tip_pgd || packet.type == ppt_fup)
+			take_ip(&ahead, &packet.payload.ip);
+	}
+	return (struct stamp){ ahead.at, pt_setup_time(walk->clock.setup, tsc_reference(&ahead)),
+			       ahead.last_ip };
+}
+
 void read_header(struct walk *walk, bool only_arrive)
 {
 	enum x86_mode mode = walk->mode;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define VIEWS_AHEAD_MAX 64
+#define SLICES_AHEAD_MAX 64
 
 static void fail(struct walk *walk)
 {
@@ -450,6 +451,44 @@ static void pass_exec(struct walk *walk, uint64_t ip)
 		walk->clock.ns = view.from + 1;
 }
 
+/* Whether another traced thread got this CPU before @time. */
+static bool has_switch_before(const struct walk *walk, uint64_t time)
+{
+	const struct recording *recording = walk->decoding->recording;
+	struct cpu_slice slice = walk->slice;
+
+	for (int i = 0; i < SLICES_AHEAD_MAX && slice.until < time; i++) {
+		struct space_view view;
+
+		slice = recording_cpu_slice(recording, walk->job->stream->cpu, slice.until);
+		view = spaces_view(recording->spaces, slice.pid, slice.arrived);
+		if (slice.arrived < time && slice.tid != walk->slice.tid && space_mapping(&view, 0))
+			return true;
+	}
+	return false;
+}
+
+/* The kernel can switch between related threads without restarting PT. Without MTC packets, nothing
+ * then says where one thread's trace ends, so all up to the next timestamp is skipped. */
+static bool skip_shared_trace(struct walk *walk)
+{
+	struct stamp stamp;
+
+	if (walk->slice.until == UINT64_MAX ||
+	    (walk->checked_until && walk->at <= walk->checked_until))
+		return false;
+	stamp = find_stamp(walk);
+	walk->checked_until = stamp.at;
+	if (!has_switch_before(walk, stamp.time))
+		return false;
+	walk->now = walk->clock.ns;
+	lose_position(walk, "threads changed with no timestamp");
+	if (!walk->failed)
+		walk->at = stamp.at < walk->end ? stamp.at : walk->end;
+	walk->last_ip = stamp.last_ip;
+	return true;
+}
+
 void on_enable(struct walk *walk, uint64_t ip)
 {
 	const place_t *place;
@@ -458,8 +497,11 @@ void on_enable(struct walk *walk, uint64_t ip)
 		lose_position(walk, MISMATCH);
 	walk->fup_stands_alone = walk->aborting = false;
 	go_nowhere(walk, WALK_OFF);
-	if (walk->clock.has_tsc && !walk->clock.has_tma && !(ip >> 63))
+	if (walk->clock.has_tsc && !walk->clock.has_tma && !(ip >> 63)) {
 		pass_exec(walk, ip);
+		if (skip_shared_trace(walk))
+			return;
+	}
 	arrive(walk, ip);
 	if (walk->state != WALK_ON)
 		return;

@@ -75,6 +75,7 @@ struct walk {
 	bool failed;           /* memory ran out */
 
 	struct cpu_slice slice;
+	const uint8_t *checked_until; /* for switches with no timestamp */
 	struct space_view view;
 	uint64_t context; /* the view's id and the mode */
 	struct cached_target *targets;
@@ -121,6 +122,13 @@ void read_header(struct walk *walk, bool only_arrive);
 uint64_t read_packet(struct walk *walk);
 /* Reads on to a TIP that was deferred past the current TNT packet, and follows it. */
 void read_deferred_tip(struct walk *walk);
+/* The next TSC packet, or else the end of the trace and the time when it was saved. */
+struct stamp {
+	const uint8_t *at;
+	uint64_t time, last_ip;
+};
+
+struct stamp find_stamp(const struct walk *walk);
 /* Whether the next packet about the flow is a TIP.PGE. */
 bool enable_is_next(struct walk *walk);
 

@@ -229,6 +229,14 @@ static void a_killed_recorders_file_has_no_wrong_calls(void **state)
 	assert_true(threads > 0);
 }
 
+/* Before Linux 6.12, PT runs on through a switch between the threads of a child process. */
+static void threads_of_a_child_that_share_a_cpu_are_not_confused(void **state)
+{
+	(void)state;
+	record("-- sh -c './actor cpu=1 [ yield=100 ] [ yield=100 ] yield=100 join 50; exit'");
+	assert_true(rounds_by_pttrace(DATA).count > 0);
+}
+
 static void signals_and_rseq_aborts_are_told_apart(void **state)
 {
 	const char *tree;
@@ -279,6 +287,7 @@ int main(int argc, char **argv)
 		root_test(attaching_to_moving_threads_shows_no_wrong_calls),
 		root_test(a_full_file_has_no_wrong_calls),
 		root_test(a_killed_recorders_file_has_no_wrong_calls),
+		root_test(threads_of_a_child_that_share_a_cpu_are_not_confused),
 		root_test(signals_and_rseq_aborts_are_told_apart),
 		root_test(ptwrite_values_are_markers),
 	};
