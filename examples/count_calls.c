@@ -15,10 +15,11 @@ static void count(struct counts *counts, uint32_t function)
 {
 	if (function >= counts->size) {
 		size_t size = 2 * (size_t)function + 1;
+		void *calls = realloc(counts->calls, size * sizeof(*counts->calls));
 
-		counts->calls = realloc(counts->calls, size * sizeof(*counts->calls));
-		if (!counts->calls)
+		if (!calls)
 			abort();
+		counts->calls = calls;
 		memset(counts->calls + counts->size, 0,
 		       (size - counts->size) * sizeof(*counts->calls));
 		counts->size = size;

@@ -44,7 +44,7 @@ static void trim(struct ranker *ranker)
 	if (ranking->calls.count)
 		qsort(ranking->calls.items, ranking->calls.count, sizeof(struct long_call),
 		      compare_calls);
-	if (ranking->calls.count >= ranker->wanted) {
+	if (ranking->calls.count && ranking->calls.count >= ranker->wanted) {
 		ranking->calls.count = ranker->wanted;
 		ranker->threshold = ranking->calls.items[ranker->wanted - 1].duration + 1;
 	}

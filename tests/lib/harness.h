@@ -69,3 +69,9 @@ void check_contains(const char *haystack, const char *needle, bool wanted, const
 
 #define assert_contains(haystack, needle) check_contains(haystack, needle, true, __FILE__, __LINE__)
 #define assert_lacks(haystack, needle) check_contains(haystack, needle, false, __FILE__, __LINE__)
+
+/* A test that gets an engine's name as its state. clang-format's versions disagree on such macros.
+ */
+/* clang-format off */
+#define WITH_ENGINE(engine, test) { engine " " #test, test, .initial_state = (engine) }
+/* clang-format on */

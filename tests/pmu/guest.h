@@ -15,10 +15,9 @@ int leave_guest(void **state);
 extern const char as_root[], as_user[], without_ipc_lock[];
 int become(void **state);
 
-#define test_as(who, test)                                                                         \
-	{                                                                                          \
-#test " " #who, test, become, NULL, (void *)(who)                                  \
-	}
+/* clang-format off */
+#define test_as(who, test) { #test " " #who, test, become, NULL, (void *)(who) }
+/* clang-format on */
 #define root_test(test) test_as(as_root, test)
 #define everyones_test(test)                                                                       \
 	test_as(as_root, test), test_as(as_user, test), test_as(without_ipc_lock, test)

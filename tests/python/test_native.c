@@ -118,24 +118,19 @@ static void what_cannot_work_is_refused(void **state)
 	assert_contains(run(RECORD "--python -- true").err, "no Python code was recorded");
 }
 
-#define ON_ENGINE(test, engine)                                                                    \
-	{                                                                                          \
-#test " " engine, test, .initial_state = (engine)                                  \
-	}
-
 /* An argument chooses tests by a glob. */
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		ON_ENGINE(execute_opens_up_into_sqlite, "translate"),
-		ON_ENGINE(execute_opens_up_into_sqlite, "emulate"),
-		ON_ENGINE(the_python_frames_are_those_of_the_python_engine, "translate"),
-		ON_ENGINE(the_python_frames_are_those_of_the_python_engine, "emulate"),
-		ON_ENGINE(an_exception_ends_frames_on_both_sides_of_c, "translate"),
-		ON_ENGINE(threads_children_and_programs_are_followed, "translate"),
-		ON_ENGINE(a_crash_is_shown_under_its_python_frames, "translate"),
-		ON_ENGINE(a_snapshot_has_the_names, "translate"),
-		ON_ENGINE(a_snapshot_has_the_names, "emulate"),
+		WITH_ENGINE("translate", execute_opens_up_into_sqlite),
+		WITH_ENGINE("emulate", execute_opens_up_into_sqlite),
+		WITH_ENGINE("translate", the_python_frames_are_those_of_the_python_engine),
+		WITH_ENGINE("emulate", the_python_frames_are_those_of_the_python_engine),
+		WITH_ENGINE("translate", an_exception_ends_frames_on_both_sides_of_c),
+		WITH_ENGINE("translate", threads_children_and_programs_are_followed),
+		WITH_ENGINE("translate", a_crash_is_shown_under_its_python_frames),
+		WITH_ENGINE("translate", a_snapshot_has_the_names),
+		WITH_ENGINE("emulate", a_snapshot_has_the_names),
 		cmocka_unit_test(what_cannot_work_is_refused),
 	};
 

@@ -150,11 +150,6 @@ static void what_cannot_work_is_refused(void **state)
 		engine, "coroutines", 2, true                                                      \
 	}
 
-#define ON_ENGINE(test, engine)                                                                    \
-	{                                                                                          \
-#test " " engine, test, .initial_state = (engine)                                  \
-	}
-
 /* An argument chooses tests by a glob. */
 int main(int argc, char **argv)
 {
@@ -169,8 +164,8 @@ int main(int argc, char **argv)
 		{ "python", "threads", 2 },
 	};
 	const struct CMUnitTest others[] = {
-		ON_ENGINE(a_kill_loses_no_open_call, "translate"),
-		ON_ENGINE(a_kill_loses_no_open_call, "python"),
+		WITH_ENGINE("translate", a_kill_loses_no_open_call),
+		WITH_ENGINE("python", a_kill_loses_no_open_call),
 		cmocka_unit_test(views_say_what_the_counts_cover),
 		cmocka_unit_test(beside_a_program_it_stays_a_view_filter),
 		cmocka_unit_test(what_cannot_work_is_refused),

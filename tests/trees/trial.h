@@ -14,10 +14,6 @@ extern const char *const builds[BUILD_COUNT];
 void need_engine(const char *engine);
 void need_program(const char *name);
 
-#define WITH_ENGINE(engine, test)                                                                  \
-	{                                                                                          \
-		engine " " #test, test, .initial_state = (engine)                                  \
-	}
 #define WITH_EACH_ENGINE(test)                                                                     \
 	WITH_ENGINE("translate", test), WITH_ENGINE("emulate", test), WITH_ENGINE("ftrace", test)
 

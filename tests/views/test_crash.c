@@ -83,11 +83,8 @@ static void the_library_lists_it(void **state)
 	pttrace_close(trace);
 }
 
-#define ON(engine, test)                                                                           \
-	{                                                                                          \
-#test " on " engine, test, .initial_state = (engine)                               \
-	}
-#define ON_EACH_ENGINE(test) ON("translate", test), ON("emulate", test), ON("ftrace", test)
+#define ON_EACH_ENGINE(test)                                                                       \
+	WITH_ENGINE("translate", test), WITH_ENGINE("emulate", test), WITH_ENGINE("ftrace", test)
 
 int main(void)
 {

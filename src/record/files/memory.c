@@ -48,8 +48,10 @@ static bool memory_open(struct process_memory *memory, pid_t pid)
 /* Steps to the next mapping that begins at or below @limit. */
 static bool next_line(struct process_memory *memory, uint64_t limit)
 {
+	/* NOLINTBEGIN(clang-analyzer-unix.Stream): it takes these writes to lose @memory->maps. */
 	return fgets(memory->text, sizeof(memory->text), memory->maps) &&
 	       maps_parse_line(memory->text, &memory->line) && memory->line.start <= limit;
+	/* NOLINTEND(clang-analyzer-unix.Stream) */
 }
 
 bool memory_path_at(pid_t pid, uint64_t address, char path[PATH_MAX])

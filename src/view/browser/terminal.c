@@ -106,7 +106,7 @@ static int with_code(int attributes, long code)
 	if (code == 1 || code == 2)
 		return attributes | (int)(code == 1 ? A_BOLD : A_DIM);
 	if (code > 30 && code < 38 && uses_color)
-		return (attributes & ~(int)A_COLOR) | (int)NCURSES(COLOR_PAIR)(code - 30);
+		return (attributes & ~(int)A_COLOR) | NCURSES(COLOR_PAIR)(code - 30);
 	return code ? attributes : 0;
 }
 

@@ -61,7 +61,7 @@ void waiting_find(struct waiting *waiting, const struct analysis *analysis)
 
 	*waiting = (struct waiting){ 0 };
 	if (view_got(view, waits && vec_extend(&waiting->by_symbol, view->symbols.count)) &&
-	    view->timed) {
+	    view->timed && waiting->by_symbol.items) {
 		for (size_t i = 0; !has_switches && i < view->symbols.count; i++)
 			waits[i] = only_waits(view->symbols.items[i]);
 		for (uint32_t i = 1; i < analysis->paths.all.count; i++) {

@@ -7,7 +7,7 @@
 #define ENTRY_INT BIT(2)
 #define ENTRY_STOP BIT(4)
 #define ENTRY_SIZE(entry) (4096U << ((entry) >> 6 & 15))
-#define ENTRY_BASE(entry) ((entry)&GENMASK_ULL(51, 12))
+#define ENTRY_BASE(entry) (GENMASK_ULL(51, 12) & (entry))
 
 /* A processor with one region to a table interrupts this far before the region is full. */
 #define EARLY_INTERRUPT 256
