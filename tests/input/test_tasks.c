@@ -74,7 +74,7 @@ static void a_thread_that_comes_back_has_a_new_turn(void **state)
 	add_switch(&file, 0, WHO(10, 10, 301));
 	recording = open_traced(&file);
 	assert_string_equal(turns_of(recording, 0), "10 from 0; 10 from 100; ");
-	assert_int_equal(recording_cpu_slice(recording, 0, 200).arrived, 300);
+	assert_int_equal(recording_cpu_slice(recording, 0, 200).arrived, 301);
 }
 
 static void nothing_is_known_among_lost_records(void **state)
