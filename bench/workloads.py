@@ -33,6 +33,10 @@ JQ = """
 [range({}) | {{id: ., name: "row \\(. * 7919 % 1000)", tags: [. % 7, tostring]}}]
 | group_by(.name) | map({{name: .[0].name, sum: (map(.id) | add)}}) | tojson | length
 """
+AWK = """
+{ for (i = 1; i <= NF; i++) { word = tolower($i); gsub(/[^a-z]/, "", word); seen[word]++ } }
+END { for (word in seen) count++; print count }
+"""
 BASH = """
 declare -A seen
 for ((i = 0; i < {}; i++)); do word=w$((i * 7919 % 1000)); seen[${{word/1/x}}]+=.; done
@@ -109,6 +113,7 @@ def tuned(folder: Path) -> dict[str, Command]:
         "cc1": compile_command(folder, "decoder/stack/merge.c"),
         "gzip": ["gzip", "-c", header_text(folder, 4_000_000)],
         "sqlite3": ["sqlite3", ":memory:", SQL.format(25000)],
+        "bash": ["bash", "-c", BASH.format(7000)],
         "threads": [compile_program("threads", folder), "10000"],
         "fib": [compile_program("fib", folder), "32"],
     }
@@ -120,5 +125,5 @@ def held_out(folder: Path) -> dict[str, Command]:
         "perl": ["perl", "-e", PERL, header_text(folder, 1_200_000)],
         "xz": ["xz", "-c", "-3", header_text(folder, 1_500_000)],
         "jq": ["jq", "-n", JQ.format(1800)],
-        "bash": ["bash", "-c", BASH.format(7000)],
+        "mawk": ["mawk", AWK, header_text(folder, 4_000_000)],
     }
