@@ -209,7 +209,10 @@ const struct function *module_function_from(struct module *module, uint64_t addr
 
 	if (!function && module_layout(state)) {
 		uint32_t flags = startup_flags(state, address) |
-				 startup_flags_in_hole(state, address, address + 1);
+				 startup_flags_in_hole(state, address, address + 1) |
+				 flags_of_unbounded(elf_file_code(&state->file, address,
+								  hole_around(state, address).end),
+						    state->file.is_32_bit);
 
 		function = make(state, address, flags, NULL);
 		if (function && !map_put(&state->hole_functions, address, (void *)function))

@@ -271,10 +271,12 @@ static uint8_t kind_of(const struct call_edge *edge, const struct known_edge *kn
 		return BRANCH_STOP;
 	if (edge->kind == EDGE_CALL)
 		return imports ? BRANCH_CALL_IMPORT : BRANCH_CALL;
-	/* A jump within a PLT shows that binding is lazy. In code with no symbols, the stack
-	 * pointer can show that frames were left. */
+	/* A jump within a PLT shows that binding is lazy, and a stack pointer can show that frames
+	 * were left. Generated code logs one with each dispatch, so only its unnamed parts count.
+	 */
 	if (start && to && start->function == to->function && !(to->flags & FUNCTION_PLT) &&
-	    !(to->flags & FUNCTION_UNBOUNDED && edge->flags & EDGE_HAS_STACK))
+	    !(edge->flags & EDGE_HAS_STACK && (to->flags & FUNCTION_UNBOUNDED ||
+					       !(to->function->module->flags & MODULE_ANONYMOUS))))
 		return EDGE_DROPPED;
 	if (edge->kind == EDGE_JUMP)
 		return BRANCH_JUMP;

@@ -246,10 +246,12 @@ static link_t branch_node(const struct reader *reader, const struct x86_instruct
 		node = node_after(reader, sizeof(*node), 0);
 		if (!node)
 			return 0;
-		/* A jump within a PLT shows that binding is lazy. No switch jumps through a slot.
-		 */
+		/* A jump within a PLT shows that binding is lazy, and one within code that has no
+		 * symbols can be an exception. No switch jumps through a slot. */
 		node->within =
-			function->flags & FUNCTION_PLT || insn->through_slot ? NULL : function;
+			function->flags & (FUNCTION_PLT | FUNCTION_UNBOUNDED) || insn->through_slot
+				? NULL
+				: function;
 		return keep(reader, key, node, indirect_kind(reader, insn));
 	}
 }

@@ -317,6 +317,13 @@ static void leave_switcher(struct thread *thread, const place_t *site, const pla
 	}
 }
 
+/* Code without symbols is all one function, so a jump out of an unwinder seems to stay in it. */
+static bool throws_within_unbounded(const struct thread *thread, const place_t *to)
+{
+	return to->flags & FUNCTION_UNBOUNDED && top_of(thread)->flags & FRAME_UNWINDER &&
+	       !thread->sp && is_running_at(thread, to);
+}
+
 static void jump(struct thread *thread, const place_t *site, const place_t *to,
 		 const place_t *import, bool is_direct)
 {
@@ -326,6 +333,8 @@ static void jump(struct thread *thread, const place_t *site, const place_t *to,
 		open_stub(thread, successor(thread, site), to, import);
 	} else if (import) {
 		tail_call(thread, site, to, import);
+	} else if (to && !is_direct && throws_within_unbounded(thread, to)) {
+		catch_in_other_function(thread, to);
 	} else if (!to || is_running_at(thread, to)) {
 		return;
 	} else if (to->flags & PLACE_ENTRY && top->flags & FRAME_SWITCHER) {

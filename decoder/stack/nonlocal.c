@@ -283,7 +283,7 @@ static size_t guess_catcher(struct thread *thread, const place_t *to)
 /* A personality routine can send an exception anywhere, such as to another symbol of an interpreter
  * written in assembly. The next returns tell which frame that runs in. Failing that, it is likely
  * the one whose code is nearest. */
-static void catch_in_other_function(struct thread *thread, const place_t *to)
+void catch_in_other_function(struct thread *thread, const place_t *to)
 {
 	if (thread->sp)
 		unwind_below(thread, thread->sp);

@@ -288,6 +288,8 @@ void on_abort(struct thread *thread, const place_t *to);
 /* nonlocal.c */
 /* Control reached @to, which may be NULL, in a way that the innermost frame does not explain. */
 void arrive_at(struct thread *thread, const place_t *to, enum arrival how);
+/* An unwinder has jumped to @to, and the function there does not tell which frame goes on. */
+void catch_in_other_function(struct thread *thread, const place_t *to);
 /* Whether frames[@index], of a suspended stack of @count frames, can be the one that has arrived.
  */
 bool can_go_on_at(const struct thread *thread, const struct frame *frames, size_t index,

@@ -230,6 +230,19 @@ uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_
 		       : FUNCTION_SWITCHES_STACK;
 }
 
+uint32_t flags_of_unbounded(struct region code, bool is_32_bit)
+{
+	struct x86_instruction insn;
+	size_t size = 0;
+
+	while (size <= SWITCH_MAX && size < code.size &&
+	       x86_parse(is_32_bit ? X86_32 : X86_64, code.bytes + size, code.size - size, &insn) &&
+	       insn.flow != X86_INTERRUPT)
+		size += insn.size;
+	code.size = size;
+	return flags_of_function((struct aliases){ 0 }, code, is_32_bit) & FUNCTION_UNWINDER;
+}
+
 bool jumps_into(struct region code, bool is_32_bit, uint64_t start, uint64_t end)
 {
 	struct x86_instruction insn;

@@ -10,6 +10,9 @@ uint32_t flags_of_name(const char *name, size_t length);
 /* Those of a function with these names, which may be none, and this code. */
 uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_bit);
 
+/* The same for a function at the start of @code, where only padding can show its end. */
+uint32_t flags_of_unbounded(struct region code, bool is_32_bit);
+
 /* The first retpoline or return thunk in @code; no bytes if there is none. */
 struct region find_thunk(struct region code);
 

@@ -124,6 +124,40 @@ static void a_label_in_assembly_does_not_hide_its_return(void **state)
 	assert_int_equal(count_of(read_file("tree.txt", NULL), "} /* call_on */"), 2);
 }
 
+/* The depths at which functions that match @pattern were entered, among those that @options show.
+ */
+static const char *depths_of(const char *pattern, const char *options)
+{
+	return run_ok(PTTRACE
+		      " events %s | awk '$4 == \"enter\" && $6 ~ /%s/ { printf \"%%d \", $5 }'",
+		      options, pattern);
+}
+
+static void an_exception_unwinds_code_without_symbols(void **state)
+{
+	const char *engine = engine_of(state), *tree;
+
+	compile("gcc -O1", CASES "/unnamed_throw.c", "unnamed_throw");
+	run_ok(PTTRACE " record --engine %s -- ./unnamed_throw", engine);
+	tree = run_ok(PTTRACE " tree -f none | grep -B1 t_caught");
+	assert_int_equal(count_of(tree, "unwound"), 3);
+	/* With no stack pointers, only the return after the last one shows its frame. */
+	if (strcmp(engine, "translate") != 0)
+		assert_int_equal(count_of(tree, "uncertain"), 2);
+	else
+		assert_string_equal(depths_of("t_caught", ""), "2 2 2 ");
+}
+
+static void a_recursive_function_catches_its_own_exception(void **state)
+{
+	need_program("ocamlopt");
+	run_ok("cp " CASES
+	       "/recursive_raise.ml . && ocamlopt recursive_raise.ml -o recursive_raise");
+	run_ok(PTTRACE " record --engine %s -- ./recursive_raise", engine_of(state));
+	assert_string_equal(depths_of("t_descend|t_caught", "-F '*t_descend*'"),
+			    "0 1 2 3 4 5 6 2 ");
+}
+
 static void a_trampoline_leads_to_a_call(void **state)
 {
 	compile("gcc -O2 -Wl,-z,execstack", CASES "/trampoline.c", "trampoline");
@@ -169,6 +203,9 @@ int main(int argc, char **argv)
 		WITH_EACH_ENGINE(split_stacks_make_no_further_calls),
 		WITH_EACH_ENGINE(a_label_in_assembly_does_not_hide_its_return),
 		WITH_EACH_ENGINE(a_trampoline_leads_to_a_call),
+		WITH_ENGINE("translate", an_exception_unwinds_code_without_symbols),
+		WITH_ENGINE("emulate", an_exception_unwinds_code_without_symbols),
+		WITH_ENGINE("translate", a_recursive_function_catches_its_own_exception),
 		WITH_ENGINE("translate", a_flat_loop_in_node_stays_shallow),
 		WITH_ENGINE("emulate", a_flat_loop_in_node_stays_shallow),
 		WITH_ENGINE("translate", exceptions_in_node_unwind_and_stay_shallow),

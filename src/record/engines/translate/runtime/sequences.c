@@ -214,7 +214,8 @@ void emit_return(struct code_cache *cache, uint64_t address, uint16_t popped, ui
 /* In generated code, functions are not known until the trace is read. */
 static bool may_leave_function(const struct program_branch *jump)
 {
-	if (jump->from.id != jump->to.id)
+	/* An exception can go to an outer call of the same function. */
+	if (jump->from.id != jump->to.id || (jump->is_indirect && jump->follows_switch))
 		return true;
 	if (jump->from.region->flags & REGION_GENERATED)
 		return jump->is_indirect || jump->target - jump->after + 4096 > 2 * 4096;
