@@ -285,6 +285,7 @@ def main() -> None:
     if set(arguments.parts) - set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
     folder = Path(tempfile.mkdtemp(prefix="pttrace-bench-"))
+    os.environ.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
     os.environ["HOME"] = str(folder)  # for the build-id cache
     try:
         bench = Bench(arguments.build.resolve(), folder, arguments.only, arguments.is_full)
