@@ -9,7 +9,7 @@ enum branch_kind {
 	BRANCH_CALL,          /* to @to, returning to @from */
 	BRANCH_RETURN,        /* to @to */
 	BRANCH_JUMP,          /* direct, into another function */
-	BRANCH_JUMP_INDIRECT, /* into another function, or to a landing pad */
+	BRANCH_JUMP_INDIRECT, /* into another function, or to an exception's handler */
 	BRANCH_CALL_IMPORT,   /* a call through a GOT slot that module_import() can name */
 	BRANCH_JUMP_IMPORT,
 

@@ -3,6 +3,7 @@
 #include "support/arena.h"
 #include "support/lock.h"
 #include "support/map.h"
+#include "symbolize/elf/flags.h"
 
 #include <stddef.h>
 
@@ -220,11 +221,25 @@ static enum link_kind indirect_kind(const struct reader *reader, const struct x8
 	}
 }
 
+/* A jump within a PLT shows that binding is lazy. One in code with no symbols, or just after the
+ * stack pointer is loaded, can be an exception. No switch statement jumps through a slot. */
+static bool matters_within_function(const struct reader *reader, const struct x86_instruction *insn)
+{
+	const struct code *code = &reader->owner->code;
+	uint32_t flags = reader->extent->function->flags;
+	struct region before = { code->bytes, code->start,
+				 reader->after - insn->size - code->start };
+
+	if (flags & (FUNCTION_PLT | FUNCTION_UNBOUNDED) || insn->through_slot)
+		return true;
+	return insn->flow == X86_JUMP_INDIRECT && !(flags & FUNCTION_SWITCHES_STACK) &&
+	       ends_with_stack_load(before, reader->owner->mode != X86_64);
+}
+
 /* The node for the instruction just passed. */
 static link_t branch_node(const struct reader *reader, const struct x86_instruction *insn)
 {
 	uint64_t key = key_of(reader->after - insn->size, KEY_INSTRUCTION);
-	const struct function *function = reader->extent->function;
 	link_t link = known(reader, key);
 	struct node *node;
 
@@ -246,12 +261,8 @@ static link_t branch_node(const struct reader *reader, const struct x86_instruct
 		node = node_after(reader, sizeof(*node), 0);
 		if (!node)
 			return 0;
-		/* A jump within a PLT shows that binding is lazy, and one within code that has no
-		 * symbols can be an exception. No switch jumps through a slot. */
 		node->within =
-			function->flags & (FUNCTION_PLT | FUNCTION_UNBOUNDED) || insn->through_slot
-				? NULL
-				: function;
+			matters_within_function(reader, insn) ? NULL : reader->extent->function;
 		return keep(reader, key, node, indirect_kind(reader, insn));
 	}
 }

@@ -335,6 +335,8 @@ static void jump(struct thread *thread, const place_t *site, const place_t *to,
 		tail_call(thread, site, to, import);
 	} else if (to && !is_direct && throws_within_unbounded(thread, to)) {
 		catch_in_other_function(thread, to);
+	} else if (!thread->sp && throws_within_function(site, to) && is_running_at(thread, to)) {
+		catch_in_same_function(thread, to);
 	} else if (!to || is_running_at(thread, to)) {
 		return;
 	} else if (to->flags & PLACE_ENTRY && top->flags & FRAME_SWITCHER) {

@@ -56,6 +56,9 @@ static enum step see_jump(struct builder *builder, const struct branch *branch)
 
 	if (call && call->is_switch)
 		return see_switch(builder, to);
+	/* If an outer call of that function caught it, a later return will not fit. */
+	if (throws_within_function(branch->from, to))
+		return STEP_ON;
 	if (!to || to->flags & FUNCTION_SCHEDULER || (!call && switches(to)))
 		return STEP_LOST;
 	if (call && call->to && call->to->flags & FUNCTION_UNWINDER &&

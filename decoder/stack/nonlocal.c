@@ -126,9 +126,16 @@ static bool unwind_to_one_of(struct thread *thread, const place_t *to,
 	choice = thread->builder->candidates.items;
 	if (thread->builder->candidates.count > 1)
 		verdict = lookahead_choose(thread, &choice);
+	if (verdict != VERDICT_SURE && choice->count == thread->frames.count)
+		top_of(thread)->notes |= PTTRACE_UNCERTAIN; /* it may have ended here */
 	close_frames(thread, choice->count,
 		     PTTRACE_UNWOUND | (verdict == VERDICT_SURE ? 0 : PTTRACE_UNCERTAIN));
 	return true;
+}
+
+void catch_in_same_function(struct thread *thread, const place_t *to)
+{
+	unwind_to_one_of(thread, to, is_in_function);
 }
 
 /* Ends the call that frames[@base] began: by its return if it is the innermost, else unwound. */

@@ -239,6 +239,12 @@ static inline bool is_local_call(const struct branch *call)
 	       (!may_be_entry(call->to) && !(call->to->function->module->flags & MODULE_ANONYMOUS));
 }
 
+/* Sources leave out jumps within a function, unless they load the stack pointer. */
+static inline bool throws_within_function(const place_t *site, const place_t *to)
+{
+	return site && to && site->function == to->function && !may_be_entry(to) && !is_stub(to);
+}
+
 /* frames.c */
 void emit_event(struct thread *thread, struct pttrace_event event);
 /* A frame that begins now, in the function around @place. */
@@ -288,6 +294,8 @@ void on_abort(struct thread *thread, const place_t *to);
 /* nonlocal.c */
 /* Control reached @to, which may be NULL, in a way that the innermost frame does not explain. */
 void arrive_at(struct thread *thread, const place_t *to, enum arrival how);
+/* The innermost function has thrown to @to in its own code, which may be an outer call's. */
+void catch_in_same_function(struct thread *thread, const place_t *to);
 /* An unwinder has jumped to @to, and the function there does not tell which frame goes on. */
 void catch_in_other_function(struct thread *thread, const place_t *to);
 /* Whether frames[@index], of a suspended stack of @count frames, can be the one that has arrived.

@@ -12,6 +12,9 @@
 /* A routine that switches stacks does little else. In more code, a match is likelier a longjmp. */
 #define SWITCH_MAX 768
 
+/* Code that throws loads the stack pointer within so many bytes of its jump. */
+#define THROW_MAX 16
+
 static const struct {
 	const char *name;
 	uint32_t flags;
@@ -241,6 +244,25 @@ uint32_t flags_of_unbounded(struct region code, bool is_32_bit)
 		size += insn.size;
 	code.size = size;
 	return flags_of_function((struct aliases){ 0 }, code, is_32_bit) & FUNCTION_UNWINDER;
+}
+
+bool ends_with_stack_load(struct region code, bool is_32_bit)
+{
+	/* Where instructions begin is not known, so each start that leads to the end is tried. */
+	for (size_t start = code.size - MIN(code.size, THROW_MAX); start < code.size; start++) {
+		struct x86_instruction insn;
+		size_t at = start;
+
+		while (x86_parse(is_32_bit ? X86_32 : X86_64, code.bytes + at, code.size - at,
+				 &insn) &&
+		       insn.flow == X86_NO_BRANCH &&
+		       (at > start ||
+			stack_move_of(&insn, code.bytes + at, is_32_bit) & LOADS_FROM_MEMORY))
+			at += insn.size;
+		if (at == code.size)
+			return true;
+	}
+	return false;
 }
 
 bool jumps_into(struct region code, bool is_32_bit, uint64_t start, uint64_t end)

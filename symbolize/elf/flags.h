@@ -13,6 +13,9 @@ uint32_t flags_of_function(struct aliases names, struct region code, bool is_32_
 /* The same for a function at the start of @code, where only padding can show its end. */
 uint32_t flags_of_unbounded(struct region code, bool is_32_bit);
 
+/* Whether the last few instructions load a saved stack pointer, as before a jump that throws. */
+bool ends_with_stack_load(struct region code, bool is_32_bit);
+
 /* The first retpoline or return thunk in @code; no bytes if there is none. */
 struct region find_thunk(struct region code);
 

@@ -206,6 +206,7 @@ int main(int argc, char **argv)
 		WITH_ENGINE("translate", an_exception_unwinds_code_without_symbols),
 		WITH_ENGINE("emulate", an_exception_unwinds_code_without_symbols),
 		WITH_ENGINE("translate", a_recursive_function_catches_its_own_exception),
+		WITH_ENGINE("emulate", a_recursive_function_catches_its_own_exception),
 		WITH_ENGINE("translate", a_flat_loop_in_node_stays_shallow),
 		WITH_ENGINE("emulate", a_flat_loop_in_node_stays_shallow),
 		WITH_ENGINE("translate", exceptions_in_node_unwind_and_stay_shallow),
