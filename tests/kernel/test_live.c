@@ -157,6 +157,26 @@ static void children_and_exec(void **state)
 	assert_lacks(bare_tree(""), "{");
 }
 
+#define CALL_NAMES PTTRACE " events | awk '$4 == \"enter\" { print $6 }'"
+
+static void calls_of_32_bit_programs(void **state)
+{
+	(void)state;
+	need_syscall_leaves();
+	run_ok("gcc -m32 -nostdlib -static " FIXTURES "/kernel/calls32.s -o calls32");
+	assert_string_equal(run_ok(RECORD " --kernel -- ./calls32; " CALL_NAMES " | head -n 5"),
+			    "sys_getpid\nsys_read\nsys_close\nsys_execve\nsys_brk\n");
+	assert_lacks(bare_tree(""), "uncertain");
+	/* On i386, read has the number of x86-64's close. */
+	assert_string_equal(run_ok(RECORD " --kernel=read -- env ./calls32; " CALL_NAMES " | uniq"),
+			    "sys_read\n");
+	assert_string_equal(run_ok(RECORD " --kernel=getpid,writev -- env ./calls32; " CALL_NAMES),
+			    "sys_getpid\n");
+	run_ok("./calls32 forever & until [ /proc/$!/exe -ef calls32 ]; do sleep 0.01; done; " RECORD
+	       " --kernel --duration 1s -p $!; status=$?; kill $!; exit $status");
+	assert_string_equal(run_ok(CALL_NAMES " | uniq"), "sys_nanosleep\n");
+}
+
 static void running_process(void **state)
 {
 	(void)state;
@@ -295,6 +315,7 @@ int main(void)
 		cmocka_unit_test(system_calls_nest_under_their_callers),
 		cmocka_unit_test(only_the_calls_asked_for),
 		cmocka_unit_test(children_and_exec),
+		cmocka_unit_test(calls_of_32_bit_programs),
 		cmocka_unit_test(running_process),
 		cmocka_unit_test(overflow_is_a_gap),
 		cmocka_unit_test(lock_wait),

@@ -117,6 +117,7 @@ bool converter_follow(struct converter *converter, int32_t pid, int32_t tid, boo
 	if (thread) {
 		thread->followed = true;
 		thread->muted = from_exec;
+		thread->abi = syscall_abi_of(tid);
 	}
 	return thread;
 }
@@ -147,6 +148,7 @@ static struct kernel_thread *meet_thread(struct converter *converter, int32_t ti
 		name_thread(converter, thread, text, event);
 		return thread;
 	}
+	thread->abi = syscall_abi_of(tid);
 	pid = proc_status(tid, "Tgid");
 	if (pid > 0)
 		thread->pid = (int32_t)pid;
@@ -168,6 +170,7 @@ static bool take_new_task(struct converter *converter, const struct kernel_threa
 	if (!child)
 		return false;
 	child->followed = parent->followed;
+	child->abi = parent->abi;
 	name_thread(converter, child, event->data, event);
 	for (size_t i = 0; !is_thread && i < parent->spans.count; i++)
 		if (!vec_push(&child->spans, parent->spans.items[i]))
@@ -184,6 +187,7 @@ static void take_exec(struct converter *converter, struct kernel_thread *thread,
 	if (before && before != thread)
 		frames_close(converter, before, 0, event->time, PTTRACE_NEVER_RETURNED);
 	thread->muted = thread->exited = false;
+	thread->in_exec = true;
 	thread->spans.count = 0;
 }
 

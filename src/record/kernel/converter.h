@@ -4,6 +4,7 @@
 #include "decoder/log/writer.h"
 #include "decoder/perfdata/writer.h"
 #include "src/record/kernel/events.h"
+#include "src/record/kernel/syscalls.h"
 #include "support/map.h"
 
 /* No other log of a recording has this id. */
@@ -28,6 +29,8 @@ struct kernel_thread {
 	bool followed; /* the program, or a descendant */
 	bool muted;    /* before the program's exec, and after a thread's exit */
 	bool exited, after_loss;
+	bool in_exec; /* it has the new program, and the system call has not ended */
+	enum syscall_abi abi;
 	VEC(struct kernel_frame) frames;
 	VEC(struct kernel_span) spans, waits;
 };
@@ -47,7 +50,7 @@ struct converter {
 	struct arena arena;
 	struct map threads;
 	struct kernel_thread *current; /* of the last event */
-	struct map functions;          /* by address */
+	struct map functions;          /* by address, or by ABI and system call */
 	struct map names;              /* by a hash of their texts */
 	struct map section_names;      /* by a hash of their addresses */
 	VEC(struct cpu_sections) cpus;

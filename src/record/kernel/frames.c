@@ -1,7 +1,6 @@
 /* The function graph, and the system calls that stand in for it. */
 #include "decoder/model/kernel.h"
 #include "src/record/kernel/converter.h"
-#include "src/record/kernel/syscalls.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,10 +11,10 @@ struct kernel_function {
 };
 
 static void describe(struct converter *converter, const struct kernel_event *event,
-		     struct kernel_function *function)
+		     enum syscall_abi abi, struct kernel_function *function)
 {
 	const struct kernel_symbol *symbol = NULL;
-	const char *syscall = syscall_name(event->first);
+	const char *syscall = syscall_name(abi, event->first);
 	char name[512];
 
 	if (event->kind == EVENT_ENTER)
@@ -31,22 +30,23 @@ static void describe(struct converter *converter, const struct kernel_event *eve
 	function->place =
 		log_name(&converter->log, name,
 			 symbol && symbol->module ? symbol->module : KERNEL_MODULE, NULL, 0);
-	/* The kernel has chosen among system calls already. */
-	function->is_root =
-		event->kind == EVENT_SYSCALL || kernel_plan_has_root(converter->plan, name);
+	function->is_root = event->kind == EVENT_SYSCALL
+				    ? kernel_plan_has_syscall(converter->plan, syscall)
+				    : kernel_plan_has_root(converter->plan, name);
 }
 
-static const struct kernel_function *function_of(struct converter *converter,
-						 const struct kernel_event *event)
+static const struct kernel_function *
+function_of(struct converter *converter, const struct kernel_event *event, enum syscall_abi abi)
 {
-	struct kernel_function *function = map_get(&converter->functions, event->first);
+	uint64_t key = event->kind == EVENT_SYSCALL ? event->first * ABI_COUNT + abi : event->first;
+	struct kernel_function *function = map_get(&converter->functions, key);
 
 	if (function)
 		return function;
 	function = arena_alloc(&converter->arena, sizeof(*function));
-	if (!function || !map_put(&converter->functions, event->first, function))
+	if (!function || !map_put(&converter->functions, key, function))
 		return NULL;
-	describe(converter, event, function);
+	describe(converter, event, abi, function);
 	return function;
 }
 
@@ -77,7 +77,7 @@ static void close_lost(struct converter *converter, struct kernel_thread *thread
 static bool take_entry(struct converter *converter, struct kernel_thread *thread,
 		       const struct kernel_event *event)
 {
-	const struct kernel_function *function = function_of(converter, event);
+	const struct kernel_function *function = function_of(converter, event, thread->abi);
 	struct kernel_frame frame = { event->first, event->second };
 	uint32_t depth_max = converter->plan->depth;
 
@@ -120,9 +120,29 @@ static void take_return(struct converter *converter, struct kernel_thread *threa
 	frames_close(converter, thread, count - 1, event->time, 0);
 }
 
+/* However it began, an exec ends with the number that execve has in the new program's ABI. Nothing
+ * else in the events tells the ABI. */
+static bool take_end_of_exec(struct converter *converter, struct kernel_thread *thread,
+			     const struct kernel_event *event)
+{
+	bool is_due = thread->in_exec && event->kind == EVENT_SYSCALL_END;
+
+	thread->in_exec = false;
+	for (enum syscall_abi abi = 0; is_due && abi < ABI_COUNT; abi++) {
+		if (event->first == (uint64_t)syscall_number(abi, "execve")) {
+			thread->abi = abi;
+			frames_close(converter, thread, 0, event->time, 0);
+			return true;
+		}
+	}
+	return false;
+}
+
 bool frames_take(struct converter *converter, struct kernel_thread *thread,
 		 const struct kernel_event *event)
 {
+	if (take_end_of_exec(converter, thread, event))
+		return true;
 	if (event->kind == EVENT_ENTER || event->kind == EVENT_SYSCALL)
 		return take_entry(converter, thread, event);
 	take_return(converter, thread, event);

@@ -32,7 +32,7 @@ static int add_target(struct kernel_plan *plan, char *text, struct arena *arena,
 {
 	bool is_module = starts_with(text, MODULE_PREFIX);
 	char *name = is_module ? text + strlen(MODULE_PREFIX) : text;
-	struct kernel_target target = { text, syscall_number(text), { text } };
+	struct kernel_target target = { text, syscall_number(ABI_X86_64, text), { text } };
 
 	if (!*name || name[strspn(name, NAME_CHARACTERS)] || strchr("0123456789", *name))
 		return error_set(error, PTTRACE_EINVAL,
@@ -94,6 +94,14 @@ void kernel_plan_use_syscalls(struct kernel_plan *plan)
 	for (size_t i = 0; i < plan->targets.count; i++)
 		if (plan->targets.items[i].syscall < 0)
 			plan->targets.count = 0;
+}
+
+bool kernel_plan_has_syscall(const struct kernel_plan *plan, const char *name)
+{
+	for (size_t i = 0; name && i < plan->targets.count; i++)
+		if (strcmp(plan->targets.items[i].text, name) == 0)
+			return true;
+	return !plan->targets.count;
 }
 
 bool kernel_plan_has_root(const struct kernel_plan *plan, const char *function)

@@ -39,3 +39,6 @@ void kernel_plan_use_syscalls(struct kernel_plan *plan);
 
 /* Whether the graph is shown from @function down. */
 bool kernel_plan_has_root(const struct kernel_plan *plan, const char *function);
+
+/* Whether the system call is to be shown as a leaf. @name may be NULL. */
+bool kernel_plan_has_syscall(const struct kernel_plan *plan, const char *name);

@@ -1,6 +1,7 @@
 #include "src/record/kernel/tracer.h"
 
 #include "src/record/kernel/guardian.h"
+#include "src/record/kernel/syscalls.h"
 #include "src/record/kernel/toplevel.h"
 
 #include <errno.h>
@@ -133,11 +134,26 @@ static int set_up_graph(struct kernel_tracer *tracer, const struct kernel_plan *
 	return setting_write(tracer->graph, "options/function-fork", "1", error);
 }
 
-static void write_syscall_filter(const struct kernel_plan *plan, char *filter)
+static void add_syscall(char *filter, const char *name)
+{
+	for (enum syscall_abi abi = 0; abi < ABI_COUNT; abi++)
+		if (syscall_number(abi, name) >= 0)
+			snprintf(filter + strlen(filter), FILTER_BYTES - strlen(filter), "%sid==%d",
+				 *filter ? "||" : "", syscall_number(abi, name));
+}
+
+/* The kernel's filter cannot tell ABIs apart, so it only thins out what the converter chooses from.
+ */
+static void write_syscall_filter(const struct kernel_plan *plan, enum kernel_event_kind kind,
+				 char *filter)
 {
 	for (size_t i = 0; i < plan->targets.count; i++)
-		snprintf(filter + strlen(filter), FILTER_BYTES - strlen(filter), "%sid == %d",
-			 i ? " || " : "", plan->targets.items[i].syscall);
+		add_syscall(filter, plan->targets.items[i].text);
+	if (*filter && kind == EVENT_SYSCALL_END)
+		add_syscall(filter, "execve");
+	/* One that was cut short would lose calls. */
+	if (strlen(filter) == FILTER_BYTES - 1)
+		*filter = '\0';
 }
 
 /* The graph tracer turns interrupts off twice in every call that it records. */
@@ -174,7 +190,7 @@ static int set_up_event(struct kernel_tracer *tracer, const struct kernel_plan *
 	char filter[FILTER_BYTES] = "", trigger[FILTER_BYTES + 32];
 
 	if (kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_END)
-		write_syscall_filter(plan, filter);
+		write_syscall_filter(plan, kind, filter);
 	if (plan->graph && (kind == EVENT_IRQS_OFF || kind == EVENT_IRQS_ON))
 		write_tracer_filter(kallsyms, filter);
 	if (*filter && event_write(tracer, type, "filter", filter, error))
