@@ -426,14 +426,6 @@ void on_tip(struct walk *walk, uint64_t ip)
 	arrive(walk, ip);
 }
 
-/* If tracing goes on where the call returns to, then the callee was not traced. */
-static void settle_unsure_call(struct walk *walk, const place_t *place)
-{
-	while (place == walk->unsure_call->from && walk->top > walk->unsure_top)
-		walk->callers[walk->top-- % CALLERS] = NULL;
-	walk->unsure_call = NULL;
-}
-
 /* Without MTC packets, nothing stamps the trace at an exec. So where the thread arrives in code
  * that only a later program of this time slice has, the clock moves on to that program's start. */
 static void pass_exec(struct walk *walk, uint64_t ip)
@@ -506,8 +498,6 @@ void on_enable(struct walk *walk, uint64_t ip)
 	if (walk->state != WALK_ON)
 		return;
 	place = walk->out[-1].to;
-	if (walk->unsure_call)
-		settle_unsure_call(walk, place);
 	/* Saying that it was expected there keeps it from looking like a signal or a gap. */
 	if (is_rseq_abort(place)) {
 		walk->out--;
@@ -562,13 +552,7 @@ static bool leaves_range(struct walk *walk, uint64_t ip, const place_t *goal)
 		    recording, node->to->function->module, offset))
 		return false;
 	/* pttrace's own filters change over time, so a system call beyond may have been traced. */
-	if (!recording->chosen.count || !runs_into_kernel(walk))
-		return true;
-	if (!walk->unsure_call && link_kind(link) == LINK_CALL) {
-		walk->unsure_call = node;
-		walk->unsure_top = walk->top;
-	}
-	return false;
+	return !recording->chosen.count || !runs_into_kernel(walk);
 }
 
 static void leave_range(struct walk *walk, uint64_t ip)

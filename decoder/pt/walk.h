@@ -60,9 +60,6 @@ struct walk {
 	/* The processor's stack for return compression; a ring, with NULL below the oldest. */
 	uint64_t top;
 	const struct node *callers[CALLERS];
-	/* A call on it that may have left the filter range, and @top before that call. */
-	const struct node *unsure_call;
-	uint64_t unsure_top;
 
 	enum walk_state state;
 	enum x86_mode mode;

@@ -130,6 +130,21 @@ static void any_number_of_functions_and_files_is_exact(void **state)
 	assert_contains(run_ok("./pttrace tree"), "t_trigger();");
 }
 
+/* One range spans the program, and with erratum SKL014 the trace does not say which call left it.
+ */
+static void code_between_chosen_functions_leaves_no_gap(void **state)
+{
+	const char *tree;
+
+	(void)state;
+	record("--only _start --only main --only t_trigger --only sched_yield -- ./actor settle "
+	       "trigger pass=3 settle nest=2");
+	tree = run_ok("./pttrace tree --all");
+	assert_int_equal(count_of(tree, "t_trigger();\n"), 3);
+	assert_int_equal(count_of(tree, "sched_yield();\n"), 3);
+	assert_int_equal(rounds_by_pttrace(DATA).gaps, 0);
+}
+
 /* The callee goes straight to a system call, whether it is traced or not. */
 static void calls_that_leave_the_chosen_code_are_leaves(void **state)
 {
@@ -172,6 +187,7 @@ int main(int argc, char **argv)
 		root_test(a_child_stays_traced_when_its_parent_runs_another_program),
 		test_as(without_ipc_lock, a_program_on_overlayfs_is_traced),
 		root_test(any_number_of_functions_and_files_is_exact),
+		root_test(code_between_chosen_functions_leaves_no_gap),
 		root_test(calls_that_leave_the_chosen_code_are_leaves),
 		root_test(a_recording_without_the_chosen_code_says_so),
 	};

@@ -226,6 +226,8 @@ static int map_rings(struct pt *pt, struct pttrace_error *error)
 	if (cpu_rings_map(pt->recorder, &pt->cpus, &plan, &pt->rings, error))
 		return -1;
 	*attr = trace_attr(&pt->pmu, timing_for(pt, plan.aux_size), plan.aux_size);
+	if (pt->filter)
+		attr->config |= pmu_filter_config(&pt->pmu);
 	attr->enable_on_exec = !pt->recorder->attached.count;
 	attr->exclude_guest = 1;
 	report_setup(pt, wanted, &plan);

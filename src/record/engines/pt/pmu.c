@@ -130,6 +130,13 @@ uint64_t pmu_config(const struct pmu *pmu, enum record_timing timing, uint64_t r
 	return timing == TIMING_FINE ? config | term("noretcomp", 1) : config;
 }
 
+uint64_t pmu_filter_config(const struct pmu *pmu)
+{
+	/* With erratum SKL014, the trace does not say which call of several left a range. A reader
+	 * then cannot follow the processor's stack of calls, which compressed returns refer to. */
+	return pmu->address_ranges ? term("noretcomp", 1) : 0;
+}
+
 int pmu_read_clock(const struct perf_event_mmap_page *control, struct perf_pt *pt,
 		   struct pttrace_error *error)
 {

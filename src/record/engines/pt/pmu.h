@@ -20,6 +20,9 @@ int pmu_read(struct pmu *pmu, struct pttrace_error *error);
 /* The value for attr.config. @timing is not the default. */
 uint64_t pmu_config(const struct pmu *pmu, enum record_timing timing, uint64_t ring_size);
 
+/* The bits that attr.config also needs if the event is to have address filters. */
+uint64_t pmu_filter_config(const struct pmu *pmu);
+
 /* Copies the conversion from TSC to time out of an event's control page. */
 int pmu_read_clock(const struct perf_event_mmap_page *control, struct perf_pt *pt,
 		   struct pttrace_error *error);
