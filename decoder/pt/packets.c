@@ -168,15 +168,19 @@ static bool reach_flow(struct walk *walk, struct pt_packet *packet, bool in_head
 	return false;
 }
 
-bool enable_is_next(struct walk *walk)
+uint64_t next_enable(const struct walk *walk)
 {
 	struct pt_packet packet;
 
 	for (const uint8_t *at = walk->at; at < walk->end && !packet_at(walk, at, &packet);
-	     at += packet.size)
+	     at += packet.size) {
+		if (packet.type == ppt_tip_pge && packet.payload.ip.ipc != pt_ipc_suppressed)
+			return expand_ip(walk->last_ip, packet.payload.ip.ipc,
+					 packet.payload.ip.ip);
 		if (is_about_flow(&packet))
-			return packet.type == ppt_tip_pge;
-	return false;
+			break;
+	}
+	return NO_IP;
 }
 
 struct stamp find_stamp(const struct walk *walk)
@@ -219,7 +223,7 @@ void read_header(struct walk *walk, bool only_arrive)
 	if (!whole) /* an overflow comes next, or the trace ends */
 		return;
 	/* Erratum BDM70: a FUP although tracing is only about to be enabled. */
-	if (ip != NO_IP && walk->state != WALK_ON && enable_is_next(walk))
+	if (ip != NO_IP && walk->state != WALK_ON && next_enable(walk) != NO_IP)
 		ip = NO_IP;
 	if (ip == NO_IP) {
 		set_mode(walk, mode);

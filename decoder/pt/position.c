@@ -342,7 +342,7 @@ void on_fup(struct walk *walk, uint64_t ip)
 	if (walk->state == WALK_KERNEL || (walk->state == WALK_OFF && stands_alone))
 		return;
 	/* Erratum APL12: a FUP after an overflow although tracing is disabled. */
-	if (walk->state == WALK_LOST && stands_alone && enable_is_next(walk))
+	if (walk->state == WALK_LOST && stands_alone && next_enable(walk) != NO_IP)
 		return;
 	/* Erratum BDM64: the branch before an abort may have had the wrong target. */
 	if (walk->aborting && walk->decoding->config.errata.bdm64 && walk->state == WALK_ON) {
@@ -506,23 +506,45 @@ void on_enable(struct walk *walk, uint64_t ip)
 	}
 }
 
-/* Whether the code from here on enters the kernel before it needs any trace. */
-static bool runs_into_kernel(struct walk *walk)
+/* Whether @place is in code that the address filters are known to let through. */
+static bool is_in_range(const struct recording *recording, const place_t *place)
 {
+	struct module *module = place->function->module;
+	uint64_t offset;
+
+	return module_offset(module, place->address, &offset) &&
+	       (recording->chosen.count ? recording_chose : recording_traces)(recording, module,
+									      offset);
+}
+
+/* pttrace's own filters change over time, and also span code that was not chosen. A direct branch
+ * into such code stayed in range if the code goes straight on to the kernel or to chosen code, and
+ * tracing did not begin again on the way. */
+static bool stayed_in_range(struct walk *walk)
+{
+	uint64_t enable = next_enable(walk);
+	const place_t *reentry = enable == NO_IP ? NULL : find(walk, enable).place;
 	link_t link = walk->link;
 
 	for (int steps = 0; steps < OUTPUT_STEP && link && !needs_trace(link); steps++) {
 		const struct node *node = link_node(link);
+		struct target target;
 
-		if (link_kind(link) >= LINK_UNREAD)
+		if (link_kind(link) >= LINK_UNREAD) {
 			link = graph_read(walk->decoding->graph, link);
-		else if (link_kind(link) == LINK_CROSS_MODULE)
-			link = find(walk,
-				    cross_module_target((const struct cross_module_branch *)node,
-							&walk->view))
-				       .link;
+			continue;
+		}
+		if (link_kind(link) == LINK_CROSS_MODULE)
+			target = find(walk,
+				      cross_module_target((const struct cross_module_branch *)node,
+							  &walk->view));
 		else
-			link = node_next(node, 1);
+			target = (struct target){ node_next(node, 1), node->to };
+		if (target.link == LINK_NOWHERE || (steps && target.place == reentry))
+			return false;
+		if (is_in_range(walk->decoding->recording, target.place))
+			return true;
+		link = target.link;
 	}
 	return link_kind(link) == LINK_SYSCALL || link_kind(link) == LINK_FAR;
 }
@@ -533,7 +555,6 @@ static bool leaves_range(struct walk *walk, uint64_t ip, const place_t *goal)
 	const struct recording *recording = walk->decoding->recording;
 	const struct node *node = link_node(walk->link);
 	link_t link = walk->link;
-	uint64_t offset;
 
 	if (link_kind(link) >= LINK_UNREAD)
 		return false;
@@ -546,13 +567,9 @@ static bool leaves_range(struct walk *walk, uint64_t ip, const place_t *goal)
 	 */
 	if (!recording->pt.filtered || !walk->decoding->config.errata.skl014)
 		return false;
-	if (link_kind(link) != LINK_CROSS_MODULE &&
-	    module_offset(node->to->function->module, node->to->address, &offset) &&
-	    (recording->chosen.count ? recording_chose : recording_traces)(
-		    recording, node->to->function->module, offset))
-		return false;
-	/* pttrace's own filters change over time, so a system call beyond may have been traced. */
-	return !recording->chosen.count || !runs_into_kernel(walk);
+	if (recording->chosen.count)
+		return !stayed_in_range(walk);
+	return link_kind(link) == LINK_CROSS_MODULE || !is_in_range(recording, node->to);
 }
 
 static void leave_range(struct walk *walk, uint64_t ip)

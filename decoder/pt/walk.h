@@ -126,8 +126,8 @@ struct stamp {
 };
 
 struct stamp find_stamp(const struct walk *walk);
-/* Whether the next packet about the flow is a TIP.PGE. */
-bool enable_is_next(struct walk *walk);
+/* The address in the next packet about the flow, if that is a TIP.PGE; else NO_IP. */
+uint64_t next_enable(const struct walk *walk);
 
 /* position.c. An address of NO_IP stands for a suppressed one. */
 #define NO_IP ((uint64_t)1 << 63)

@@ -145,6 +145,29 @@ static void code_between_chosen_functions_leaves_no_gap(void **state)
 	assert_int_equal(rounds_by_pttrace(DATA).gaps, 0);
 }
 
+/* Only direct calls lead from code that was not chosen, through t_outer, to t_inner. */
+static void a_chosen_function_is_whole_whether_or_not_its_caller_is_traced(void **state)
+{
+	static const char *const choices[] = {
+		"--only _start --only main --only t_inner --only sched_yield -- ./moving",
+		"--only _start --only main --only t_inner --only sched_yield -- ./actor",
+		"--only t_inner --only t_slow --only main -- ./moving",
+		"--only t_inner --only t_slow --only main -- ./actor",
+	};
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(choices) / sizeof(*choices); i++) {
+		const char *tree;
+
+		record(text("%s settle nest=3", choices[i]));
+		tree = run_ok("./pttrace tree --all");
+		assert_int_equal(count_of(tree, "t_inner() {\n"), 3);
+		assert_int_equal(count_of(tree, "t_inner("), 3);
+		assert_lacks(tree, "suspended");
+		assert_int_equal(rounds_by_pttrace(DATA).gaps, 0);
+	}
+}
+
 /* The callee goes straight to a system call, whether it is traced or not. */
 static void calls_that_leave_the_chosen_code_are_leaves(void **state)
 {
@@ -188,6 +211,7 @@ int main(int argc, char **argv)
 		test_as(without_ipc_lock, a_program_on_overlayfs_is_traced),
 		root_test(any_number_of_functions_and_files_is_exact),
 		root_test(code_between_chosen_functions_leaves_no_gap),
+		root_test(a_chosen_function_is_whole_whether_or_not_its_caller_is_traced),
 		root_test(calls_that_leave_the_chosen_code_are_leaves),
 		root_test(a_recording_without_the_chosen_code_says_so),
 	};
