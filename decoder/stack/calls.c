@@ -13,19 +13,25 @@ struct alias {
 	const struct function *target, *shown;
 };
 
-/* The branch that ends at @after goes through a GOT slot, or to a PLT stub that does. Either way,
- * its displacement comes last. */
+/* Where the branch that ends at @after points, if its displacement comes last; 0 without code. */
+static uint64_t displaced(const place_t *after)
+{
+	uint64_t address = after->address - 4;
+	struct code code;
+
+	if (!module_code(after->function->module, address, &code) || after->address > code.end)
+		return 0;
+	return after->address + x86_signed(code.bytes + (address - code.start), 4);
+}
+
+/* The branch that ends at @after goes through a GOT slot, or to a PLT stub that does. */
 static const char *import_name(const place_t *after)
 {
 	struct module *module = after->function->module;
-	uint64_t address = after->address - 4, target;
-	const char *name;
+	uint64_t target = displaced(after);
+	const char *name = module_import(module, target);
 	struct code code;
 
-	if (!module_code(module, address, &code) || after->address > code.end)
-		return NULL;
-	target = after->address + x86_signed(code.bytes + (address - code.start), 4);
-	name = module_import(module, target);
 	if (name || !module_code(module, target, &code))
 		return name;
 	return module_import(module, x86_stub_slot(code.bytes + (target - code.start),
@@ -76,6 +82,14 @@ static const struct function *imported(struct builder *builder, const place_t *i
 	}
 	builder->failed = true;
 	return target;
+}
+
+/* Whether @branch leaves the traced code for a PLT stub, whose import then names the callee. */
+static bool leaves_for_import(struct builder *builder, const struct branch *branch)
+{
+	return branch->detail == STOP_FILTERED && branch->from && branch->to &&
+	       branch->to->flags & FUNCTION_PLT && displaced(branch->from) == branch->to->address &&
+	       imported(builder, branch->from, NULL);
 }
 
 bool cache_import(struct builder *builder, const place_t *import, const place_t *to)
@@ -253,6 +267,8 @@ void on_call(struct thread *thread, const struct branch *branch)
 		frame.local_target = to;
 		frame.flags = FRAME_LOCAL | FRAME_SILENT;
 		open_frame(thread, frame);
+	} else if (leaves_for_import(thread->builder, branch)) {
+		enter(thread, frame, NULL, from);
 	} else if (to && is_stub(to) && branch->detail != STOP_FILTERED) {
 		open_stub(thread, frame, to, import);
 	} else {
@@ -399,6 +415,8 @@ static void pass_on(struct thread *thread, const struct branch *branch)
 		}
 	} else if (top->flags & FRAME_STUB) {
 		leave_stub(thread, branch->to, import, branch->detail == STOP_FILTERED);
+	} else if (leaves_for_import(thread->builder, branch)) {
+		tail_call(thread, branch->from, NULL, branch->from);
 	} else {
 		jump(thread, branch->from, branch->to, import, branch->kind == BRANCH_JUMP);
 	}

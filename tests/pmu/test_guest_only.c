@@ -163,6 +163,7 @@ static void a_chosen_function_is_whole_whether_or_not_its_caller_is_traced(void 
 		tree = run_ok("./pttrace tree --all");
 		assert_int_equal(count_of(tree, "t_inner() {\n"), 3);
 		assert_int_equal(count_of(tree, "t_inner("), 3);
+		assert_int_equal(count_of(tree, " getppid();\n"), 3);
 		assert_lacks(tree, "suspended");
 		assert_int_equal(rounds_by_pttrace(DATA).gaps, 0);
 	}

@@ -110,6 +110,21 @@ static const char *tree_of(const char *engine, const char *options, const char *
 	return run_ok(PTTRACE " tree");
 }
 
+static void check_imports(const char *engine)
+{
+	static const char *const linkings[] = { "-Wl,-z,lazy", "-Wl,-z,now,-z,ibtplt", "-fno-plt" };
+
+	for (size_t i = 0; i < COUNT_OF(linkings); i++) {
+		run_ok("gcc -O2 %s " SOURCES "/imports.c -o imports", linkings[i]);
+		tree_of(engine, "--only 't_*'", "imports");
+		assert_string_equal(
+			run_ok(PTTRACE
+			       " events | awk -F'\\t' '$4 == \"enter\" { printf \"%%s %%s, \", $5, $6 }'"),
+			"0 t_work, 1 qsort, 2 t_compare, 1 t_tail, 2 getppid, "
+			"0 t_work, 1 qsort, 2 t_compare, 1 t_tail, 2 getppid, ");
+	}
+}
+
 static void check_engine(const char *engine)
 {
 	static const char *const libraries[] = { "'libz.*'", "libz", "libz.so.1", "'*@libz'",
@@ -128,6 +143,7 @@ static void check_engine(const char *engine)
 	assert_lacks(tree, " compress");
 	assert_contains(tree_of(engine, "--only printf", "prog"), " printf(");
 	assert_lacks(tree_of(engine, "--only '*'", "prog"), "__libc_start_main");
+	check_imports(engine);
 }
 
 static void emulate_engine(void **state)
