@@ -3,6 +3,7 @@
 #include "tests/symbolize/common.h"
 
 #include <dlfcn.h>
+#include <sched.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -99,6 +100,22 @@ static void code_from_anywhere(void **state)
 	}
 }
 
+/* The recorder gets the CPU only while the program waits for it. */
+static void a_library_is_saved_before_the_program_can_delete_it(void **state)
+{
+	(void)state;
+	if (geteuid())
+		skip_because("probes need root");
+	run_ok("gcc -O1 -D_GNU_SOURCE " SOURCES "/loader.c -o prog && "
+	       "gcc -O1 -shared -fPIC -DPLUGIN " SOURCES "/loader.c -o plugin.so");
+	for (int i = 0; i < 3; i++) {
+		run_ok("rm -rf .debug && taskset -c %d " PTTRACE " record --engine ftrace -- "
+		       "sh -c 'chrt --idle -a -p 0 $PPID && exec ./prog deleted'",
+		       sched_getcpu());
+		assert_contains(call_paths(""), WORK);
+	}
+}
+
 /* Only root may open a deleted file through /proc. */
 static void code_from_anywhere_as_a_user(void **state)
 {
@@ -153,6 +170,7 @@ int main(void)
 		symbolizer_test(the_cache_shares_no_file),
 		symbolizer_test(without_a_cache_the_recording_has_the_code),
 		symbolizer_test(code_from_anywhere),
+		symbolizer_test(a_library_is_saved_before_the_program_can_delete_it),
 		symbolizer_test(code_from_anywhere_as_a_user),
 		symbolizer_test(a_file_is_rebuilt_from_memory),
 	};

@@ -77,6 +77,14 @@ static int scan(struct tracees *tracees, pid_t tid, mapping_list *mappings,
 		       : probed_files_hook(tracees->files, mappings, error);
 }
 
+/* New files are saved while the thread is held. Later it may have deleted them, and ended. */
+static int scan_held(struct follower *follower, struct tracee *tracee, struct pttrace_error *error)
+{
+	return recorder_drain(recorder_of(follower), error)
+		       ? -1
+		       : scan(follower->tracees, tracee->tid, &tracee->process->mappings, error);
+}
+
 static bool is_program_refused(const mapping_list *mappings)
 {
 	for (size_t i = 0; i < mappings->count; i++)
@@ -132,7 +140,7 @@ static int on_loader(struct follower *follower, struct tracee *tracee, struct pt
 
 	if (!loader_has_settled(tracee->tid, mappings))
 		return 0;
-	if (scan(follower->tracees, tracee->tid, mappings, error))
+	if (scan_held(follower, tracee, error))
 		return -1;
 	loader_has_settled(tracee->tid, mappings);
 	return probe_loaded(follower, tracee, error);
@@ -318,7 +326,7 @@ static int on_exec(struct follower *follower, struct tracee *tracee, struct pttr
 	process->loaded = false;
 	if (has_lost_events(tracee))
 		return give_up(follower, process, "it runs a program with other privileges", error);
-	if (scan(follower->tracees, tracee->tid, &process->mappings, error))
+	if (scan_held(follower, tracee, error))
 		return -1;
 	return loader_is_hooked(&process->mappings) ? tracee_arm(tracee, false, error)
 						    : probe_loaded(follower, tracee, error);
