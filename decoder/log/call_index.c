@@ -252,7 +252,9 @@ static const place_t *imported(struct call_index *index, const struct known_edge
 	alias = symbolizer_alias(index->recording->symbolizer, known->to->function, name);
 	if (alias == known->to->function)
 		return known->to;
+	lock_briefly(&index->lock);
 	place = alias ? arena_alloc(&index->aliases, sizeof(*place)) : NULL;
+	pthread_mutex_unlock(&index->lock);
 	if (place)
 		*place = (place_t){ known->to->function, known->to->address, alias->id,
 				    known->to->flags | alias->flags };

@@ -47,6 +47,17 @@ static void output_is_the_same_for_any_number_of_threads(void **state)
 			       views[i], recordings[j]);
 }
 
+/* An interpreter's start keeps all workers busy with code that is new to them. */
+static void workers_name_new_code_side_by_side(void **state)
+{
+	(void)state;
+	run_ok(PTTRACE
+	       " record --engine translate -o start.data -- /usr/bin/python3 -c 'import json, decimal'");
+	run_ok("for j in 1 3 8; do " PTTRACE
+	       " report --all --format tsv -j$j start.data >out.$j || exit; "
+	       "cmp out.1 out.$j || exit; done");
+}
+
 static int read_nothing(void *context, struct pttrace_part *part, struct pttrace_error *error)
 {
 	(void)context;
@@ -216,6 +227,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(output_is_the_same_for_any_number_of_threads),
+		cmocka_unit_test(workers_name_new_code_side_by_side),
 		cmocka_unit_test(parts_are_collected_in_order_until_one_fails),
 		cmocka_unit_test(a_range_decodes_less_and_finds_the_same_calls),
 		cmocka_unit_test(one_thread_decodes_less_and_finds_the_same_calls),
