@@ -53,7 +53,7 @@ static void workers_name_new_code_side_by_side(void **state)
 	(void)state;
 	run_ok(PTTRACE
 	       " record --engine translate -o start.data -- /usr/bin/python3 -c 'import json, decimal'");
-	run_ok("for j in 1 3 8; do " PTTRACE
+	run_ok("for j in 1 2 3 4 6 8; do " PTTRACE
 	       " report --all --format tsv -j$j start.data >out.$j || exit; "
 	       "cmp out.1 out.$j || exit; done");
 }
