@@ -50,9 +50,12 @@ void move_frames(struct frame *frames, size_t count, uint64_t sp)
 	uint64_t old = frames[count - 1].sp;
 
 	/* Frames of C code, between a call out of Go and a callback, are on the thread's stack. */
-	for (size_t i = count - 1; i && old && sp && !starts_fiber(&frames[i]); i--)
-		if (frames[i].sp - old < STACK_SIZE_MAX)
+	for (size_t i = count - 1; i && sp && !starts_fiber(&frames[i]); i--) {
+		if (!old) /* how far it moved is not known */
+			frames[i].sp = 0;
+		else if (frames[i].sp - old < STACK_SIZE_MAX)
 			frames[i].sp += sp - old;
+	}
 }
 
 static bool lacks_callers(const struct context *context)

@@ -61,6 +61,13 @@ SHAPE(the_stack_pointer_tells_which_is_resumed, A_AND_B_PARK GO("wait+1 @6008"),
 SHAPE(a_parked_stack_can_move, A_AND_B_PARK GO("wait+1 @13200") "ret a+1 @13200; call a+2 c",
       " a[resumed](wait[resumed](jump_fcontext[resumed]()) c()[open])")
 
+/* A call log can have the stack pointers of outer calls alone. */
+SHAPE(a_stack_can_move_by_an_unknown_distance,
+      "exec; resume runtime.schedule; call runtime.schedule+1 gogo; goto gogo+1 r; call r+1 a @5200;"
+      "call a+1 b @5100; call b+1 wait; call wait+1 jump_fcontext; call jump_fcontext+1 runtime.schedule @90000;"
+      "call runtime.schedule+1 gogo; goto gogo+1 wait+1 @13008; ret b+1; ret a+1 @13100; call a+2 c",
+      " r[resumed](a[resumed](b[resumed](wait[resumed](jump_fcontext[resumed]())) c()[open])")
+
 SHAPE(a_stack_that_grows_is_not_suspended,
       "exec; resume a; call a+1 f @5008; call f+1 jump_fcontext @5000; call jump_fcontext+1 grow @90000;"
       "call grow+1 gogo @89000; goto gogo+1 f+1 @20008; ret a+1 @20008",
@@ -212,6 +219,7 @@ int main(void)
 		cmocka_unit_test(a_scheduler_runs_outside_the_stack_that_it_parks),
 		cmocka_unit_test(the_stack_pointer_tells_which_is_resumed),
 		cmocka_unit_test(a_parked_stack_can_move),
+		cmocka_unit_test(a_stack_can_move_by_an_unknown_distance),
 		cmocka_unit_test(a_stack_that_grows_is_not_suspended),
 		cmocka_unit_test(a_fiber_is_suspended_without_the_frames_that_started_it),
 		cmocka_unit_test(a_fiber_ends_in_whoever_resumed_it),
