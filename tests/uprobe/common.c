@@ -140,9 +140,9 @@ size_t count_probes(pid_t pid, const char *program)
 	return comparison.differences;
 }
 
+/* Reading uprobe_events can skip lines while another run removes its own. */
 bool has_definitions(pid_t pid)
 {
-	return !run("grep -q '^p:pttrace_%d_' /proc/%d/fd/%d/uprobe_events", pid, getpid(),
-		    tracefs->root)
+	return !run("ls -d /proc/%d/fd/%d/events/pttrace_%d_*", getpid(), tracefs->root, pid)
 			.status;
 }
