@@ -3,6 +3,7 @@
 #include "support/text.h"
 #include "symbolize/internal.h"
 #include "symbolize/inventory.h"
+#include "symbolize/x86/encoding.h"
 
 #include <string.h>
 
@@ -133,6 +134,16 @@ const char *module_import(struct module *module, uint64_t slot)
 
 	module_unlock(state);
 	return found && found->import && *found->import ? found->import : NULL;
+}
+
+const char *module_stub_import(struct module *module, uint64_t stub)
+{
+	struct code code;
+
+	if (!module_code(module, stub, &code))
+		return NULL;
+	return module_import(
+		module, x86_stub_slot(code.bytes + (stub - code.start), code.end - stub, stub));
 }
 
 uint64_t module_slot_target(struct module_state *module, uint64_t slot)

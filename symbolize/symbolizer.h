@@ -113,6 +113,9 @@ const struct function *module_function_from(struct module *module, uint64_t addr
 /* The symbol whose address the loader stores in the GOT slot at @slot; NULL if none. */
 const char *module_import(struct module *module, uint64_t slot);
 
+/* The same, for the slot that the PLT stub at @stub jumps through. */
+const char *module_stub_import(struct module *module, uint64_t stub);
+
 /* Where an exception lands that passes the call which returns to @return_address; 0 if nowhere. */
 uint64_t module_landing_pad(struct module *module, uint64_t return_address);
 

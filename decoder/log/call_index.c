@@ -239,14 +239,10 @@ static const place_t *imported(struct call_index *index, const struct known_edge
 	const struct function *alias;
 	struct x86_instruction insn;
 	const char *name = NULL;
-	struct code code;
 	place_t *place;
-	uint64_t stub;
 
-	if (parse_branch(known->from, size, &insn) &&
-	    module_code(module, stub = known->from->address + insn.displacement, &code))
-		name = module_import(module, x86_stub_slot(code.bytes + (stub - code.start),
-							   code.end - stub, stub));
+	if (parse_branch(known->from, size, &insn))
+		name = module_stub_import(module, known->from->address + insn.displacement);
 	if (!name)
 		return known->to;
 	alias = symbolizer_alias(index->recording->symbolizer, known->to->function, name);

@@ -1,5 +1,7 @@
 #include "decoder/pt/chosen.h"
 
+#include "decoder/pt/ranges.h"
+
 #include <string.h>
 
 #define CACHE_SIZE 1024
@@ -18,17 +20,12 @@ struct cut {
 static bool is_chosen(struct cut *cut, const place_t *place)
 {
 	size_t slot = place ? place->function_id % CACHE_SIZE : 0;
-	struct module *module;
-	uint64_t offset;
 
 	if (!place)
 		return false;
 	if (cut->cache[slot].function != place->function) {
-		module = place->function->module;
 		cut->cache[slot].function = place->function;
-		cut->cache[slot].is_chosen = module &&
-					     module_offset(module, place->address, &offset) &&
-					     recording_chose(cut->recording, module, offset);
+		cut->cache[slot].is_chosen = is_in_range(cut->recording, place);
 	}
 	return cut->cache[slot].is_chosen;
 }

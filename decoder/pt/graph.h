@@ -51,6 +51,14 @@ static inline enum link_kind link_kind(link_t link)
 	return link & LINK_MASK;
 }
 
+static inline bool needs_trace(link_t link)
+{
+	enum link_kind kind = link_kind(link);
+
+	return kind != LINK_CALL && kind != LINK_JUMP && kind != LINK_CROSS_MODULE &&
+	       kind < LINK_UNREAD;
+}
+
 static inline struct node *link_node(link_t link)
 {
 	return (struct node *)(link & ~(link_t)LINK_MASK);

@@ -1,4 +1,5 @@
 /* What happens when the trace moves the walk to a new address, stops it, or loses it. */
+#include "decoder/pt/ranges.h"
 #include "decoder/pt/walk.h"
 
 #include <string.h>
@@ -94,7 +95,7 @@ static void find_thread(struct walk *walk)
 	set_view(walk);
 }
 
-static struct target find(struct walk *walk, uint64_t ip)
+struct target find_target(struct walk *walk, uint64_t ip)
 {
 	struct cached_target *slot = target_slot(walk, ip);
 	struct target target;
@@ -114,7 +115,7 @@ static struct target find(struct walk *walk, uint64_t ip)
 
 bool is_code(struct walk *walk, uint64_t ip)
 {
-	return find(walk, ip).link != LINK_NOWHERE;
+	return find_target(walk, ip).link != LINK_NOWHERE;
 }
 
 static void go_nowhere(struct walk *walk, enum walk_state state)
@@ -196,7 +197,7 @@ static void arrive(struct walk *walk, uint64_t ip)
 		return;
 	if (!walk->job->base.out.runs.count || !(ip >> 63))
 		find_thread(walk);
-	target = find(walk, ip);
+	target = find_target(walk, ip);
 	walk->now = walk->clock.ns;
 	if (target.link != LINK_NOWHERE)
 		emit(walk, BRANCH_RESUME, NULL, target.place, 0);
@@ -239,14 +240,6 @@ static void take_branch(struct walk *walk, link_t link, const place_t *to, unsig
 	}
 }
 
-static bool needs_trace(link_t link)
-{
-	enum link_kind kind = link_kind(link);
-
-	return kind != LINK_CALL && kind != LINK_JUMP && kind != LINK_CROSS_MODULE &&
-	       kind < LINK_UNREAD;
-}
-
 static void step_direct(struct walk *walk)
 {
 	const struct node *node = link_node(walk->link);
@@ -261,8 +254,9 @@ static void step_direct(struct walk *walk)
 	} else if (link_kind(walk->link) == LINK_CROSS_MODULE) {
 		link_t link = walk->link;
 
-		target = find(walk, cross_module_target((const struct cross_module_branch *)node,
-							&walk->view));
+		target = find_target(
+			walk,
+			cross_module_target((const struct cross_module_branch *)node, &walk->view));
 		take_branch(walk, link, target.place, 0);
 		settle(walk, &target);
 	} else {
@@ -301,7 +295,7 @@ void on_stray_bit(struct walk *walk)
 /* Walks on to @ip, where an event happened. False if the walk lost its position on the way. */
 static bool walk_to(struct walk *walk, uint64_t ip)
 {
-	struct target goal = find(walk, ip);
+	struct target goal = find_target(walk, ip);
 
 	while (walk->link != goal.link && !needs_trace(walk->link))
 		step_direct(walk);
@@ -358,7 +352,7 @@ void on_fup(struct walk *walk, uint64_t ip)
 		emit(walk, BRANCH_TRANSACTION, NULL, NULL, 0);
 	walk->in_transaction = false;
 	if (!stands_alone) {
-		walk->left_at = find(walk, ip).place;
+		walk->left_at = find_target(walk, ip).place;
 		go_nowhere(walk, WALK_LEFT);
 	}
 }
@@ -371,7 +365,7 @@ static bool depart(struct walk *walk, uint64_t ip)
 	walk->now = walk->clock.ns;
 	if (walk->aborting) {
 		if (ip != NO_IP)
-			target = find(walk, ip);
+			target = find_target(walk, ip);
 		emit(walk, BRANCH_ABORT, NULL, target.place, 0);
 		walk->left_at = target.place;
 	}
@@ -408,7 +402,7 @@ void on_tip(struct walk *walk, uint64_t ip)
 	walk_direct(walk);
 	if (ip != NO_IP && takes_target(walk->link)) {
 		link_t link = walk->link;
-		struct target target = find(walk, ip);
+		struct target target = find_target(walk, ip);
 
 		/* The name of JIT code makes a frame when it is called, but is no place to return
 		 * to. */
@@ -506,75 +500,9 @@ void on_enable(struct walk *walk, uint64_t ip)
 	}
 }
 
-/* Whether @place is in code that the address filters are known to let through. */
-static bool is_in_range(const struct recording *recording, const place_t *place)
-{
-	struct module *module = place->function->module;
-	uint64_t offset;
-
-	return module_offset(module, place->address, &offset) &&
-	       (recording->chosen.count ? recording_chose : recording_traces)(recording, module,
-									      offset);
-}
-
-/* pttrace's own filters change over time, and also span code that was not chosen. A direct branch
- * into such code stayed in range if the code goes straight on to the kernel or to chosen code, and
- * tracing did not begin again on the way. */
-static bool stayed_in_range(struct walk *walk)
-{
-	uint64_t enable = next_enable(walk);
-	const place_t *reentry = enable == NO_IP ? NULL : find(walk, enable).place;
-	link_t link = walk->link;
-
-	for (int steps = 0; steps < OUTPUT_STEP && link && !needs_trace(link); steps++) {
-		const struct node *node = link_node(link);
-		struct target target;
-
-		if (link_kind(link) >= LINK_UNREAD) {
-			link = graph_read(walk->decoding->graph, link);
-			continue;
-		}
-		if (link_kind(link) == LINK_CROSS_MODULE)
-			target = find(walk,
-				      cross_module_target((const struct cross_module_branch *)node,
-							  &walk->view));
-		else
-			target = (struct target){ node_next(node, 1), node->to };
-		if (target.link == LINK_NOWHERE || (steps && target.place == reentry))
-			return false;
-		if (is_in_range(walk->decoding->recording, target.place))
-			return true;
-		link = target.link;
-	}
-	return link_kind(link) == LINK_SYSCALL || link_kind(link) == LINK_FAR;
-}
-
-/* Whether the direct branch at the current node is the one that left the filter range. */
-static bool leaves_range(struct walk *walk, uint64_t ip, const place_t *goal)
-{
-	const struct recording *recording = walk->decoding->recording;
-	const struct node *node = link_node(walk->link);
-	link_t link = walk->link;
-
-	if (link_kind(link) >= LINK_UNREAD)
-		return false;
-	if (ip != NO_IP && link_kind(link) == LINK_CROSS_MODULE)
-		return cross_module_target((const struct cross_module_branch *)node, &walk->view) ==
-		       ip;
-	if (ip != NO_IP)
-		return node->to == goal;
-	/* Erratum SKL014: such a branch may lack its address. Only a far transfer may do that too.
-	 */
-	if (!recording->pt.filtered || !walk->decoding->config.errata.skl014)
-		return false;
-	if (recording->chosen.count)
-		return !stayed_in_range(walk);
-	return link_kind(link) == LINK_CROSS_MODULE || !is_in_range(recording, node->to);
-}
-
 static void leave_range(struct walk *walk, uint64_t ip)
 {
-	const place_t *goal = ip == NO_IP ? NULL : find(walk, ip).place;
+	const place_t *goal = ip == NO_IP ? NULL : find_target(walk, ip).place;
 
 	while (!needs_trace(walk->link) && !leaves_range(walk, ip, goal))
 		step_direct(walk);

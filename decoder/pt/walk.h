@@ -131,6 +131,8 @@ uint64_t next_enable(const struct walk *walk);
 
 /* position.c. An address of NO_IP stands for a suppressed one. */
 #define NO_IP ((uint64_t)1 << 63)
+/* The node and the place at @ip, in the running thread's mappings. */
+struct target find_target(struct walk *walk, uint64_t ip);
 #define MISMATCH "the trace does not fit the code"
 
 void on_tip(struct walk *walk, uint64_t ip);

@@ -30,12 +30,8 @@ static const char *import_name(const place_t *after)
 	struct module *module = after->function->module;
 	uint64_t target = displaced(after);
 	const char *name = module_import(module, target);
-	struct code code;
 
-	if (name || !module_code(module, target, &code))
-		return name;
-	return module_import(module, x86_stub_slot(code.bytes + (target - code.start),
-						   code.end - target, target));
+	return name ? name : module_stub_import(module, target);
 }
 
 /* Returns the instruction's bytes, or NULL. */

@@ -74,6 +74,12 @@ static void without_a_cache_the_recording_has_the_code(void **state)
 		"a rebuild would spoil this recording");
 }
 
+static void build_loader(void)
+{
+	run_ok("gcc -O1 -D_GNU_SOURCE " SOURCES "/loader.c -o prog && "
+	       "gcc -O1 -shared -fPIC -DPLUGIN " SOURCES "/loader.c -o plugin.so");
+}
+
 static void check_loading(const char *engine, const char *how)
 {
 	print_message("  %s\n", how);
@@ -87,8 +93,7 @@ static void code_from_anywhere(void **state)
 	const char *engine;
 
 	(void)state;
-	run_ok("gcc -O1 -D_GNU_SOURCE " SOURCES "/loader.c -o prog && "
-	       "gcc -O1 -shared -fPIC -DPLUGIN " SOURCES "/loader.c -o plugin.so");
+	build_loader();
 	for_each_engine(engine)
 	{
 		check_loading(engine, "deleted");
@@ -106,8 +111,7 @@ static void a_library_is_saved_before_the_program_can_delete_it(void **state)
 	(void)state;
 	if (geteuid())
 		skip_because("probes need root");
-	run_ok("gcc -O1 -D_GNU_SOURCE " SOURCES "/loader.c -o prog && "
-	       "gcc -O1 -shared -fPIC -DPLUGIN " SOURCES "/loader.c -o plugin.so");
+	build_loader();
 	for (int i = 0; i < 3; i++) {
 		run_ok("rm -rf .debug && taskset -c %d " PTTRACE " record --engine ftrace -- "
 		       "sh -c 'chrt --idle -a -p 0 $PPID && exec ./prog deleted'",
